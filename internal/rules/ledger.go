@@ -1,0 +1,68 @@
+package rules
+
+import (
+	"maps"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeward/nodeward/internal/policy"
+)
+
+// Ledger judges a series of requests against one Node, each as if those
+// admitted before it had been written.
+type Ledger struct {
+	limits Restrictions
+	owned  map[string]string
+}
+
+// Open starts a ledger from the state of node.
+func (r Rules) Open(node *corev1.Node) *Ledger {
+	return &Ledger{limits: r.Restrictions(node), owned: r.Owned(node.Labels)}
+}
+
+// Admit enters changes that have passed Check, or refuses them all.
+func (l *Ledger) Admit(changes Changes) error {
+	var added []string
+	count := len(l.owned)
+	for _, key := range slices.Sorted(maps.Keys(changes)) {
+		_, present := l.owned[key]
+		switch removal := changes[key] == nil; {
+		case removal && present:
+			count--
+		case !removal && !present:
+			count++
+			added = append(added, key)
+		}
+	}
+	if len(added) > 0 {
+		if err := l.limits.admit(added, count); err != nil {
+			return err
+		}
+	}
+	for key, value := range changes {
+		if value == nil {
+			delete(l.owned, key)
+		} else {
+			l.owned[key] = *value
+		}
+	}
+	return nil
+}
+
+func (r Restrictions) admit(added []string, count int) error {
+	if r.Unreadable != nil {
+		return r.Unreadable
+	}
+	for _, key := range added {
+		if !r.allows(key) {
+			return status.Errorf(codes.PermissionDenied, "%s on this Node does not list %s: add it to that annotation", policy.AllowedLabelsAnnotation, key)
+		}
+	}
+	if count > r.MaxLabels {
+		return status.Errorf(codes.ResourceExhausted, "%s on this Node is %d, which leaves no room for %s: raise that annotation", policy.MaxLabelsAnnotation, r.MaxLabels, added[0])
+	}
+	return nil
+}

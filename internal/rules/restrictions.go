@@ -1,0 +1,90 @@
+package rules
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/nodeward/nodeward/internal/policy"
+)
+
+const maxPatterns = 100
+
+// The policy holds the same three expressions; CEL's dialect is Go's.
+var (
+	// Separators include the no-break and zero-width spaces that pasting brings.
+	entrySyntax   = regexp.MustCompile(`[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+`)
+	patternSyntax = regexp.MustCompile(`^([A-Za-z0-9][-A-Za-z0-9_./]*[*]?|[*])$`)
+	quotaSyntax   = regexp.MustCompile(`^[0-9]{1,6}$`)
+)
+
+// Restrictions are the limits on adding labels to one Node.
+type Restrictions struct {
+	MaxLabels     int
+	AllowedLabels []string
+	// Unreadable is the refusal that every addition gets while an annotation
+	// cannot be read.
+	Unreadable error
+}
+
+// Restrictions returns the limits on node: each from its annotation, else from
+// the first pool that selects it, else the cluster's.
+func (r Rules) Restrictions(node *corev1.Node) Restrictions {
+	limits := Restrictions{MaxLabels: r.defaults.MaxLabels, AllowedLabels: r.defaults.AllowedLabels}
+	for _, pool := range r.defaults.Pools {
+		if !labels.SelectorFromValidatedSet(pool.NodeSelector).Matches(labels.Set(node.Labels)) {
+			continue
+		}
+		if pool.MaxLabels != nil {
+			limits.MaxLabels = *pool.MaxLabels
+		}
+		if pool.AllowedLabels != nil {
+			limits.AllowedLabels = pool.AllowedLabels
+		}
+		break
+	}
+	if text, ok := node.Annotations[policy.MaxLabelsAnnotation]; ok {
+		limits.MaxLabels, limits.Unreadable = parseQuota(text)
+	}
+	if text, ok := node.Annotations[policy.AllowedLabelsAnnotation]; ok {
+		var err error
+		if limits.AllowedLabels, err = parsePatterns(text); err != nil {
+			limits.Unreadable = err
+		}
+	}
+	return limits
+}
+
+func parseQuota(text string) (int, error) {
+	entries := entrySyntax.FindAllString(text, 2)
+	if len(entries) != 1 || !quotaSyntax.MatchString(entries[0]) {
+		return 0, status.Errorf(codes.FailedPrecondition, "Node annotation %s is %.40q: make it one number of up to six digits", policy.MaxLabelsAnnotation, text)
+	}
+	return strconv.Atoi(entries[0])
+}
+
+func parsePatterns(text string) ([]string, error) {
+	entries := entrySyntax.FindAllString(text, maxPatterns+1)
+	if len(entries) > maxPatterns {
+		return nil, status.Errorf(codes.FailedPrecondition, "Node annotation %s has more than %d entries: use prefixes that end in *", policy.AllowedLabelsAnnotation, maxPatterns)
+	}
+	for _, entry := range entries {
+		if !patternSyntax.MatchString(entry) {
+			return nil, status.Errorf(codes.FailedPrecondition, "Node annotation %s holds %.80q: list label keys, or prefixes that end in *", policy.AllowedLabelsAnnotation, entry)
+		}
+	}
+	return entries, nil
+}
+
+func (r Restrictions) allows(key string) bool {
+	return slices.ContainsFunc(r.AllowedLabels, func(pattern string) bool {
+		prefix, isPrefix := strings.CutSuffix(pattern, "*")
+		return key == pattern || isPrefix && strings.HasPrefix(key, prefix)
+	})
+}

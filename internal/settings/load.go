@@ -1,0 +1,61 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodeward/nodeward/internal/policy"
+)
+
+// Load reads a settings file. An empty path gives the defaults.
+func Load(path string) (Settings, error) {
+	if path == "" {
+		return Default(), nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Settings{}, fmt.Errorf("read the settings: %w; mount the chart's ConfigMap there, or omit --settings", err)
+	}
+	s, err := Parse(data)
+	if err != nil {
+		return Settings{}, fmt.Errorf("settings in %s: %w", path, err)
+	}
+	return s, nil
+}
+
+// Parse lays YAML or JSON over the defaults.
+func Parse(data []byte) (Settings, error) {
+	s := Default()
+	if err := yaml.UnmarshalStrict(data, &s); err != nil {
+		return Settings{}, fmt.Errorf("%w; correct the file, or upgrade the image if the chart is newer", err)
+	}
+	return s, s.validate()
+}
+
+func (s Settings) validate() error {
+	owned := s.Driver.Labels
+	switch {
+	case s.Driver.Name == "":
+		return errors.New("driver.name is empty: set it to the CSI driver's name")
+	case len(owned.Prefixes)+len(owned.Keys) == 0:
+		return errors.New("driver.labels owns no label: list a prefix or a key")
+	case len(owned.Values) == 0:
+		return errors.New("driver.labels.values is empty: list the value that staging sets")
+	case owned.Owns(policy.ProbeLabel):
+		return fmt.Errorf("driver.labels covers %s, which the proof needs to be forbidden: use a longer prefix", policy.ProbeLabel)
+	case s.Proof.Interval.Duration < time.Second:
+		return fmt.Errorf("proof.interval is %s: use 1s or more", s.Proof.Interval.Duration)
+	}
+	for i, pool := range s.Restrictions.Pools {
+		for key := range pool.NodeSelector {
+			if owned.Owns(key) {
+				return fmt.Errorf("restrictions.pools[%d] selects on the owned label %s, so the driver could choose its pool: select on another", i, key)
+			}
+		}
+	}
+	return nil
+}
