@@ -1,0 +1,47 @@
+// Package csi holds all that nodeward knows about volumes: the csi.v1 services,
+// which labels a volume needs, and what is mounted. It is the sidecar's; a
+// driver wants package delegate.
+package csi
+
+import (
+	"context"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeward/nodeward/csi/internal/staged"
+	"github.com/nodeward/nodeward/csi/internal/volume"
+	"github.com/nodeward/nodeward/internal/settings"
+)
+
+// Config describes the driver and its node.
+type Config struct {
+	Driver   settings.Driver
+	NodeName string
+	// RecordDir is where staged volumes are remembered.
+	RecordDir string
+	// GetPV reads a PersistentVolume from the API server.
+	GetPV func(ctx context.Context, name string) (*corev1.PersistentVolume, error)
+}
+
+func (c Config) resolver() volume.Resolver {
+	return volume.Resolver{Driver: c.Driver, GetPV: c.GetPV}
+}
+
+// Labeler changes the Node's labels. Its errors are gRPC statuses.
+type Labeler interface {
+	// Change sets labels, and removes those that map to nil unless keep, which
+	// may be nil, says otherwise at the moment of writing.
+	Change(ctx context.Context, labels map[string]*string, keep func(key string) bool) error
+	// Ready returns nil if changes are accepted.
+	Ready() error
+}
+
+// Register adds csi.v1's Identity and Node services to server.
+func Register(server grpc.ServiceRegistrar, config Config, labeler Labeler, mounts *Mounts) {
+	spec.RegisterIdentityServer(server, &identityService{labeler: labeler})
+	spec.RegisterNodeServer(server, &nodeService{
+		config: config, labeler: labeler, mounts: mounts, records: staged.Open(config.RecordDir),
+	})
+}

@@ -1,0 +1,116 @@
+// Package volume works out which Node labels a volume needs.
+package volume
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodeward/nodeward/internal/settings"
+)
+
+// Resolver finds a volume's labels. Its errors are gRPC statuses.
+type Resolver struct {
+	Driver settings.Driver
+	GetPV  func(ctx context.Context, name string) (*corev1.PersistentVolume, error)
+}
+
+// PV returns the named PersistentVolume, or NotFound unless it is this driver's.
+func (r Resolver) PV(ctx context.Context, name string) (*corev1.PersistentVolume, error) {
+	// A volume handle may be any string, and only some can name a PV.
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return nil, status.Errorf(codes.NotFound, "%.128q is not the name of a PersistentVolume", name)
+	}
+	pv, err := r.GetPV(ctx, name)
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, status.Errorf(codes.NotFound, "there is no PersistentVolume %s", name)
+	case apierrors.IsForbidden(err):
+		return nil, status.Errorf(codes.PermissionDenied, "nodeward may not read PersistentVolumes, so restore the chart's RBAC: %v", err)
+	case err != nil:
+		return nil, status.Errorf(codes.Unavailable, "read PersistentVolume %s: %v", name, err)
+	case pv.Spec.CSI == nil || pv.Spec.CSI.Driver != r.Driver.Name:
+		return nil, status.Errorf(codes.NotFound, "PersistentVolume %s does not belong to driver %s", name, r.Driver.Name)
+	}
+	return pv, nil
+}
+
+// Keys returns the labels of the volume with this handle and these attributes.
+func (r Resolver) Keys(ctx context.Context, handle string, attributes map[string]string) ([]string, error) {
+	return r.keys(attributes, func() (*corev1.PersistentVolume, error) { return r.PV(ctx, handle) })
+}
+
+// KeysOf returns the labels of a PV that this driver owns.
+func (r Resolver) KeysOf(ctx context.Context, pv *corev1.PersistentVolume) ([]string, error) {
+	source := pv.Spec.CSI
+	if source.VolumeHandle != pv.Name {
+		// A reference dataset: the PV that its handle names has the FUSE pod.
+		return r.Keys(ctx, source.VolumeHandle, source.VolumeAttributes)
+	}
+	return r.keys(source.VolumeAttributes, func() (*corev1.PersistentVolume, error) { return pv, nil })
+}
+
+func (r Resolver) keys(attributes map[string]string, named func() (*corev1.PersistentVolume, error)) ([]string, error) {
+	key := r.keyFromAttributes(attributes)
+	if key == "" {
+		pv, err := named()
+		if status.Code(err) == codes.NotFound {
+			return nil, status.Errorf(codes.NotFound, "%s, and the volume's attributes name no label: set %s", status.Convert(err).Message(), r.Driver.Volumes.KeyAttribute)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if key, err = r.keyFromPV(pv); err != nil {
+			return nil, err
+		}
+	}
+	keys := []string{key}
+	for _, extra := range r.Driver.Volumes.ExtraLabels {
+		if attributes[extra.Attribute] != "" && !slices.Contains(keys, extra.Key) {
+			keys = append(keys, extra.Key)
+		}
+	}
+	return keys, nil
+}
+
+// keyFromAttributes returns "" where only the PV can tell.
+func (r Resolver) keyFromAttributes(attributes map[string]string) string {
+	volumes := r.Driver.Volumes
+	if key := attributes[volumes.KeyAttribute]; key != "" {
+		return key
+	}
+	var parts []string
+	for _, name := range volumes.NameAttributes {
+		parts = append(parts, attributes[name])
+	}
+	key := volumes.KeyPrefix + strings.Join(parts, "-")
+	// From this length on, prefix included, Fluid uses the dataset's UID instead.
+	if len(parts) == 0 || slices.Contains(parts, "") || len(key) >= validation.DNS1035LabelMaxLength {
+		return ""
+	}
+	return key
+}
+
+func (r Resolver) keyFromPV(pv *corev1.PersistentVolume) (string, error) {
+	volumes := r.Driver.Volumes
+	if key := r.keyFromAttributes(pv.Spec.CSI.VolumeAttributes); key != "" {
+		return key, nil
+	}
+	var ids []string
+	for label := range pv.Labels {
+		if id, ok := strings.CutPrefix(label, volumes.PVLabelPrefix); ok && volumes.PVLabelPrefix != "" {
+			ids = append(ids, id)
+		}
+	}
+	if len(ids) != 1 {
+		return "", status.Errorf(codes.FailedPrecondition, "PersistentVolume %s names no single Node label: give it the attribute %s, or exactly one label %s*",
+			pv.Name, volumes.KeyAttribute, volumes.PVLabelPrefix)
+	}
+	return volumes.KeyPrefix + ids[0], nil
+}

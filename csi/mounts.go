@@ -1,0 +1,206 @@
+package csi
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"k8s.io/klog/v2"
+
+	"github.com/nodeward/nodeward/csi/internal/mounttable"
+	"github.com/nodeward/nodeward/csi/internal/volume"
+)
+
+// Mounts learns which labels the mounted volumes depend on. It never touches a mount.
+type Mounts struct {
+	resolver volume.Resolver
+	// table is nil when the feature is off.
+	table *mounttable.Table
+
+	// turn guards what follows. It is a channel so that waiting can be cancelled.
+	turn    chan struct{}
+	changes *mounttable.Changes
+	current bool
+	mounts  []mounttable.Mount
+	pvs     map[string]*mountedPV
+	usage   Usage
+}
+
+// mountedPV is what the API server said about a name in the table.
+type mountedPV struct {
+	MountedVolume
+	// foreign marks an inline volume, or another driver's.
+	foreign bool
+	// filesystem, if set, is a text that a true mount's description holds.
+	filesystem string
+	// pods had it mounted at the last scan. A newcomer makes the entry stale,
+	// since the name may by then belong to another PV.
+	pods  map[string]bool
+	stale bool
+}
+
+// NewMounts follows the mounts below the kubelet's directory. If that is
+// empty, usage stays unknown.
+func NewMounts(config Config, kubeletDir string) (*Mounts, error) {
+	m := &Mounts{resolver: config.resolver(), turn: make(chan struct{}, 1)}
+	if kubeletDir == "" {
+		return m, nil
+	}
+	var err error
+	m.table = mounttable.New(kubeletDir)
+	m.changes, err = mounttable.OpenChanges()
+	return m, err
+}
+
+// Close releases the table. No call may be running or follow.
+func (m *Mounts) Close() error {
+	if m.table == nil {
+		return nil
+	}
+	return m.changes.Close()
+}
+
+// Scan returns the usage as of now, which callers must not change. It is cheap
+// while nothing has changed. With an error, the usage is what could be learned.
+func (m *Mounts) Scan(ctx context.Context) (Usage, error) {
+	if m.table == nil {
+		return Usage{}, nil
+	}
+	select {
+	case m.turn <- struct{}{}:
+		defer func() { <-m.turn }()
+	case <-ctx.Done():
+		return Usage{}, status.FromContextError(ctx.Err()).Err()
+	}
+	if m.changes.Wait(0) || !m.current {
+		m.readTable()
+	} else if m.usage.Complete || !m.usage.Visible {
+		return m.usage, nil
+	}
+	err := m.resolve(ctx)
+	m.summarize()
+	return m.usage, err
+}
+
+func (m *Mounts) readTable() {
+	mounts, visible, err := m.table.Read()
+	if err != nil && (m.current || m.pvs == nil) {
+		klog.ErrorS(err, "Cannot read the mount table, so the use of labels is unknown")
+	}
+	m.mounts, m.usage.Visible, m.current = mounts, visible, err == nil
+	pvs := map[string]*mountedPV{}
+	for _, mount := range mounts {
+		known, pv := m.pvs[mount.Volume], pvs[mount.Volume]
+		if pv == nil {
+			pv = &mountedPV{}
+			if known != nil {
+				*pv = *known
+			}
+			pv.pods = map[string]bool{}
+			pvs[mount.Volume] = pv
+		}
+		pv.pods[mount.Pod] = true
+		pv.stale = pv.stale || known == nil || !known.pods[mount.Pod]
+	}
+	m.pvs = pvs
+}
+
+// resolve reads the stale PVs. It fails only on what may pass: a PV that may not
+// be read, or names no label, would otherwise hold up every unstage for good.
+func (m *Mounts) resolve(ctx context.Context) error {
+	for name, entry := range m.pvs {
+		if !entry.stale {
+			continue
+		}
+		switch err := m.lookUp(ctx, name, entry); status.Code(err) {
+		case codes.OK:
+			entry.stale = false
+		case codes.NotFound, codes.FailedPrecondition:
+			klog.ErrorS(err, "Cannot tell which label a mounted volume needs", "pv", name)
+			entry.stale = false
+		case codes.PermissionDenied:
+			klog.V(1).InfoS("Cannot read a mounted volume", "pv", name, "err", err)
+			return nil
+		default:
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Mounts) lookUp(ctx context.Context, name string, entry *mountedPV) error {
+	pv, err := m.resolver.PV(ctx, name)
+	if entry.foreign = status.Code(err) == codes.NotFound; entry.foreign {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	keys, err := m.resolver.KeysOf(ctx, pv)
+	if err != nil {
+		return err
+	}
+	entry.MountedVolume = MountedVolume{Handle: pv.Spec.CSI.VolumeHandle, Keys: keys}
+	// Fluid publishes only a mount whose line in the table holds the type. If the
+	// daemon's path holds it already, that says nothing about the filesystem.
+	names, attributes := m.resolver.Driver.Volumes, pv.Spec.CSI.VolumeAttributes
+	if entry.filesystem = attributes[names.TypeAttribute]; strings.Contains(attributes[names.PathAttribute], entry.filesystem) {
+		entry.filesystem = ""
+	}
+	return nil
+}
+
+// accepts tells the PV's mounts from inline volumes that are named after it.
+// It errs towards the PV: a mount wrongly dismissed would lose its protection.
+func (pv *mountedPV) accepts(mount mounttable.Mount) bool {
+	fsType, _, _ := strings.Cut(mount.Filesystem, " ")
+	return !pv.foreign && (strings.Contains(fsType, "fuse") || strings.Contains(mount.Filesystem, pv.filesystem))
+}
+
+func (m *Mounts) summarize() {
+	usage := Usage{Visible: m.usage.Visible, Complete: m.usage.Visible, Volumes: map[string]MountedVolume{}, Pods: map[string][]string{}}
+	for _, mount := range m.mounts {
+		pv := m.pvs[mount.Volume]
+		usage.Complete = usage.Complete && !pv.stale
+		if !pv.accepts(mount) {
+			continue
+		}
+		usage.Complete = usage.Complete && len(pv.Keys) > 0
+		usage.Volumes[mount.Volume] = pv.MountedVolume
+		for _, key := range pv.Keys {
+			usage.Pods[key] = append(usage.Pods[key], mount.Pod)
+		}
+	}
+	for key, pods := range usage.Pods {
+		slices.Sort(pods)
+		usage.Pods[key] = slices.Compact(pods)
+	}
+	m.usage = usage
+}
+
+// Watch calls changed after each change of the mount table, until ctx ends.
+func (m *Mounts) Watch(ctx context.Context, changed func()) error {
+	if m.table == nil {
+		return nil
+	}
+	changes, err := mounttable.OpenChanges()
+	if err != nil {
+		return err
+	}
+	// The wait cannot be cancelled, so it is kept short. The same time apart
+	// keeps a storm of mounts from becoming a storm of scans.
+	const pace = 200 * time.Millisecond
+	for ctx.Err() == nil {
+		if changes.Wait(pace) {
+			changed()
+			select {
+			case <-time.After(pace):
+			case <-ctx.Done():
+			}
+		}
+	}
+	return changes.Close()
+}
