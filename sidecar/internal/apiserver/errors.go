@@ -1,0 +1,51 @@
+package apiserver
+
+import (
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/nodeward/nodeward/internal/policy"
+)
+
+// Explain turns the error of a request about the Node into a gRPC status that
+// names the cause and the cure.
+func Explain(err error) error {
+	if denial, ok := policy.DenialOf(err); ok {
+		code := codes.PermissionDenied
+		if denial.Rule == policy.MaxLabels {
+			code = codes.ResourceExhausted
+		}
+		return status.Errorf(code, "policy %s: %s", denial.Policy, denial.Message)
+	}
+	switch {
+	case apierrors.IsNotFound(err):
+		return status.Errorf(codes.Unavailable, "the Node is not registered, so restart its kubelet: %v", err)
+	case apierrors.IsUnauthorized(err):
+		return status.Error(codes.Unavailable, "the API server rejects nodeward's token; if the kubelet does not renew it, delete nodeward's pod on this node")
+	case deniedByRBAC(err):
+		return status.Errorf(codes.PermissionDenied, "nodeward lacks its RBAC, so install the chart with rbac.nodeAccess=true: %v", err)
+	case RefusedContent(err):
+		return status.Errorf(codes.PermissionDenied, "the API server refused the change: %v", err)
+	}
+	return status.Errorf(codes.Unavailable, "the API server is unavailable: %v", err)
+}
+
+// RefusedContent reports whether admission or validation objected to what a
+// write holds, so that a part of it might pass.
+func RefusedContent(err error) bool {
+	return apierrors.IsForbidden(err) && !deniedByRBAC(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}
+
+// Refused reports whether the API server turned a request down for a reason
+// that repeating it at once will not cure.
+func Refused(err error) bool {
+	return RefusedContent(err) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsUnauthorized(err)
+}
+
+// Only its text tells an authorizer's 403 from admission's.
+func deniedByRBAC(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), ` resource "nodes" in API group`)
+}

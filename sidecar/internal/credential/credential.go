@@ -1,0 +1,94 @@
+// Package credential issues and keeps the kubeconfig that Fluid loads. Fluid
+// reads it once, so what it holds must outlive restarts, upgrades and any
+// certificate's lifetime.
+package credential
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"net"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// credential is what the state directory holds. It opens the kubeconfig front
+// on one node until the next boot, and nothing else.
+type credential struct {
+	// CACert is in DER form, and CAKey in SEC 1 DER form.
+	CACert []byte `json:"caCert"`
+	CAKey  []byte `json:"caKey"`
+	Token  string `json:"token"`
+	// Address is the HOST:PORT that the kubeconfig names.
+	Address string `json:"address"`
+	// Issued is when any of the above last changed.
+	Issued time.Time `json:"issued"`
+}
+
+// timeless is valid whatever the node's clock says.
+func timeless(name string) *x509.Certificate {
+	return &x509.Certificate{
+		Subject:   pkix.Name{CommonName: name},
+		NotBefore: time.Unix(0, 0),
+		NotAfter:  time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC),
+	}
+}
+
+func generate() (credential, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return credential{}, err
+	}
+	ca := timeless("nodeward CA")
+	ca.IsCA, ca.BasicConstraintsValid, ca.KeyUsage = true, true, x509.KeyUsageCertSign
+	c := credential{Token: rand.Text()}
+	if c.CACert, err = x509.CreateCertificate(rand.Reader, ca, ca, key.Public(), key); err != nil {
+		return credential{}, err
+	}
+	c.CAKey, err = x509.MarshalECPrivateKey(key)
+	return c, err
+}
+
+// serverCertificate signs a certificate for host. It fails if c is not usable.
+func (c credential) serverCertificate(host string) (tls.Certificate, error) {
+	if c.Token == "" {
+		return tls.Certificate{}, errors.New("the token is empty")
+	}
+	ca, err := x509.ParseCertificate(c.CACert)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	caKey, err := x509.ParseECPrivateKey(c.CAKey)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	leaf := timeless("nodeward")
+	leaf.KeyUsage, leaf.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	leaf.IPAddresses = []net.IP{net.ParseIP(host)}
+	der, err := x509.CreateCertificate(rand.Reader, leaf, ca, key.Public(), caKey)
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
+}
+
+func (c credential) kubeconfig() ([]byte, error) {
+	const name = "nodeward"
+	return clientcmd.Write(clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{name: {
+			Server:                   "https://" + c.Address,
+			CertificateAuthorityData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.CACert}),
+		}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: c.Token}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	})
+}

@@ -1,0 +1,64 @@
+// Package grpcfront serves gRPC on the unix socket in the state directory.
+package grpcfront
+
+import (
+	"context"
+	"time"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/reflection"
+
+	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
+	"github.com/nodeward/nodeward/sidecar/internal/calls"
+)
+
+// NewServer returns a server with reflection, whose calls are bounded by gate.
+func NewServer(gate *calls.Gate) *grpc.Server {
+	server := grpc.NewServer(
+		grpc.MaxRecvMsgSize(calls.MaxRequestBytes),
+		// Above the gate's bound, so that one call too many is refused, not parked.
+		grpc.MaxConcurrentStreams(2*calls.MaxWaiting),
+		grpc.ConnectionTimeout(5*time.Second),
+		grpc.UnaryInterceptor(gated(gate)),
+	)
+	reflection.Register(server)
+	return server
+}
+
+// gated leaves out the calls that do not wait for the API server, so that
+// health and status answer when the gate is full.
+func gated(gate *calls.Gate) grpc.UnaryServerInterceptor {
+	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
+		switch info.FullMethod {
+		case csi.Node_NodeStageVolume_FullMethodName, csi.Node_NodeUnstageVolume_FullMethodName,
+			nodewardv1.Nodeward_GetNode_FullMethodName, nodewardv1.Nodeward_ChangeLabels_FullMethodName:
+			err = gate.Do(ctx, "grpc", info.FullMethod, func(ctx context.Context) error {
+				resp, err = handler(ctx, req)
+				return err
+			})
+			return resp, err
+		default:
+			return handler(ctx, req)
+		}
+	}
+}
+
+// Serve answers on the socket until ctx ends, then lets running calls finish.
+func Serve(ctx context.Context, server *grpc.Server, socket *Socket) error {
+	defer func() {
+		impatience := time.AfterFunc(calls.DrainTimeout, server.Stop)
+		defer impatience.Stop()
+		server.GracefulStop()
+	}()
+	for ctx.Err() == nil {
+		listener := socket.listener
+		go func() { _ = server.Serve(listener) }() // It ends when the listener closes; /healthz notices any other end.
+		if socket.awaitLoss(ctx) {
+			if err := socket.listen(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package grpcfront
+
+import (
+	"context"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeward/nodeward/csi"
+	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
+	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
+	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
+)
+
+const maxWatches = 64
+
+// Service implements nodeward.v1.
+type Service struct {
+	nodewardv1.UnimplementedNodewardServer
+	Labeler csi.Labeler
+	View    *nodeview.View
+	Status  func(context.Context) *nodewardv1.GetStatusResponse
+	// Draining ends the watches, which would otherwise hold up a shutdown.
+	Draining <-chan struct{}
+
+	watches atomic.Int32
+}
+
+// GetNode reads the Node from the API server.
+func (s *Service) GetNode(ctx context.Context, _ *nodewardv1.GetNodeRequest) (*nodewardv1.GetNodeResponse, error) {
+	node, err := s.View.Refresh(ctx)
+	if err != nil {
+		return nil, apiserver.Explain(err)
+	}
+	return &nodewardv1.GetNodeResponse{Node: toProto(node)}, nil
+}
+
+// WatchNode follows the sidecar's one watch.
+func (s *Service) WatchNode(_ *nodewardv1.WatchNodeRequest, stream grpc.ServerStreamingServer[nodewardv1.WatchNodeResponse]) error {
+	defer s.watches.Add(-1)
+	if s.watches.Add(1) > maxWatches {
+		return status.Errorf(codes.ResourceExhausted, "%d watches are open already: close one", maxWatches)
+	}
+	var sent *nodewardv1.Node
+	for {
+		node, changed := s.View.Current()
+		if next := toProto(node); !proto.Equal(next, sent) {
+			if err := stream.Send(&nodewardv1.WatchNodeResponse{Node: next}); err != nil {
+				return err
+			}
+			sent = next
+		}
+		select {
+		case <-changed:
+		case <-s.Draining:
+			return status.Error(codes.Unavailable, "nodeward is restarting: watch again")
+		case <-stream.Context().Done():
+			return status.FromContextError(stream.Context().Err()).Err()
+		}
+	}
+}
+
+// ChangeLabels applies the whole request or none of it.
+func (s *Service) ChangeLabels(ctx context.Context, req *nodewardv1.ChangeLabelsRequest) (*nodewardv1.ChangeLabelsResponse, error) {
+	labels := make(map[string]*string, len(req.GetSet())+len(req.GetRemove()))
+	for key, value := range req.GetSet() {
+		labels[key] = &value
+	}
+	for _, key := range req.GetRemove() {
+		if labels[key] != nil {
+			return nil, status.Errorf(codes.InvalidArgument, "%.320q is in both set and remove: choose one", key)
+		}
+		labels[key] = nil
+	}
+	if err := s.Labeler.Change(ctx, labels, nil); err != nil {
+		return nil, err
+	}
+	return &nodewardv1.ChangeLabelsResponse{}, nil
+}
+
+// GetStatus describes the sidecar.
+func (s *Service) GetStatus(ctx context.Context, _ *nodewardv1.GetStatusRequest) (*nodewardv1.GetStatusResponse, error) {
+	return s.Status(ctx), nil
+}
+
+func toProto(node *corev1.Node) *nodewardv1.Node {
+	if node == nil {
+		return nil
+	}
+	return &nodewardv1.Node{Name: node.Name, Uid: string(node.UID), Labels: node.Labels, Annotations: node.Annotations}
+}

@@ -1,0 +1,63 @@
+// Package identity makes sure that the sidecar speaks as a service account
+// bound to its own node, and keeps that token current.
+package identity
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+const (
+	useProjected = "give nodeward its pod's projected service-account token, as the chart does"
+	notKubelet   = "a kubelet's credential (system:nodes) brings the kubelet's rights and NodeRestriction's limits with it, and nodeward's policy does not confine it"
+)
+
+// Claims is what a token says about its bearer. The signature is the API
+// server's to check; reading claims here only serves to fail early and clearly.
+type Claims struct {
+	Username string
+	Node     string
+	Expiry   time.Time
+}
+
+type payload struct {
+	Subject    string `json:"sub"`
+	Expiry     int64  `json:"exp"`
+	Kubernetes struct {
+		Node struct {
+			Name string `json:"name"`
+		} `json:"node"`
+	} `json:"kubernetes.io"`
+}
+
+// parse returns the claims of a token that is bound to wantNode, or to any
+// node if that is empty. Its errors never quote the token.
+func parse(token, wantNode string) (Claims, error) {
+	body, ok := decode(token)
+	if !ok || !strings.HasPrefix(body.Subject, "system:serviceaccount:") {
+		return Claims{}, errors.New("the credential is not a service-account token, and may be a kubelet's; " + notKubelet + ": " + useProjected)
+	}
+	node := body.Kubernetes.Node.Name
+	if node == "" {
+		return Claims{}, fmt.Errorf("the token of %s names no node: either the cluster is older than Kubernetes 1.30, and must be upgraded, "+
+			"or the token is not bound to a scheduled pod: %s", body.Subject, useProjected)
+	}
+	if wantNode != "" && node != wantNode {
+		return Claims{}, fmt.Errorf("the token is bound to node %q, but --node-name is %q: set --node-name from the pod's spec.nodeName", node, wantNode)
+	}
+	return Claims{Username: body.Subject, Node: node, Expiry: time.Unix(body.Expiry, 0)}, nil
+}
+
+func decode(token string) (body payload, ok bool) {
+	parts := strings.Split(token, ".")
+	if len(parts) != 3 {
+		return body, false
+	}
+	data, err := base64.RawURLEncoding.DecodeString(parts[1])
+	ok = err == nil && json.Unmarshal(data, &body) == nil
+	return body, ok
+}

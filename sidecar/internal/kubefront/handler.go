@@ -1,0 +1,99 @@
+// Package kubefront looks, to unmodified Fluid, like the API server. It answers
+// the two requests that Fluid sends, and is no proxy: nothing of a request
+// travels on but the labels that it names.
+package kubefront
+
+import (
+	"context"
+	"crypto/subtle"
+	"net/http"
+	"net/url"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeward/nodeward/csi"
+	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
+	"github.com/nodeward/nodeward/sidecar/internal/calls"
+	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
+)
+
+// Handler serves GET and label PATCH of one Node.
+type Handler struct {
+	NodeName string
+	Token    string
+	Gate     *calls.Gate
+	Labeler  csi.Labeler
+	View     *nodeview.View
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	node, err := h.answer(w, r)
+	if err != nil {
+		writeError(w, err)
+		return
+	}
+	typed := *node
+	typed.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
+	writeJSON(w, http.StatusOK, &typed)
+}
+
+func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (node *corev1.Node, err error) {
+	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+h.Token)) != 1 {
+		// The port is on the node's address, so strangers get no connection to keep.
+		w.Header().Set("Connection", "close")
+		return nil, status.Error(codes.Unauthenticated, "the credential is missing or out of date: use the kubeconfig that nodeward wrote, and restart a plugin that is older than it")
+	}
+	if err := h.checkTarget(r); err != nil {
+		return nil, err
+	}
+	err = h.Gate.Do(r.Context(), "kubeconfig", r.Method, func(ctx context.Context) error {
+		if r.Method == http.MethodPatch {
+			if err := h.patch(ctx, w, r); err != nil {
+				return err
+			}
+			// The writer has left the committed Node here.
+			if node, _ = h.View.Current(); node != nil {
+				return nil
+			}
+		}
+		if node, err = h.View.Refresh(ctx); err != nil {
+			return apiserver.Explain(err)
+		}
+		return nil
+	})
+	return node, err
+}
+
+func (h *Handler) checkTarget(r *http.Request) error {
+	path := "/api/v1/nodes/" + h.NodeName
+	if r.URL.Path != path {
+		return status.Errorf(codes.PermissionDenied, "this kubeconfig reaches only %s", path)
+	}
+	if r.Method != http.MethodGet && r.Method != http.MethodPatch {
+		return failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "only GET and PATCH are served")
+	}
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return status.Errorf(codes.InvalidArgument, "the query is malformed: %.100s", err.Error())
+	}
+	for name := range query {
+		switch name {
+		case "timeout", "pretty", "fieldManager", "fieldValidation", "resourceVersion":
+		default:
+			// Ignoring dryRun or watch would do something other than was asked.
+			return status.Errorf(codes.InvalidArgument, "the parameter %.64q is not supported: leave it out", name)
+		}
+	}
+	return nil
+}
+
+func (h *Handler) patch(ctx context.Context, w http.ResponseWriter, r *http.Request) error {
+	labels, err := readPatch(w, r)
+	if err != nil {
+		return err
+	}
+	return h.Labeler.Change(ctx, labels, nil)
+}

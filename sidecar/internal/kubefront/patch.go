@@ -1,0 +1,52 @@
+package kubefront
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net/http"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/nodeward/nodeward/sidecar/internal/calls"
+)
+
+func readPatch(w http.ResponseWriter, r *http.Request) (map[string]*string, error) {
+	// For labels the two kinds of merge patch mean the same.
+	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	if kind := types.PatchType(kind); kind != types.StrategicMergePatchType && kind != types.MergePatchType {
+		return nil, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
+			fmt.Sprintf("send the patch as %s or %s", types.StrategicMergePatchType, types.MergePatchType))
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, calls.MaxRequestBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, failure(http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge,
+			fmt.Sprintf("the patch is over the limit of %d bytes: split it", calls.MaxRequestBytes))
+	}
+	if err != nil {
+		return nil, status.Errorf(codes.InvalidArgument, "read the patch: %v", err)
+	}
+	return parsePatch(body)
+}
+
+func parsePatch(body []byte) (map[string]*string, error) {
+	const shape = `{"metadata":{"labels":{KEY:VALUE or null}}}`
+	var patch struct {
+		Metadata struct {
+			Labels map[string]*string `json:"labels"`
+		} `json:"metadata"`
+	}
+	unknown, err := strictjson.UnmarshalStrict(body, &patch, strictjson.DisallowUnknownFields)
+	if err != nil {
+		return nil, status.Errorf(codes.InvalidArgument, "the patch is not of the form %s: %.200s", shape, err.Error())
+	}
+	if len(unknown) > 0 {
+		return nil, status.Errorf(codes.PermissionDenied, "only labels may change, as in %s: %.200s", shape, unknown[0].Error())
+	}
+	return patch.Metadata.Labels, nil
+}

@@ -1,0 +1,54 @@
+package kubefront
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/klog/v2"
+)
+
+func failure(code int32, reason metav1.StatusReason, message string) *apierrors.StatusError {
+	return &apierrors.StatusError{ErrStatus: metav1.Status{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
+		Status:   metav1.StatusFailure, Code: code, Reason: reason, Message: "nodeward: " + message,
+	}}
+}
+
+func translate(err error) *apierrors.StatusError {
+	if own, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return own
+	}
+	switch s := status.Convert(err); s.Code() {
+	case codes.InvalidArgument:
+		return failure(http.StatusBadRequest, metav1.StatusReasonBadRequest, s.Message())
+	case codes.Unauthenticated:
+		return failure(http.StatusUnauthorized, metav1.StatusReasonUnauthorized, s.Message())
+	case codes.PermissionDenied, codes.ResourceExhausted, codes.FailedPrecondition:
+		return failure(http.StatusForbidden, metav1.StatusReasonForbidden, s.Message())
+	case codes.DeadlineExceeded, codes.Canceled:
+		return failure(http.StatusGatewayTimeout, metav1.StatusReasonTimeout, s.Message())
+	case codes.Unavailable:
+		return failure(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, s.Message())
+	default:
+		return failure(http.StatusInternalServerError, metav1.StatusReasonInternalError, s.Message())
+	}
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	answer := translate(err).Status()
+	writeJSON(w, int(answer.Code), &answer)
+}
+
+func writeJSON(w http.ResponseWriter, code int, object runtime.Object) {
+	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
+	w.WriteHeader(code)
+	if err := json.NewEncoder(w).Encode(object); err != nil {
+		klog.V(2).InfoS("The caller left before its answer", "err", err)
+	}
+}

@@ -1,0 +1,107 @@
+// Package metrics defines what /metrics shows. No metric carries a label's
+// key, because keys name datasets and the endpoint is open to the network.
+package metrics
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"google.golang.org/grpc/codes"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/nodeward/nodeward/sidecar/internal/writer"
+)
+
+// Metrics is one sidecar's registry.
+type Metrics struct {
+	// CredentialIssued is when the kubeconfig last got another meaning.
+	CredentialIssued prometheus.Gauge
+	// StartupTaint is 1 while the Node has the taint.
+	StartupTaint prometheus.Gauge
+	// LabelsLost and LabelsRestored count labels that vanished under a mount.
+	LabelsLost, LabelsRestored prometheus.Counter
+
+	registry    *prometheus.Registry
+	calls       *prometheus.CounterVec
+	callSeconds *prometheus.HistogramVec
+	writes      *prometheus.CounterVec
+}
+
+// New registers the metrics.
+func New() *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	add := promauto.With(registry)
+	m := &Metrics{
+		registry: registry,
+		CredentialIssued: add.NewGauge(prometheus.GaugeOpts{
+			Name: "nodeward_credential_issued_timestamp_seconds", Help: "When the kubeconfig was issued. A plugin that started earlier cannot use it.",
+		}),
+		StartupTaint: add.NewGauge(prometheus.GaugeOpts{
+			Name: "nodeward_startup_taint_present", Help: "1 while the Node has the startup taint.",
+		}),
+		LabelsLost: add.NewCounter(prometheus.CounterOpts{
+			Name: "nodeward_labels_lost_total", Help: "Labels that someone else removed while a mount depended on them.",
+		}),
+		LabelsRestored: add.NewCounter(prometheus.CounterOpts{
+			Name: "nodeward_labels_restored_total", Help: "Lost labels that were put back.",
+		}),
+		calls: add.NewCounterVec(prometheus.CounterOpts{
+			Name: "nodeward_calls_total", Help: "Calls that read or change the Node, by front and gRPC code.",
+		}, []string{"front", "code"}),
+		callSeconds: add.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "nodeward_call_duration_seconds", Help: "How long those calls took.", Buckets: prometheus.ExponentialBuckets(0.005, 4, 7),
+		}, []string{"front"}),
+		writes: add.NewCounterVec(prometheus.CounterOpts{
+			Name: "nodeward_writes_total", Help: "Label patches sent to the API server, by result.",
+		}, []string{"result"}),
+	}
+	// Series that start at zero let an alert see the first failure.
+	for _, result := range []string{"success", "conflict", "error"} {
+		m.writes.WithLabelValues(result)
+	}
+	for _, front := range []string{"grpc", "kubeconfig"} {
+		for _, code := range []codes.Code{codes.OK, codes.Unavailable, codes.DeadlineExceeded, codes.Internal} {
+			m.calls.WithLabelValues(front, code.String())
+		}
+	}
+	return m
+}
+
+// Handler serves the metrics.
+func (m *Metrics) Handler() http.Handler {
+	// A compressor's buffers would outweigh the few kilobytes that they save.
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 4})
+}
+
+// ObserveCall counts a call on a front.
+func (m *Metrics) ObserveCall(front string, code codes.Code, took time.Duration) {
+	m.calls.WithLabelValues(front, code.String()).Inc()
+	m.callSeconds.WithLabelValues(front).Observe(took.Seconds())
+}
+
+// ExportWaiting adds the gauge of the writer's queue.
+func (m *Metrics) ExportWaiting(waiting func() float64) {
+	promauto.With(m.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "nodeward_changes_waiting", Help: "Changes that wait for the API server."}, waiting)
+}
+
+// CountWrites wraps patch so that each use is counted.
+func (m *Metrics) CountWrites(patch writer.Patch) writer.Patch {
+	return func(ctx context.Context, labels map[string]*string, resourceVersion string) (*corev1.Node, error) {
+		node, err := patch(ctx, labels, resourceVersion)
+		result := "success"
+		if apierrors.IsConflict(err) {
+			result = "conflict"
+		} else if err != nil {
+			result = "error"
+		}
+		m.writes.WithLabelValues(result).Inc()
+		return node, err
+	}
+}

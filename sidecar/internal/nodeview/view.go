@@ -1,0 +1,127 @@
+// Package nodeview keeps the newest known state of the own Node.
+package nodeview
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/klog/v2"
+)
+
+// API is the part of the API server that the view needs.
+type API interface {
+	Node(ctx context.Context) (*corev1.Node, error)
+	WatchNode(ctx context.Context) (watch.Interface, error)
+}
+
+// View merges what the watch, reads and writes learn about the Node. The Nodes
+// that it hands out are shared and must not be changed.
+type View struct {
+	api API
+
+	mu      sync.Mutex
+	node    *corev1.Node
+	version string
+	changed chan struct{}
+}
+
+// New returns an empty view; Run fills it.
+func New(api API) *View {
+	return &View{api: api, changed: make(chan struct{})}
+}
+
+// Current returns the Node, or nil while it is unknown or deleted, and a
+// channel that closes at its next change.
+func (v *View) Current() (*corev1.Node, <-chan struct{}) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.node, v.changed
+}
+
+// Observe takes in a state of the Node, unless a newer one is known.
+func (v *View) Observe(node *corev1.Node) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.advance(trim(node), node.ResourceVersion)
+}
+
+// Refresh reads the Node from the API server.
+func (v *View) Refresh(ctx context.Context) (*corev1.Node, error) {
+	before, _ := v.Current()
+	node, err := v.api.Node(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	// A read is the truth even when its version is lower, as after etcd was restored.
+	if v.node == before && v.version != node.ResourceVersion {
+		v.version = ""
+	}
+	v.advance(trim(node), node.ResourceVersion)
+	return node, nil
+}
+
+func (v *View) advance(node *corev1.Node, version string) {
+	if order, err := resourceversion.CompareResourceVersion(version, v.version); err == nil && order <= 0 {
+		return
+	}
+	v.node, v.version = node, version
+	close(v.changed)
+	v.changed = make(chan struct{})
+}
+
+// trim drops the largest part of a Node, which nothing here reads.
+func trim(node *corev1.Node) *corev1.Node {
+	node.ManagedFields = nil
+	return node
+}
+
+// Run watches the Node until ctx ends.
+func (v *View) Run(ctx context.Context) {
+	// The jitter spreads a cluster's reconnects after the API server restarts.
+	backoff := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Cap: 8 * time.Second, Steps: math.MaxInt}
+	pause := backoff
+	for ctx.Err() == nil {
+		started := time.Now()
+		if err := v.watch(ctx); err != nil && ctx.Err() == nil {
+			klog.ErrorS(err, "The watch of the Node failed; starting it again")
+		}
+		if time.Since(started) > backoff.Cap {
+			pause = backoff
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause.Step()):
+		}
+	}
+}
+
+func (v *View) watch(ctx context.Context) error {
+	watcher, err := v.api.WatchNode(ctx)
+	if err != nil {
+		return err
+	}
+	defer watcher.Stop()
+	for event := range watcher.ResultChan() {
+		node, ok := event.Object.(*corev1.Node)
+		switch {
+		case !ok:
+			return apierrors.FromObject(event.Object)
+		case event.Type == watch.Deleted:
+			v.mu.Lock()
+			v.advance(nil, node.ResourceVersion)
+			v.mu.Unlock()
+		default:
+			v.Observe(node)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+// Package report gathers the sidecar's state, for `nodeward status` and the metrics alike.
+package report
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/nodeward/nodeward/csi"
+	"github.com/nodeward/nodeward/internal/rules"
+	"github.com/nodeward/nodeward/internal/version"
+	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
+	"github.com/nodeward/nodeward/sidecar/internal/identity"
+	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
+	"github.com/nodeward/nodeward/sidecar/internal/proof"
+)
+
+// scanTimeout keeps a report prompt while the API server hangs.
+const scanTimeout = 2 * time.Second
+
+// Reporter reads the parts that know something.
+type Reporter struct {
+	Identity *identity.Identity
+	Prover   *proof.Prover
+	View     *nodeview.View
+	Rules    rules.Rules
+	Mounts   *csi.Mounts
+}
+
+// Status describes the sidecar as it is now.
+func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
+	claims, notReady := r.Identity.Claims(), r.Prover.Permit()
+	report := &nodewardv1.GetStatusResponse{
+		Version:        version.String(),
+		Identity:       &nodewardv1.Identity{NodeName: claims.Node, Username: claims.Username, TokenExpiry: timestamppb.New(claims.Expiry)},
+		Ready:          notReady == nil,
+		NotReadyReason: status.Convert(notReady).Message(),
+		Proof:          describeProof(r.Prover.State()),
+	}
+	node, _ := r.View.Current()
+	if node == nil {
+		return report
+	}
+	limits := r.Rules.Restrictions(node)
+	report.Restrictions = &nodewardv1.Restrictions{
+		MaxLabels: int32(limits.MaxLabels), AllowedLabels: limits.AllowedLabels, Error: status.Convert(limits.Unreadable).Message(),
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	defer cancel()
+	usage, _ := r.Mounts.Scan(ctx) // What could not be learned shows as unknown.
+	owned := r.Rules.Owned(node.Labels)
+	for _, key := range slices.Sorted(maps.Keys(owned)) {
+		label := &nodewardv1.Label{Key: key, Value: owned[key], Usage: nodewardv1.Label_USAGE_UNKNOWN, PodUids: usage.Pods[key]}
+		if len(label.PodUids) > 0 {
+			label.Usage = nodewardv1.Label_USAGE_IN_USE
+		} else if usage.Complete {
+			label.Usage = nodewardv1.Label_USAGE_IDLE
+		}
+		report.Labels = append(report.Labels, label)
+	}
+	return report
+}
+
+func describeProof(state proof.State) *nodewardv1.Proof {
+	described := &nodewardv1.Proof{Verdict: nodewardv1.Proof_VERDICT_UNPROVEN, Detail: state.Detail}
+	switch state.Verdict {
+	case proof.Unproven:
+		return described
+	case proof.Enforced:
+		described.Verdict = nodewardv1.Proof_VERDICT_ENFORCED
+	case proof.NotEnforced:
+		described.Verdict = nodewardv1.Proof_VERDICT_NOT_ENFORCED
+	}
+	described.Time = timestamppb.New(state.Time)
+	return described
+}

@@ -1,0 +1,95 @@
+// Package taint opens a new node to pods once they can mount.
+package taint
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
+	"github.com/nodeward/nodeward/sidecar/internal/events"
+	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
+)
+
+// Remover takes the startup taint off the Node whenever it is there and the
+// driver and the sidecar are ready.
+type Remover struct {
+	Key     string
+	Driver  string
+	API     *apiserver.Client
+	View    *nodeview.View
+	Ready   func() error
+	Events  *events.Recorder
+	Present prometheus.Gauge
+}
+
+// Run works until ctx ends. It asks the API server only while the taint is there.
+func (r *Remover) Run(ctx context.Context) {
+	soon := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Steps: 8}
+	pause, lastReason, lastRemoval := soon, "", time.Time{}
+	for ctx.Err() == nil {
+		node, changed := r.View.Current()
+		if node == nil || !slices.ContainsFunc(node.Spec.Taints, r.matches) {
+			r.Present.Set(0)
+			select {
+			case <-changed:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		r.Present.Set(1)
+		// The pause grows while the taint stays or keeps coming back.
+		if !lastRemoval.IsZero() && time.Since(lastRemoval) > time.Minute {
+			pause, lastRemoval = soon, time.Time{}
+		}
+		if err := r.remove(ctx); err == nil {
+			lastReason, lastRemoval = "", time.Now()
+		} else if err.Error() != lastReason {
+			lastReason = err.Error()
+			klog.InfoS("The startup taint stays for now", "key", r.Key, "reason", lastReason)
+		}
+		select {
+		case <-time.After(pause.Step()):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (r *Remover) matches(taint corev1.Taint) bool {
+	return taint.Key == r.Key
+}
+
+func (r *Remover) remove(ctx context.Context) error {
+	if err := r.Ready(); err != nil {
+		return err
+	}
+	registry, err := r.API.CSINode(ctx)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(registry.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == r.Driver }) {
+		return fmt.Errorf("driver %s has not registered with the kubelet", r.Driver)
+	}
+	// Taints are one list, which other agents edit at just this time. Read it
+	// last, and replace it only if it is still the same.
+	node, err := r.View.Refresh(ctx)
+	if err != nil {
+		return err
+	}
+	rest := slices.DeleteFunc(slices.Clone(node.Spec.Taints), r.matches)
+	if len(rest) == len(node.Spec.Taints) {
+		return nil
+	}
+	if err := r.API.ReplaceTaints(ctx, node.Spec.Taints, rest); err != nil {
+		return err
+	}
+	r.Events.Inform("StartupTaintRemoved", fmt.Sprintf("Removed taint %s, since driver %s has registered", r.Key, r.Driver))
+	return nil
+}

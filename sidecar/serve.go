@@ -1,0 +1,172 @@
+package sidecar
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/klog/v2"
+
+	"github.com/nodeward/nodeward/csi"
+	"github.com/nodeward/nodeward/internal/rules"
+	"github.com/nodeward/nodeward/internal/settings"
+	"github.com/nodeward/nodeward/internal/version"
+	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
+	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
+	"github.com/nodeward/nodeward/sidecar/internal/calls"
+	"github.com/nodeward/nodeward/sidecar/internal/credential"
+	"github.com/nodeward/nodeward/sidecar/internal/events"
+	"github.com/nodeward/nodeward/sidecar/internal/grpcfront"
+	"github.com/nodeward/nodeward/sidecar/internal/httpserver"
+	"github.com/nodeward/nodeward/sidecar/internal/kubefront"
+	"github.com/nodeward/nodeward/sidecar/internal/labeler"
+	"github.com/nodeward/nodeward/sidecar/internal/metrics"
+	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
+	"github.com/nodeward/nodeward/sidecar/internal/proof"
+	"github.com/nodeward/nodeward/sidecar/internal/repair"
+	"github.com/nodeward/nodeward/sidecar/internal/report"
+	"github.com/nodeward/nodeward/sidecar/internal/taint"
+	"github.com/nodeward/nodeward/sidecar/internal/writer"
+)
+
+// agent is the sidecar's parts under one set of settings.
+type agent struct {
+	config   Config
+	settings settings.Settings
+	volumes  csi.Config
+
+	api      *apiserver.Client
+	view     *nodeview.View
+	events   *events.Recorder
+	metrics  *metrics.Metrics
+	gate     *calls.Gate
+	labeler  *labeler.Labeler
+	reporter *report.Reporter
+
+	front, endpoint net.Listener
+	socket          *grpcfront.Socket
+	keeper          *credential.Keeper
+}
+
+func serve(ctx context.Context, config Config, s settings.Settings) error {
+	a, err := assemble(config, s)
+	if err != nil {
+		return err
+	}
+	defer a.close()
+	if err := a.listen(ctx); err != nil {
+		return err
+	}
+	klog.InfoS("Serving", "version", version.String(), "node", a.volumes.NodeName,
+		"user", a.reporter.Identity.Claims().Username, "address", a.front.Addr().String(), "stateDir", config.StateDir)
+
+	// The workers outlive the fronts, whose last calls need them.
+	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer stopWork()
+	for _, run := range []func(context.Context){a.view.Run, a.labeler.Writer.Run, a.labeler.Prover.Run, a.events.Run, a.keeper.Run} {
+		workers.Go(func() { run(working) })
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	a.startFronts(ctx, group)
+	a.startCare(ctx, group)
+	return group.Wait()
+}
+
+func assemble(config Config, s settings.Settings) (*agent, error) {
+	id, api, err := connect(config)
+	if err != nil {
+		return nil, err
+	}
+	a := &agent{
+		config: config, settings: s, api: api, view: nodeview.New(api), events: events.New(api.CreateEvent), metrics: metrics.New(),
+		volumes: csi.Config{Driver: s.Driver, NodeName: id.Claims().Node, RecordDir: filepath.Join(config.StateDir, "staged"), GetPV: api.PersistentVolume},
+	}
+	mounts, err := csi.NewMounts(a.volumes, config.KubeletDir)
+	if err != nil {
+		return nil, err
+	}
+	judge, prover := rules.New(s), proof.New(api.Probe, a.events, s)
+	a.gate = calls.NewGate(a.metrics.ObserveCall)
+	a.labeler = &labeler.Labeler{Rules: judge, Prover: prover, Mounts: mounts, Writer: writer.New(a.metrics.CountWrites(api.PatchLabels), a.view, judge)}
+	a.reporter = &report.Reporter{Identity: id, Prover: prover, View: a.view, Rules: judge, Mounts: mounts}
+	a.metrics.ExportStatus(a.reporter.Status)
+	a.metrics.ExportWaiting(a.labeler.Writer.Waiting)
+	return a, nil
+}
+
+// listen needs no API server. The kubeconfig comes last, since Fluid starts as
+// soon as it exists.
+func (a *agent) listen(ctx context.Context) (err error) {
+	if a.front, err = httpserver.Listen(ctx, "--listen", a.config.Listen); err != nil {
+		return err
+	}
+	if a.config.HTTPEndpoint != "" {
+		if a.endpoint, err = httpserver.Listen(ctx, "--http-endpoint", a.config.HTTPEndpoint); err != nil {
+			return err
+		}
+	}
+	if a.socket, err = grpcfront.Listen(ctx, filepath.Join(a.config.StateDir, "nodeward.sock")); err != nil {
+		return err
+	}
+	if a.keeper, err = credential.Open(a.config.StateDir, a.front.Addr().String(), a.events); err != nil {
+		return err
+	}
+	a.metrics.CredentialIssued.Set(float64(a.keeper.Issued.Unix()))
+	return nil
+}
+
+// close ignores errors: after a clean run the servers have closed their listeners.
+func (a *agent) close() {
+	for _, listener := range []net.Listener{a.front, a.endpoint} {
+		if listener != nil {
+			_ = listener.Close()
+		}
+	}
+	if a.socket != nil {
+		_ = a.socket.Close()
+	}
+	_ = a.labeler.Mounts.Close()
+}
+
+func (a *agent) startFronts(ctx context.Context, group *errgroup.Group) {
+	server := grpcfront.NewServer(a.gate)
+	csi.Register(server, a.volumes, a.labeler, a.labeler.Mounts)
+	nodewardv1.RegisterNodewardServer(server, &grpcfront.Service{Labeler: a.labeler, View: a.view, Status: a.reporter.Status, Draining: ctx.Done()})
+	health := grpcfront.RegisterHealth(server, a.labeler.Ready)
+	group.Go(func() error { health.Run(ctx); return nil })
+	group.Go(func() error { return grpcfront.Serve(ctx, server, a.socket) })
+
+	secure := tls.NewListener(a.front, &tls.Config{
+		Certificates: []tls.Certificate{a.keeper.Certificate}, MinVersion: tls.VersionTLS13, NextProtos: []string{"h2", "http/1.1"},
+	})
+	handler := &kubefront.Handler{NodeName: a.volumes.NodeName, Token: a.keeper.Token, Gate: a.gate, Labeler: a.labeler, View: a.view}
+	group.Go(func() error { return httpserver.Serve(ctx, secure, handler) })
+
+	if a.endpoint != nil {
+		routes := httpserver.Routes(a.socket.Ping, a.labeler.Ready, a.metrics.Handler())
+		group.Go(func() error { return httpserver.Serve(ctx, a.endpoint, routes) })
+	}
+}
+
+// startCare starts what acts without a caller.
+func (a *agent) startCare(ctx context.Context, group *errgroup.Group) {
+	if a.config.KubeletDir != "" {
+		repairer := &repair.Repairer{
+			Enabled: a.settings.Mounts.Repair, WitnessFile: filepath.Join(a.config.StateDir, "witnessed.json"),
+			View: a.view, Rules: a.labeler.Rules, Mounts: a.labeler.Mounts, Labeler: a.labeler, Events: a.events, Metrics: a.metrics,
+		}
+		group.Go(func() error { return repairer.Run(ctx) })
+	}
+	if key := a.settings.StartupTaint.Key; key != "" {
+		remover := &taint.Remover{
+			Key: key, Driver: a.settings.Driver.Name, API: a.api, View: a.view, Ready: a.labeler.Ready, Events: a.events, Present: a.metrics.StartupTaint,
+		}
+		group.Go(func() error { remover.Run(ctx); return nil })
+	}
+}
