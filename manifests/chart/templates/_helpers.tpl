@@ -1,0 +1,85 @@
+{{- define "nodeward.fullname" -}}
+{{- $name := contains "nodeward" .Release.Name | ternary .Release.Name (printf "%s-nodeward" .Release.Name) -}}
+{{- .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* A value as text, whether or not it was quoted: YAML and --set make `true` a boolean. */}}
+{{- define "nodeward.text" -}}
+{{- kindIs "string" . | ternary . (toJson .) -}}
+{{- end }}
+
+{{/* A map with its values as text, in JSON. */}}
+{{- define "nodeward.textMap" -}}
+{{- $map := dict -}}
+{{- range $key, $value := . }}{{ $_ := set $map $key (include "nodeward.text" $value) }}{{ end -}}
+{{- toJson $map -}}
+{{- end }}
+
+{{- define "nodeward.selectorLabels" -}}
+app.kubernetes.io/name: nodeward
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* Takes (list $ EXTRA). Neither EXTRA nor commonLabels can replace a reserved label. */}}
+{{- define "nodeward.labelsWith" -}}
+{{- $ := index . 0 -}}
+{{- $reserved := include "nodeward.selectorLabels" $ | fromYaml | merge (dict "nodeward.io/system" "true") -}}
+{{- $standard := dict
+  "app.kubernetes.io/version" $.Chart.AppVersion
+  "app.kubernetes.io/managed-by" $.Release.Service
+  "helm.sh/chart" (printf "%s-%s" $.Chart.Name $.Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-") -}}
+{{- $common := include "nodeward.textMap" $.Values.commonLabels | fromJson -}}
+{{- $extra := include "nodeward.textMap" (index . 1) | fromJson -}}
+{{- mergeOverwrite $standard $common $extra $reserved | toYaml -}}
+{{- end }}
+
+{{- define "nodeward.labels" -}}
+{{- include "nodeward.labelsWith" (list . dict) -}}
+{{- end }}
+
+{{- define "nodeward.image" -}}
+{{- with .Values.image -}}
+{{- if .digest }}{{ .repository }}@{{ .digest }}
+{{- else }}{{ .repository }}:{{ include "nodeward.text" .tag | default $.Chart.AppVersion }}
+{{- end -}}
+{{- end -}}
+{{- end }}
+
+{{/* The account whose token the sidecar holds, or the driver itself in policyOnly mode. */}}
+{{- define "nodeward.servingAccount" -}}
+{{- $own := dict "name" (include "nodeward.fullname" .) "namespace" .Release.Namespace -}}
+{{- eq .Values.mode "daemonset" | ternary $own .Values.driver.serviceAccount | toJson -}}
+{{- end }}
+
+{{/* `nodeward inject` cannot know the release's name, so its ConfigMap has a fixed one. */}}
+{{- define "nodeward.settingsName" -}}
+{{- eq .Values.mode "sidecar" | ternary "nodeward-settings" (include "nodeward.fullname" .) -}}
+{{- end }}
+
+{{/* What the sidecar and the policies are both built from, in JSON. */}}
+{{- define "nodeward.settings" -}}
+{{- $labels := pick .Values.driver.labels "prefixes" "keys" -}}
+{{- $values := list -}}
+{{- range .Values.driver.labels.values }}{{ $values = append $values (include "nodeward.text" .) }}{{ end -}}
+{{- $pools := list -}}
+{{- range .Values.restrictions.pools -}}
+{{- $pools = append $pools (set (omit . "nodeSelector") "nodeSelector" (include "nodeward.textMap" .nodeSelector | fromJson)) -}}
+{{- end -}}
+{{- dict
+  "policyName" (include "nodeward.fullname" .)
+  "driver" (set (pick .Values.driver "name" "volumes") "labels" (set $labels "values" $values))
+  "restrictions" (set (pick .Values.restrictions "maxLabels" "allowedLabels") "pools" $pools)
+  "proof" .Values.proof
+  "mounts" (pick .Values.mounts "repair")
+  "startupTaint" .Values.startupTaint
+  | toJson -}}
+{{- end }}
+
+{{/* Puts a policy before the RBAC under Argo CD, and keeps it where the rights are not this chart's to remove. */}}
+{{- define "nodeward.policyAnnotations" -}}
+argocd.argoproj.io/sync-wave: "-1"
+{{- if eq .Values.mode "policyOnly" }}
+argocd.argoproj.io/sync-options: Delete=false,Prune=false
+helm.sh/resource-policy: keep
+{{- end }}
+{{- end }}

@@ -1,0 +1,22 @@
+{{- if .Values.enabled }}
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {{ printf "%s-test" (include "nodeward.fullname" . | trunc 58) | quote }}
+  namespace: {{ (include "nodeward.servingAccount" . | fromJson).namespace | quote }}
+  {{- /* Another name label, or the DaemonSet would adopt the pod and delete it. */}}
+  labels: {{- set (include "nodeward.labels" . | fromYaml) "app.kubernetes.io/name" "nodeward-test" | toYaml | nindent 4 }}
+  annotations:
+    helm.sh/hook: test
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  {{- include "nodeward.podSpec" . | nindent 2 }}
+  restartPolicy: Never
+  containers:
+    - name: probe
+      {{- include "nodeward.container" . | nindent 6 }}
+      args: [probe]
+      securityContext: {{- include "nodeward.unprivileged" . | nindent 8 }}
+      volumeMounts: {{- include "nodeward.tokenMount" . | nindent 8 }}
+  volumes: {{- include "nodeward.tokenVolume" . | nindent 4 }}
+{{- end }}

@@ -1,0 +1,44 @@
+{{- /* What the schema cannot say. This file renders nothing. */ -}}
+{{- if .Values.enabled }}
+{{- if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- fail (printf "nodeward needs Kubernetes 1.30 or later, for ValidatingAdmissionPolicy and tokens that name their node, and this is %s: upgrade the cluster, or pass --kube-version to helm template" .Capabilities.KubeVersion.Version) }}
+{{- end }}
+
+{{- $labels := .Values.driver.labels }}
+{{- if not (or $labels.prefixes $labels.keys) }}
+{{- fail "driver.labels owns no label: list a prefix or a key" }}
+{{- end }}
+
+{{- $forbidden := dict "nodeward.io/policy-probe" "the proof needs it to be forbidden" }}
+{{- range .Values.restrictions.pools }}
+{{- range $key, $_ := .nodeSelector }}
+{{- $_ := set $forbidden $key "restrictions.pools selects on it, so the driver could choose its own pool" }}
+{{- end }}
+{{- end }}
+{{- range $key, $why := $forbidden }}
+{{- $owned := has $key $labels.keys }}
+{{- range $labels.prefixes }}{{ $owned = or $owned (hasPrefix . $key) }}{{ end }}
+{{- if $owned }}
+{{- fail (printf "driver.labels may not cover %s: %s" $key $why) }}
+{{- end }}
+{{- end }}
+
+{{- with .Values.startupTaint.key }}
+{{- if eq $.Values.mode "policyOnly" }}
+{{- fail "in policyOnly mode nothing would remove the startup taint: unset startupTaint.key, or choose another mode" }}
+{{- end }}
+{{- if regexMatch "^node(-role|[.]cloudprovider)?[.]kubernetes[.]io/" . }}
+{{- fail (printf "startupTaint.key %s is a taint of Kubernetes' own: choose a key such as nodeward.io/driver-not-ready" .) }}
+{{- end }}
+{{- end }}
+
+{{- if eq (int .Values.ports.kubeconfig) (int .Values.ports.http) }}
+{{- fail "ports.kubeconfig and ports.http are the same: give each its own" }}
+{{- end }}
+
+{{- /* The init container hands stateDir to nodeward's user, which must never happen to a directory that holds other things. */ -}}
+{{- $stateDir := clean .Values.stateDir }}
+{{- if or (not (regexMatch "^/[^/]+/." $stateDir)) (has $stateDir (list "/var/run" "/var/lib" "/dev/shm")) (hasPrefix (printf "%s/" $stateDir) (printf "%s/" (clean .Values.kubeletDir))) }}
+{{- fail (printf "stateDir %s is not nodeward's alone: use a directory of its own, such as /run/nodeward" $stateDir) }}
+{{- end }}
+{{- end }}

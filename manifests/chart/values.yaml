@@ -1,0 +1,137 @@
+# false renders nothing, for use as a subchart.
+enabled: true
+
+# daemonset:  nodeward runs beside the driver, with an account of its own.
+# sidecar:    `nodeward inject` puts it into the driver's pod.
+# policyOnly: only the policy, for a driver that patches its Node itself.
+mode: daemonset
+
+# Names every object. The default is RELEASE-nodeward, or a release name that holds "nodeward".
+fullnameOverride: ""
+# Added to every object.
+commonLabels: {}
+
+# The node agent that is confined. The defaults are Fluid's.
+driver:
+  name: fuse.csi.fluid.io
+  # The policy covers this account in every mode.
+  serviceAccount:
+    name: fluid-csi
+    namespace: fluid-system
+  # Grants that account policy-confined Node rights, for old pods that still
+  # need them during a move. In sidecar mode it has them anyway.
+  transitionalGrant: false
+  # The Node labels that it owns. Staging sets the first of the values.
+  labels:
+    prefixes: [fluid.io/f-]
+    keys: [fluid.io/efc-sessmgr]
+    values: ["true"]
+  # How a volume leads to its labels. An empty value turns its way off.
+  volumes:
+    # The volume attribute that holds the label's key.
+    keyAttribute: mount_pod_node_selector_key
+    # Failing that, the key is keyPrefix and an id: the nameAttributes joined by
+    # dashes, or what follows pvLabelPrefix in a label of the PV.
+    keyPrefix: fluid.io/f-
+    nameAttributes: [runtime_namespace, runtime_name]
+    pvLabelPrefix: fluid.io/s-
+    # Further labels, for the volumes that have the attribute.
+    extraLabels:
+      - attribute: efc_sessmgr_workdir
+        key: fluid.io/efc-sessmgr
+    # The attributes that name the filesystem and where its daemon mounts it.
+    typeAttribute: mount_type
+    pathAttribute: fluid_path
+
+# Limits on adding labels. The Node annotations nodeward.io/max-labels and
+# nodeward.io/allowed-labels each replace their default.
+restrictions:
+  maxLabels: 1000
+  allowedLabels: ["*"]
+  # Other defaults for some Nodes. The first pool that matches wins.
+  #   - nodeSelector: {pool: ml}
+  #     maxLabels: 20
+  #     allowedLabels: [fluid.io/f-ml-*]
+  pools: []
+  # Adds a policy that keeps kubelets from changing owned labels, the two
+  # annotations and their pool. Turn it on only once the driver has stopped
+  # borrowing the kubelet's kubeconfig.
+  confineKubelets: false
+
+proof:
+  # The mean time between probes, while the policy holds.
+  interval: 10m
+  # Refuse writes while the policy is known not to be enforced.
+  strict: false
+
+mounts:
+  # Read the mount table, and refuse to remove a label that is in use.
+  enabled: true
+  # Put back such a label when someone else removes it.
+  repair: true
+
+startupTaint:
+  # A taint to remove from the Node once the driver has registered.
+  key: ""
+
+rbac:
+  # false withholds every right on Nodes. Installing with false, then upgrading
+  # to true, makes sure that the policy is in force first.
+  nodeAccess: true
+
+# No image is published: build one with `make image`, and push it.
+image:
+  repository: localhost/nodeward
+  # The default is the chart's appVersion. A digest takes the place of the tag.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets, or {name: ...} entries.
+  pullSecrets: []
+
+monitoring:
+  # Both need the Prometheus Operator.
+  podMonitor:
+    enabled: false
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+
+# What follows shapes the DaemonSet.
+
+# On the host. It must be emptied at boot, as /run is.
+stateDir: /run/nodeward
+kubeletDir: /var/lib/kubelet
+# On the node's address. After changing ports.kubeconfig, restart the driver's pods.
+ports:
+  kubeconfig: 9741
+  http: 9742
+logging:
+  verbosity: 0
+  format: text
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  limits:
+    memory: 128Mi
+priorityClass:
+  name: system-node-critical
+  # GKE admits that class outside kube-system only with a ResourceQuota for it.
+  quota: false
+# Under SELinux, writing to the host's /run takes {type: spc_t}.
+seLinuxOptions: {}
+# nodeward must run wherever the driver does.
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - operator: Exists
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - {key: type, operator: NotIn, values: [virtual-kubelet]}
+podAnnotations: {}
+maxUnavailable: 10%
