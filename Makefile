@@ -1,0 +1,78 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := build
+
+VERSION ?= $(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
+IMAGE ?= localhost/nodeward:$(VERSION)
+CONTAINER_TOOL ?= docker
+# Every release that is supported and can be had, oldest first.
+K8S_VERSIONS ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
+FUZZTIME ?= 20s
+
+BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/nodeward/nodeward/internal/version.stamped=$(VERSION)'
+# One package at a time, since several start an API server.
+TEST := go test -race -count=1 -p 1 -timeout 40m
+# Pinned, so that generated files do not depend on the Helm that is installed.
+RENDER := "$$(test/tool helm 3.19.0)" template nodeward manifests/chart --namespace nodeward-system --kube-version 1.30.0 --skip-tests
+GENERATED := sidecar/api/v1/nodeward.pb.go sidecar/api/v1/nodeward_grpc.pb.go manifests/install.yaml \
+	manifests/kustomize/sidecar.yaml cmd/nodeward/internal/check/daemonset.yaml
+
+.PHONY: build demo test test-versions e2e soak fuzz bench lint generate check-generated image dist test-dist
+
+build:
+	$(BUILD) -o bin/nodeward ./cmd/nodeward
+
+demo:
+	go run ./test/demo
+
+test:
+	$(TEST) ./...
+
+test-versions:
+	for version in $(K8S_VERSIONS); do echo "Kubernetes $$version"; K8S_VERSION=$$version $(TEST) ./test/integration ./test/mounts; done
+
+e2e:
+	go test -tags e2e -count=1 -timeout 40m -v ./test/e2e
+
+soak:
+	$(TEST) -v ./test/faults -run UnderLoad -rounds 12 -seed $$RANDOM
+
+fuzz:
+	grep -rE --include='*_test.go' -o '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")"; done
+
+bench:
+	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./test/bench
+
+lint:
+	go vet -tags e2e ./...
+	"$$(test/tool golangci-lint)" run
+	for mode in daemonset sidecar policyOnly; do "$$(test/tool helm)" lint --strict --quiet --kube-version 1.30.0 --set mode=$$mode manifests/chart; done
+
+generate:
+	PATH="$$(dirname "$$(test/tool protoc-gen-go)"):$$(dirname "$$(test/tool protoc-gen-go-grpc)"):$$PATH" \
+		"$$(test/tool buf)" generate --template sidecar/api/buf.gen.yaml
+	{ cat manifests/install-header.yaml; $(RENDER) -s templates/policy.yaml -s templates/rbac.yaml -s templates/settings.yaml -s templates/daemonset.yaml \
+		| sed -e '/managed-by: Helm/d' -e '/helm.sh\/chart:/d'; } >manifests/install.yaml
+	$(RENDER) -s templates/daemonset.yaml >cmd/nodeward/internal/check/daemonset.yaml
+	cp cmd/nodeward/internal/inject/sidecar.yaml manifests/kustomize/sidecar.yaml
+
+check-generated: generate
+	git diff --exit-code -- $(GENERATED)
+	go mod tidy -diff
+
+image:
+	$(CONTAINER_TOOL) build --build-arg VERSION=$(VERSION) --tag $(IMAGE) .
+
+dist:
+	rm -rf dist && mkdir dist
+	for os in linux darwin; do for arch in amd64 arm64; do \
+		GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/nodeward-$$os-$$arch ./cmd/nodeward; \
+		"$$(test/tool cyclonedx-gomod)" bin -json -version $(VERSION) -output dist/nodeward-$$os-$$arch.cdx.json dist/nodeward-$$os-$$arch; \
+	done; done
+	"$$(test/tool helm)" package manifests/chart --version $(VERSION:v%=%) --app-version $(VERSION) --destination dist
+	cp manifests/install.yaml manifests/fluid-values.yaml LICENSE dist
+	cd dist && shasum --algorithm 256 -- * >../SHA256SUMS && mv ../SHA256SUMS .
+
+test-dist: dist
+	test/release

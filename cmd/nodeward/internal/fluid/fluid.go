@@ -1,0 +1,96 @@
+// Package fluid knows the shape of the DaemonSet in Fluid's chart, from v1.0.0 on.
+package fluid
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// The names that Fluid's chart and plugin use.
+const (
+	DaemonSet          = "csi-nodeplugin-fluid"
+	PluginContainer    = "plugins"
+	RegistrarContainer = "node-driver-registrar"
+
+	KubeletDirVolume = "kubelet-dir"
+	KubeconfigVolume = "kubelet-kube-config"
+	CertDirVolume    = "kubelet-cert-dir"
+
+	// KubeconfigFlag names the file that the plugin loads, DefaultKubeconfig if absent.
+	KubeconfigFlag    = "--kubelet-kube-config"
+	DefaultKubeconfig = "/etc/kubernetes/kubelet.conf"
+)
+
+// The names that `nodeward inject` adds.
+const (
+	SidecarContainer = "nodeward"
+	StateVolume      = "nodeward-state"
+	PodsVolume       = "kubelet-pods"
+)
+
+// Volume returns the pod's volume of that name, or an empty one.
+func Volume(pod corev1.PodSpec, name string) corev1.Volume {
+	if i := slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == name }); i >= 0 {
+		return pod.Volumes[i]
+	}
+	return corev1.Volume{}
+}
+
+// HostPath returns where on the host the named volume is, or "".
+func HostPath(pod corev1.PodSpec, name string) string {
+	if source := Volume(pod, name).HostPath; source != nil {
+		return path.Clean(source.Path)
+	}
+	return ""
+}
+
+// KubeletDir returns the kubelet's directory on the host, before or after injection, or "".
+func KubeletDir(pod corev1.PodSpec) string {
+	if pods := HostPath(pod, PodsVolume); pods != "" {
+		return path.Dir(pods)
+	}
+	return HostPath(pod, KubeletDirVolume)
+}
+
+// Within reports whether file is dir or lies below it.
+func Within(file, dir string) bool {
+	return dir != "" && strings.HasPrefix(path.Clean(file)+"/", strings.TrimSuffix(path.Clean(dir), "/")+"/")
+}
+
+// KeyExposure returns a container and the volume by which it sees the kubelet's
+// pki directory, or two empty strings.
+func KeyExposure(pod corev1.PodSpec) (container, volume string) {
+	kubeletDir := KubeletDir(pod)
+	if kubeletDir == "" {
+		return "", ""
+	}
+	pki := path.Join(kubeletDir, "pki")
+	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
+		for _, mount := range c.VolumeMounts {
+			host := HostPath(pod, mount.Name)
+			if seen := path.Join(host, mount.SubPath); host != "" && (Within(pki, seen) || Within(seen, pki)) {
+				return c.Name, mount.Name
+			}
+		}
+	}
+	return "", ""
+}
+
+// CutKubeconfigFlag returns the file that args name, and the other arguments.
+func CutKubeconfigFlag(args []string) (file string, rest []string) {
+	file = DefaultKubeconfig
+	for i := 0; i < len(args); i++ {
+		if value, joined := strings.CutPrefix(args[i], KubeconfigFlag+"="); joined {
+			file = value
+		} else if args[i] == KubeconfigFlag && i+1 < len(args) {
+			i++
+			file = args[i]
+		} else {
+			rest = append(rest, args[i])
+		}
+	}
+	return file, rest
+}

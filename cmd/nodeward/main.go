@@ -1,0 +1,75 @@
+// Command nodeward lets a CSI node plugin label its own Node, and nothing else.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/nodeward/nodeward/internal/version"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+
+	defaultStateDir = "/run/nodeward"
+)
+
+func main() {
+	os.Exit(run())
+}
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	defer klog.Flush()
+
+	command, err := newRoot().ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if failed, ok := errors.AsType[failure](err); ok {
+		if !failed.logged {
+			fmt.Fprintln(os.Stderr, "nodeward:", err)
+		}
+		return exitFailure
+	}
+	fmt.Fprintf(os.Stderr, "nodeward: %v\nSee '%s --help'.\n", err, command.CommandPath())
+	return exitUsage
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "nodeward",
+		Short:         "Let a CSI node plugin label its own Node, and nothing else",
+		Version:       version.String(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(newServe(), newStatus(), newCheck(), newInject(), newPrepare(), newProbe())
+	return root
+}
+
+// failure is an error of a command's work, as opposed to one of its usage.
+type failure struct {
+	error
+	logged bool
+}
+
+// work adapts a command's body to cobra.
+func work(body func(*cobra.Command) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, _ []string) error {
+		err := body(command)
+		if _, marked := errors.AsType[failure](err); err == nil || marked {
+			return err
+		}
+		return failure{error: err}
+	}
+}

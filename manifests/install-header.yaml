@@ -1,0 +1,12 @@
+# nodeward in daemonset mode, for Fluid in fluid-system. `make generate` renders
+# this from the chart, with the policy ahead of the RBAC.
+#
+# No image is published: replace localhost/nodeward with the one that you pushed.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: nodeward-system
+  labels:
+    nodeward.io/system: "true"
+    # The DaemonSet uses the host's network and two of its directories.
+    pod-security.kubernetes.io/enforce: privileged

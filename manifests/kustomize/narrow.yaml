@@ -1,0 +1,29 @@
+# Takes the kubelet's credential out of Fluid's pod, whose csi.kubelet values
+# must be the defaults. For another kubelet directory, replace /var/lib/kubelet
+# in a copy of this file.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: csi-nodeplugin-fluid
+spec:
+  template:
+    spec:
+      containers:
+        - name: node-driver-registrar
+          volumeMounts:
+            - {mountPath: /var/lib/kubelet, $patch: delete}
+            - {name: kubelet-csi-plugins, mountPath: /var/lib/kubelet/csi-plugins, mountPropagation: HostToContainer}
+        - name: plugins
+          volumeMounts:
+            - {mountPath: /var/lib/kubelet, $patch: delete}
+            - {mountPath: /etc/kubernetes/kubelet.conf, $patch: delete}
+            - {name: kubelet-pods, mountPath: /var/lib/kubelet/pods, mountPropagation: Bidirectional}
+            - {name: kubelet-plugins, mountPath: /var/lib/kubelet/plugins, mountPropagation: Bidirectional}
+            - {name: kubelet-csi-plugins, mountPath: /var/lib/kubelet/csi-plugins, mountPropagation: Bidirectional}
+            - {name: nodeward-state, mountPath: /run/nodeward, readOnly: true}
+      volumes:
+        - {name: kubelet-dir, $patch: delete}
+        - {name: kubelet-kube-config, $patch: delete}
+        - {name: kubelet-pods, hostPath: {path: /var/lib/kubelet/pods, type: Directory}}
+        - {name: kubelet-plugins, hostPath: {path: /var/lib/kubelet/plugins, type: Directory}}
+        - {name: kubelet-csi-plugins, hostPath: {path: /var/lib/kubelet/csi-plugins, type: DirectoryOrCreate}}
