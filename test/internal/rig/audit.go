@@ -1,0 +1,45 @@
+package rig
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/stretchr/testify/require"
+	authenticationv1 "k8s.io/api/authentication/v1"
+
+	"github.com/nodeward/nodeward/internal/policy"
+)
+
+// AuditEvent is a request that a service account made.
+type AuditEvent struct {
+	Stage, Verb, RequestURI, UserAgent string
+
+	User           authenticationv1.UserInfo
+	ObjectRef      struct{ Resource, Name string }
+	ResponseStatus struct{ Code int }
+}
+
+func (c *Cluster) auditLog() string {
+	return filepath.Join(c.Dir, "audit.log")
+}
+
+// Audit returns the requests made with a token that is bound to the node, each once.
+func (c *Cluster) Audit(t T, node string) []AuditEvent {
+	var events []AuditEvent
+	for line := range bytes.Lines(Must(os.ReadFile(c.auditLog()))(t)) {
+		if !bytes.HasSuffix(line, []byte("\n")) || !bytes.Contains(line, []byte(node)) {
+			continue
+		}
+		var event AuditEvent
+		require.NoError(t, json.Unmarshal(line, &event))
+		// A watch is logged when it starts and again when it ends.
+		repeat := event.Verb == "watch" && event.Stage == "ResponseComplete"
+		if slices.Contains(event.User.Extra[policy.NodeNameExtra], node) && !repeat {
+			events = append(events, event)
+		}
+	}
+	return events
+}

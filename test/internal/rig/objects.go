@@ -1,0 +1,224 @@
+package rig
+
+import (
+	"cmp"
+	"crypto"
+	"crypto/rsa"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/kubernetes"
+)
+
+// Name returns a name that no other test uses.
+func Name(prefix string) string {
+	return prefix + "-" + rand.String(8)
+}
+
+// Account is a service account.
+type Account struct{ Namespace, Name string }
+
+// Username is the account's name in requests.
+func (a Account) Username() string {
+	return "system:serviceaccount:" + a.Namespace + ":" + a.Name
+}
+
+// CreateAccount makes the account and its namespace, unless they exist.
+func (c *Cluster) CreateAccount(t T, a Account) {
+	c.CreateNamespace(t, a.Namespace)
+	_, err := c.CoreV1().ServiceAccounts(a.Namespace).Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: a.Name}}, metav1.CreateOptions{})
+	require.True(t, err == nil || apierrors.IsAlreadyExists(err), err)
+}
+
+// CreateNamespace makes the namespace, unless it exists.
+func (c *Cluster) CreateNamespace(t T, name string) {
+	_, err := c.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	require.True(t, err == nil || apierrors.IsAlreadyExists(err), err)
+}
+
+// NewNode registers a Node with these labels, and returns its name.
+func (c *Cluster) NewNode(t T, labels map[string]string) string {
+	name := Name("node")
+	c.CreateNode(t, name, labels)
+	return name
+}
+
+// CreateNode registers a Node.
+func (c *Cluster) CreateNode(t T, name string, labels map[string]string) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}
+	Must(c.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{FieldManager: "kubelet"}))(t)
+}
+
+// Reregister deletes the Node and registers it anew, with these labels only.
+func (c *Cluster) Reregister(t T, name string, labels map[string]string) {
+	require.NoError(t, c.CoreV1().Nodes().Delete(t.Context(), name, metav1.DeleteOptions{}))
+	c.CreateNode(t, name, labels)
+}
+
+// Node reads a Node.
+func (c *Cluster) Node(t T, name string) *corev1.Node {
+	t.Helper()
+	return Must(c.CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{}))(t)
+}
+
+// AwaitLabel waits until the Node has the label.
+func (c *Cluster) AwaitLabel(t T, node, key string) {
+	t.Helper()
+	Until(t, "label "+key, func() bool { return c.Node(t, node).Labels[key] != "" })
+}
+
+// Changes maps keys to values, or to nil for a removal.
+type Changes = map[string]*string
+
+// Set returns changes that set each key to "true".
+func Set(keys ...string) Changes {
+	changes := Changes{}
+	for _, key := range keys {
+		changes[key] = new("true")
+	}
+	return changes
+}
+
+// Remove returns changes that remove each key.
+func Remove(keys ...string) Changes {
+	changes := Changes{}
+	for _, key := range keys {
+		changes[key] = nil
+	}
+	return changes
+}
+
+// Keys returns prefix0, prefix1 and so on.
+func Keys(prefix string, n int) []string {
+	keys := make([]string, n)
+	for i := range keys {
+		keys[i] = fmt.Sprint(prefix, i)
+	}
+	return keys
+}
+
+// Labels returns each key with the value "true".
+func Labels(keys ...string) map[string]string {
+	labels := map[string]string{}
+	for _, key := range keys {
+		labels[key] = "true"
+	}
+	return labels
+}
+
+// MetadataPatch returns a merge patch of "labels" or "annotations".
+func MetadataPatch(t T, field string, changes Changes) []byte {
+	return Must(json.Marshal(map[string]map[string]Changes{"metadata": {field: changes}}))(t)
+}
+
+// PatchLabels sends the request that Fluid sends.
+func PatchLabels(t T, client kubernetes.Interface, node string, changes Changes, options metav1.PatchOptions) error {
+	_, err := client.CoreV1().Nodes().Patch(t.Context(), node, types.StrategicMergePatchType, MetadataPatch(t, "labels", changes), options)
+	return err
+}
+
+// DryRun returns the options of a patch that is judged and not stored.
+func DryRun() metav1.PatchOptions {
+	return metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
+}
+
+// Label changes labels as the administrator.
+func (c *Cluster) Label(t T, node string, changes Changes) {
+	t.Helper()
+	require.NoError(t, PatchLabels(t, c, node, changes, metav1.PatchOptions{}))
+}
+
+// Annotate sets an annotation as the administrator.
+func (c *Cluster) Annotate(t T, node, key, value string) {
+	t.Helper()
+	c.PatchNode(t, node, string(MetadataPatch(t, "annotations", Changes{key: &value})))
+}
+
+// PatchNode sends a merge patch as the administrator.
+func (c *Cluster) PatchNode(t T, node, patch string) {
+	t.Helper()
+	Must(c.CoreV1().Nodes().Patch(t.Context(), node, types.MergePatchType, []byte(patch), metav1.PatchOptions{}))(t)
+}
+
+// Events returns the messages of the Node's Events with that reason.
+func (c *Cluster) Events(t T, node, reason string) []string {
+	var messages []string
+	list := Must(c.CoreV1().Events("default").List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + node + ",reason=" + reason}))(t)
+	for _, event := range list.Items {
+		messages = append(messages, event.Message)
+	}
+	return messages
+}
+
+// AwaitEvent waits for an Event of the Node whose message holds text.
+func (c *Cluster) AwaitEvent(t T, node, reason, text string) {
+	t.Helper()
+	Until(t, "Event "+reason+" with "+text, func() bool {
+		return slices.ContainsFunc(c.Events(t, node, reason), func(message string) bool { return strings.Contains(message, text) })
+	})
+}
+
+// Token returns a token of the account that is bound to a new pod on the node,
+// as a kubelet would get it. With no node, it is bound to nothing.
+func (c *Cluster) Token(t T, a Account, node string) string {
+	request := &authenticationv1.TokenRequest{}
+	if node != "" {
+		pod := Must(c.CoreV1().Pods(a.Namespace).Create(t.Context(), &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{GenerateName: "bearer-"},
+			Spec:       corev1.PodSpec{NodeName: node, ServiceAccountName: a.Name, Containers: []corev1.Container{{Name: "main", Image: "none"}}},
+		}, metav1.CreateOptions{}))(t)
+		request.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}
+	}
+	return Must(c.CoreV1().ServiceAccounts(a.Namespace).CreateToken(t.Context(), a.Name, request, metav1.CreateOptions{}))(t).Status.Token
+}
+
+// Expired returns the token as the cluster would have signed it with an expiry long past.
+func (c *Cluster) Expired(t T, token string) string {
+	encoding, parts := base64.RawURLEncoding, strings.Split(token, ".")
+	claims := regexp.MustCompile(`"exp":\d+`).ReplaceAll(Must(encoding.DecodeString(parts[1]))(t), []byte(`"exp":1000000000`))
+	signed := parts[0] + "." + encoding.EncodeToString(claims)
+	digest := sha256.Sum256([]byte(signed))
+	return signed + "." + encoding.EncodeToString(Must(rsa.SignPKCS1v15(nil, c.signingKey, crypto.SHA256, digest[:]))(t))
+}
+
+// FluidDriver is the name of Fluid's CSI driver.
+const FluidDriver = "fuse.csi.fluid.io"
+
+// PV describes a CSI PersistentVolume. Driver defaults to Fluid's, and Handle to Name.
+type PV struct {
+	Name, Handle, Driver string
+	Labels, Attributes   map[string]string
+	Claim                *corev1.ObjectReference
+}
+
+// CreatePV makes the PersistentVolume.
+func (c *Cluster) CreatePV(t T, pv PV) {
+	source := &corev1.CSIPersistentVolumeSource{Driver: cmp.Or(pv.Driver, FluidDriver), VolumeHandle: cmp.Or(pv.Handle, pv.Name), VolumeAttributes: pv.Attributes}
+	Must(c.CoreV1().PersistentVolumes().Create(t.Context(), &corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: pv.Name, Labels: pv.Labels},
+		Spec: corev1.PersistentVolumeSpec{
+			AccessModes:            []corev1.PersistentVolumeAccessMode{corev1.ReadOnlyMany},
+			Capacity:               corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")},
+			ClaimRef:               pv.Claim,
+			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: source},
+		},
+	}, metav1.CreateOptions{}))(t)
+}
+
+// KeyAttribute returns the attributes by which Fluid's master names a volume's label.
+func KeyAttribute(key string) map[string]string {
+	return map[string]string{"mount_pod_node_selector_key": key}
+}

@@ -1,0 +1,74 @@
+package rig
+
+import (
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+
+	"k8s.io/client-go/rest"
+)
+
+// Interference handles a request in the proxy's place; next is the real API server.
+type Interference func(w http.ResponseWriter, r *http.Request, next http.Handler)
+
+// Proxy stands between a sidecar and the real API server, to delay or lose requests.
+type Proxy struct {
+	*httptest.Server
+	interference atomic.Pointer[Interference]
+}
+
+// Interpose routes the sidecar, which is not yet launched, through a new proxy.
+func (s *Sidecar) Interpose(t T) *Proxy {
+	next := httputil.NewSingleHostReverseProxy(Must(url.Parse(s.Upstream.Host))(t))
+	next.Transport = Must(rest.TransportFor(rest.AnonymousClientConfig(s.Upstream)))(t)
+	next.FlushInterval, next.ErrorLog = -1, log.New(io.Discard, "", 0)
+	p := &Proxy{}
+	p.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if interfere := p.interference.Load(); interfere != nil && *interfere != nil {
+			(*interfere)(w, r, next)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	}))
+	p.EnableHTTP2, p.Config.ErrorLog = true, next.ErrorLog
+	p.StartTLS()
+	t.Cleanup(func() {
+		p.CloseClientConnections()
+		p.Close()
+	})
+	s.Upstream.Host, s.Upstream.CAData = p.URL, certificatePEM(p.Certificate().Raw)
+	return p
+}
+
+// Interfere applies to the requests that arrive from now on; nil lets all pass.
+func (p *Proxy) Interfere(interference Interference) {
+	p.interference.Store(&interference)
+}
+
+// IsWrite reports whether the request is a patch other than a probe.
+func IsWrite(r *http.Request) bool {
+	return r.Method == http.MethodPatch && !strings.Contains(r.URL.RawQuery, "dryRun")
+}
+
+// HoldWrite holds the next write back. arrived closes when it is there, and
+// release sends it on.
+func (p *Proxy) HoldWrite() (arrived <-chan struct{}, release func()) {
+	held, released := make(chan struct{}), make(chan struct{})
+	var taken atomic.Bool
+	p.Interfere(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if IsWrite(r) && !taken.Swap(true) {
+			close(held)
+			select {
+			case <-released:
+			case <-r.Context().Done():
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+	return held, func() { close(released) }
+}
