@@ -1,0 +1,164 @@
+package integration
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+
+	"github.com/nodeward/nodeward/test/internal/rig"
+)
+
+func named(namespace, name string) map[string]string {
+	return map[string]string{"runtime_namespace": namespace, "runtime_name": name}
+}
+
+func forgetStagedVolumes(t *testing.T, s *rig.Sidecar) {
+	s.Stop(syscall.SIGKILL)
+	require.NoError(t, os.RemoveAll(filepath.Join(s.StateDir, "staged")))
+	s.Start(t)
+}
+
+func TestStageFindsTheLabelOfEveryKindOfPV(t *testing.T) {
+	t.Parallel()
+	s := stock.Serve(t, binary, nil)
+	const uid = "7d1f0a0e-53a1-4b6e-8a59-2f0e6f1c9b11"
+	// With its prefix and namespace, the first name makes a key of 62 characters.
+	longest, tooLong := strings.Repeat("n", 48), strings.Repeat("n", 49)
+	efc := named("ml", "efc")
+	maps.Copy(efc, map[string]string{"efc_sessmgr_workdir": "/runtime-mnt/efc-sock"})
+
+	for name, c := range map[string]struct {
+		pv   rig.PV
+		want []string
+	}{
+		"master":                  {rig.PV{Attributes: rig.KeyAttribute("fluid.io/f-" + uid)}, []string{"fluid.io/f-" + uid}},
+		"released, short name":    {rig.PV{Attributes: named("ml", longest)}, []string{"fluid.io/f-ml-" + longest}},
+		"released, long name":     {rig.PV{Attributes: named("ml", tooLong), Labels: rig.Labels("fluid.io/s-"+uid, "fluid.io/dataset-id")}, []string{"fluid.io/f-" + uid}},
+		"released, no attributes": {rig.PV{Labels: rig.Labels("fluid.io/s-ml-old")}, []string{"fluid.io/f-ml-old"}},
+		"EFC":                     {rig.PV{Attributes: efc}, []string{"fluid.io/f-ml-efc", "fluid.io/efc-sessmgr"}},
+	} {
+		t.Log(name)
+		c.pv.Name = rig.Name("pv")
+		cluster.CreatePV(t, c.pv)
+		for _, between := range []func(){func() {}, func() { forgetStagedVolumes(t, s) }} {
+			for range 2 {
+				require.NoError(t, rig.Stage(t.Context(), s.Conn, c.pv.Name, c.pv.Attributes))
+				requireLabels(t, s.Node, c.want...)
+			}
+			between()
+			for range 2 {
+				require.NoError(t, rig.Unstage(t.Context(), s.Conn, c.pv.Name))
+				requireLabels(t, s.Node)
+			}
+		}
+	}
+}
+
+func TestUnstageKeepsASharedLabelAcrossARestart(t *testing.T) {
+	t.Parallel()
+	s := stock.Serve(t, binary, nil)
+	// These have no PV, so only the records can tell.
+	volumes := append(rig.Keys("../volume/", 20), "last")
+	for _, volume := range volumes {
+		require.NoError(t, rig.Stage(t.Context(), s.Conn, volume, rig.KeyAttribute(owned)))
+	}
+	s.Restart(t)
+	require.NoError(t, rig.Unstage(t.Context(), s.Conn, "last"))
+	requireLabels(t, s.Node, owned)
+
+	var group errgroup.Group
+	for _, volume := range volumes {
+		group.Go(func() error { return rig.Unstage(t.Context(), s.Conn, volume) })
+	}
+	require.NoError(t, group.Wait())
+	requireLabels(t, s.Node)
+	require.Empty(t, rig.Must(os.ReadDir(filepath.Join(s.StateDir, "staged")))(t))
+}
+
+func TestUnstageOfAnUnknownVolumeChangesNothing(t *testing.T) {
+	t.Parallel()
+	s := stock.Serve(t, binary, rig.Labels(owned, "zone"))
+	foreign, alias, bare, unowned := rig.Name("pv"), rig.Name("pv"), rig.Name("pv"), rig.Name("pv")
+	cluster.CreatePV(t, rig.PV{Name: foreign, Driver: "other.example.com", Attributes: rig.KeyAttribute(owned)})
+	cluster.CreatePV(t, rig.PV{Name: alias, Handle: "another", Attributes: rig.KeyAttribute(owned)})
+	cluster.CreatePV(t, rig.PV{Name: bare})
+	cluster.CreatePV(t, rig.PV{Name: unowned, Attributes: rig.KeyAttribute("zone")})
+	for _, volume := range []string{"never-seen", "../nodes/x", "Not A Name%", foreign, alias, bare, unowned} {
+		require.NoError(t, rig.Unstage(t.Context(), s.Conn, volume), volume)
+	}
+	requireLabels(t, s.Node, owned, "zone")
+}
+
+func TestStageAnswersWithTheSpecsCodes(t *testing.T) {
+	t.Parallel()
+	s := stock.NewSidecar(t, binary, cluster.NewNode(t, nil))
+	proxy := s.Interpose(t)
+	node := csi.NewNodeClient(s.Start(t).Conn)
+	ambiguous := rig.Name("pv")
+	cluster.CreatePV(t, rig.PV{Name: ambiguous, Labels: rig.Labels("fluid.io/s-a", "fluid.io/s-b")})
+	type request = csi.NodeStageVolumeRequest
+
+	for _, c := range []struct {
+		change func(*request)
+		code   codes.Code
+		text   string
+	}{
+		{func(r *request) { r.VolumeId = "" }, codes.InvalidArgument, "volume_id"},
+		{func(r *request) { r.StagingTargetPath = "" }, codes.InvalidArgument, "staging_target_path"},
+		{func(r *request) { r.VolumeCapability = nil }, codes.InvalidArgument, "volume_capability"},
+		{func(r *request) { r.VolumeContext = nil }, codes.NotFound, "no PersistentVolume"},
+		{func(r *request) { r.VolumeId, r.VolumeContext = ambiguous, nil }, codes.FailedPrecondition, "no single Node label"},
+		{func(r *request) { r.VolumeContext = rig.KeyAttribute(`fluid.io/f-"}`) }, codes.InvalidArgument, "not a valid label key"},
+		{func(r *request) { r.VolumeContext = rig.KeyAttribute("gpu") }, codes.PermissionDenied, "not owned"},
+		{func(r *request) { r.VolumeContext["pad"] = strings.Repeat("x", 1<<16) }, codes.ResourceExhausted, "larger than max"},
+	} {
+		req := rig.StageRequest("volume", rig.KeyAttribute(owned))
+		c.change(req)
+		_, err := node.NodeStageVolume(t.Context(), req)
+		requireCode(t, err, c.code, c.text)
+	}
+	requireCode(t, rig.Unstage(t.Context(), s.Conn, ""), codes.InvalidArgument, "volume_id")
+	requireLabels(t, s.Node)
+	records, _ := os.ReadDir(filepath.Join(s.StateDir, "staged"))
+	require.Empty(t, records)
+
+	arrived, release := proxy.HoldWrite()
+	var first errgroup.Group
+	first.Go(func() error { return rig.Stage(t.Context(), s.Conn, "volume", rig.KeyAttribute(owned)) })
+	<-arrived
+	requireCode(t, rig.Unstage(t.Context(), s.Conn, "volume"), codes.Aborted, "pending")
+	release()
+	require.NoError(t, first.Wait())
+}
+
+func TestCSIIdentity(t *testing.T) {
+	t.Parallel()
+	s := stock.Serve(t, binary, nil)
+	identity, node := csi.NewIdentityClient(s.Conn), csi.NewNodeClient(s.Conn)
+	require.Equal(t, "nodeward.io", rig.Must(identity.GetPluginInfo(t.Context(), &csi.GetPluginInfoRequest{}))(t).GetName())
+	require.True(t, rig.Must(identity.Probe(t.Context(), &csi.ProbeRequest{}))(t).GetReady().GetValue())
+	require.Equal(t, s.Node, rig.Must(node.NodeGetInfo(t.Context(), &csi.NodeGetInfoRequest{}))(t).GetNodeId())
+	capabilities := rig.Must(node.NodeGetCapabilities(t.Context(), &csi.NodeGetCapabilitiesRequest{}))(t).GetCapabilities()
+	require.Equal(t, csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME, capabilities[0].GetRpc().GetType())
+}
+
+func TestAnotherDriverIsServedByValuesAlone(t *testing.T) {
+	t.Parallel()
+	s := cluster.Install(t, `
+driver:
+  name: cache.example.com
+  labels: {prefixes: [cache.example.com/], keys: [], values: [wanted]}
+  volumes: {keyAttribute: "", keyPrefix: cache.example.com/, nameAttributes: [bucket], pvLabelPrefix: "", extraLabels: []}
+`).Serve(t, binary, nil)
+	require.NoError(t, rig.Stage(t.Context(), s.Conn, "volume", map[string]string{"bucket": "logs", "efc_sessmgr_workdir": "/x"}))
+	require.Equal(t, map[string]string{"cache.example.com/logs": "wanted"}, cluster.Node(t, s.Node).Labels)
+	requireCode(t, s.Change(t.Context(), rig.Set("fluid.io/efc-sessmgr")), codes.PermissionDenied, "not owned")
+}

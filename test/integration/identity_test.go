@@ -1,0 +1,90 @@
+package integration
+
+import (
+	"net/http"
+	"os"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/nodeward/nodeward/test/internal/rig"
+)
+
+func TestServeRefusesTheWrongCredential(t *testing.T) {
+	t.Parallel()
+	node := cluster.NewNode(t, nil)
+	good := cluster.Token(t, stock.Account, node)
+	with := func(config *rest.Config, change func(*rest.Config)) *rest.Config { change(config); return config }
+	for name, c := range map[string]struct {
+		upstream *rest.Config
+		want     string
+	}{
+		"no node":      {cluster.WithToken(cluster.Token(t, stock.Account, "")), "names no node"},
+		"another node": {cluster.WithToken(cluster.Token(t, stock.Account, cluster.NewNode(t, nil))), "but --node-name is"},
+		"kubelet":      {cluster.AsKubelet(t, node), "system:nodes"},
+		"opaque token": {cluster.WithToken("abcdef.0123456789abcdef"), "system:nodes"},
+		// The API server would believe the certificate.
+		"kubelet beside a good token": {with(cluster.AsKubelet(t, node), func(c *rest.Config) { c.BearerToken = good }), "system:nodes"},
+		"impersonation":               {with(cluster.WithToken(good), func(c *rest.Config) { c.Impersonate.UserName = "system:node:" + node }), "system:nodes"},
+		"credential plugin": {with(cluster.WithToken(""), func(c *rest.Config) {
+			c.ExecProvider = &clientcmdapi.ExecConfig{APIVersion: "client.authentication.k8s.io/v1", Command: "false", InteractiveMode: clientcmdapi.NeverExecInteractiveMode}
+		}), "system:nodes"},
+		"nothing": {cluster.WithToken(""), "holds no token"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := stock.NewSidecar(t, binary, node)
+			s.Upstream = c.upstream
+			message := refusalToStart(t, s)
+			require.Contains(t, message, c.want)
+			require.NoFileExists(t, s.Kubeconfig())
+			if token := c.upstream.BearerToken; token != "" {
+				require.NotContains(t, message, token)
+			}
+		})
+	}
+}
+
+// refusalToStart returns what a sidecar says that must exit with a failure.
+func refusalToStart(t *testing.T, s *rig.Sidecar) string {
+	t.Helper()
+	process := rig.Start(t, rig.TempDir(t)+"/log", s.Command(t))
+	rig.Until(t, "the sidecar to exit", process.Exited)
+	require.Equal(t, 1, process.ProcessState.ExitCode(), process.Log())
+	return process.Log()
+}
+
+func TestTokenRotation(t *testing.T) {
+	t.Parallel()
+	s := stock.NewSidecar(t, binary, cluster.NewNode(t, nil))
+	proxy := s.Interpose(t)
+	s.Start(t)
+	fresh := func() []byte { return []byte(cluster.Token(t, stock.Account, s.Node) + "\r\n") }
+	expired := []byte(cluster.Expired(t, cluster.Token(t, stock.Account, s.Node)))
+
+	rig.Replace(t, s.TokenFile, expired)
+	requireCode(t, s.Change(t.Context(), rig.Set(owned)), codes.Unavailable, "rejects nodeward's token")
+
+	// The kubelet renews the file while a request with the old token is on its way.
+	var once sync.Once
+	renewed := fresh()
+	proxy.Interfere(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if rig.IsWrite(r) {
+			once.Do(func() { assert.NoError(t, os.WriteFile(s.TokenFile, renewed, 0o600)) })
+		}
+		next.ServeHTTP(w, r)
+	})
+	require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
+
+	for _, unusable := range [][]byte{nil, []byte("garbage"), []byte(cluster.Token(t, stock.Account, cluster.NewNode(t, nil)))} {
+		rig.Replace(t, s.TokenFile, unusable)
+		require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
+	}
+	require.NoError(t, os.Remove(s.TokenFile))
+	require.NoError(t, s.Change(t.Context(), rig.Remove(owned)))
+	requireLabels(t, s.Node)
+}

@@ -1,0 +1,162 @@
+package integration
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
+	"github.com/nodeward/nodeward/test/internal/rig"
+)
+
+const quickProof = "proof: {interval: 1s}\n"
+
+func awaitDetail(t *testing.T, s *rig.Sidecar, text string) {
+	t.Helper()
+	rig.Await(t, "a probe that finds "+text, func() error {
+		if detail := s.Status(t).GetProof().GetDetail(); !strings.Contains(detail, text) {
+			return fmt.Errorf("the last probe found: %s", detail)
+		}
+		return nil
+	})
+}
+
+// requireUnproven waits for a probe that finds detail, and shows that it proved nothing.
+func requireUnproven(t *testing.T, s *rig.Sidecar, detail string) {
+	t.Helper()
+	awaitDetail(t, s, detail)
+	_, err := s.Get("/readyz")
+	require.ErrorContains(t, err, "not proven")
+	rig.Must(s.Get("/healthz"))(t)
+	health := rig.Must(healthv1.NewHealthClient(s.Conn).Check(t.Context(), &healthv1.HealthCheckRequest{}))(t)
+	require.Equal(t, healthv1.HealthCheckResponse_NOT_SERVING, health.GetStatus())
+	requireCode(t, s.Change(t.Context(), rig.Set(owned)), codes.Unavailable, "not proven")
+	require.True(t, apierrors.IsServiceUnavailable(s.Patch(t, rig.Set(owned))))
+	require.Zero(t, s.Metric(t, "nodeward_policy_enforced"))
+}
+
+// denyWith installs somebody else's policy, which refuses the account when the expression is false.
+func denyWith(t *testing.T, account rig.Account, expression, message string) {
+	meta, admission := metav1.ObjectMeta{Name: rig.Name("foreign")}, cluster.AdmissionregistrationV1()
+	rule := admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"nodes"}}
+	rig.Must(admission.ValidatingAdmissionPolicies().Create(t.Context(), &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
+		MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{
+			{RuleWithOperations: admissionv1.RuleWithOperations{Operations: []admissionv1.OperationType{admissionv1.Update}, Rule: rule}},
+		}},
+		MatchConditions: []admissionv1.MatchCondition{{Name: "account", Expression: fmt.Sprintf("request.userInfo.username == %q", account.Username())}},
+		Validations:     []admissionv1.Validation{{Expression: expression, Message: message, Reason: new(metav1.StatusReasonForbidden)}},
+	}}, metav1.CreateOptions{}))(t)
+	rig.Must(admission.ValidatingAdmissionPolicyBindings().Create(t.Context(), &admissionv1.ValidatingAdmissionPolicyBinding{
+		ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
+	}, metav1.CreateOptions{}))(t)
+	t.Cleanup(func() {
+		require.NoError(t, admission.ValidatingAdmissionPolicyBindings().Delete(context.Background(), meta.Name, metav1.DeleteOptions{}))
+	})
+}
+
+func TestOnlyThisPolicysDenialIsProof(t *testing.T) {
+	t.Parallel()
+	release := cluster.Install(t, quickProof+"rbac: {nodeAccess: false}")
+	s := release.NewSidecar(t, binary, cluster.NewNode(t, nil)).Launch(t)
+	requireUnproven(t, s, "lacks its RBAC")
+
+	require.NoError(t, cluster.CoreV1().Nodes().Delete(t.Context(), s.Node, metav1.DeleteOptions{}))
+	release.Upgrade(t, quickProof)
+	requireUnproven(t, s, "not registered")
+
+	release.SetActions(t, admissionv1.Warn)
+	cluster.CreateNode(t, s.Node, nil)
+	requireUnproven(t, s, "was admitted")
+
+	t.Run("another policy, even with the same words", func(t *testing.T) {
+		denyWith(t, release.Account, "false", "nodeward/label-key: no")
+		requireUnproven(t, s, "something else denied")
+	})
+
+	release.SetActions(t, admissionv1.Deny)
+	s.AwaitReady(t)
+	require.NoError(t, s.Patch(t, rig.Set(owned)))
+	requireLabels(t, s.Node, owned)
+}
+
+func TestLosingThePolicyRaisesTheAlarm(t *testing.T) {
+	t.Parallel()
+	for _, strict := range []bool{false, true} {
+		release := cluster.Install(t, fmt.Sprintf("proof: {interval: 1s, strict: %t}", strict))
+		s := release.Serve(t, binary, nil)
+		probe := func() error {
+			_, err := rig.Output(exec.Command(binary, "probe", "--kubeconfig", rig.WriteKubeconfig(t, s.Upstream)))
+			return err
+		}
+		require.NoError(t, probe())
+
+		restore := release.DeleteBinding(t)
+		s.AwaitVerdict(t, nodewardv1.Proof_VERDICT_NOT_ENFORCED)
+		cluster.AwaitEvent(t, s.Node, "PolicyNotEnforced", "not confined")
+		require.Zero(t, s.Metric(t, "nodeward_policy_enforced"))
+		require.ErrorContains(t, probe(), "was admitted")
+		requireCode(t, s.Change(t.Context(), rig.Set("gpu")), codes.PermissionDenied, "not owned")
+		if err := s.Change(t.Context(), rig.Set(owned)); strict {
+			requireCode(t, err, codes.Unavailable, "proof.strict")
+			requireLabels(t, s.Node)
+		} else {
+			require.NoError(t, err)
+			requireLabels(t, s.Node, owned)
+		}
+
+		restore()
+		cluster.AwaitEvent(t, s.Node, "PolicyEnforced", "is confined")
+		require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
+		require.Len(t, cluster.Events(t, s.Node, "PolicyNotEnforced"), 1)
+	}
+}
+
+func TestErrorsKeepTheLastVerdict(t *testing.T) {
+	t.Parallel()
+	release := cluster.Install(t, "proof: {interval: 1s, strict: true}")
+	s := release.NewSidecar(t, binary, cluster.NewNode(t, nil))
+	proxy := s.Interpose(t)
+	s.Start(t)
+	proxy.Interfere(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusBadGateway) })
+	awaitDetail(t, s, "unavailable")
+	require.Equal(t, nodewardv1.Proof_VERDICT_ENFORCED, s.Status(t).GetProof().GetVerdict())
+	rig.Must(s.Get("/readyz"))(t)
+	rig.Must(s.Get("/healthz"))(t)
+}
+
+func TestIdleLoadIsOneWatchAndAMarkedProbe(t *testing.T) {
+	t.Parallel()
+	s := stock.NewSidecar(t, binary, cluster.NewNode(t, nil))
+	s.Flags = []string{"--kubelet-dir", rig.TempDir(t)}
+	s.Start(t)
+	// Changes to the Node must reach it through the watch, and cause no request.
+	for _, key := range rig.Keys("fluid.io/f-", 5) {
+		cluster.Label(t, s.Node, rig.Set(key))
+	}
+	rig.Until(t, "the labels to show", func() bool { return len(s.Status(t).GetLabels()) == 5 })
+	rig.Until(t, "the audit log", func() bool { return len(cluster.Audit(t, s.Node)) >= 3 })
+
+	var requests []string
+	for _, event := range cluster.Audit(t, s.Node) {
+		requests = append(requests, event.Verb+" "+event.ObjectRef.Resource)
+		require.True(t, strings.HasPrefix(event.UserAgent, "nodeward/"), event.UserAgent)
+		switch event.Verb {
+		case "patch":
+			require.Contains(t, event.RequestURI, "?dryRun=All&fieldManager=nodeward-probe")
+			require.Equal(t, http.StatusForbidden, event.ResponseStatus.Code)
+		case "watch":
+			require.Equal(t, s.Node, event.ObjectRef.Name)
+		}
+	}
+	require.ElementsMatch(t, []string{"watch nodes", "patch nodes", "create events"}, requests)
+}

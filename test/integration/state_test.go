@@ -1,0 +1,135 @@
+package integration
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/nodeward/nodeward/test/internal/rig"
+)
+
+func TestKubeconfigIsWrittenWithTheAPIServerDown(t *testing.T) {
+	t.Parallel()
+	s := stock.NewSidecar(t, binary, cluster.NewNode(t, nil))
+	real := s.Upstream.Host
+	s.Upstream.Host = "https://127.0.0.1:" + rig.FreePort(t)
+	s.Launch(t)
+	err := s.Patch(t, rig.Set(owned))
+	require.True(t, apierrors.IsServiceUnavailable(err), err)
+	require.ErrorContains(t, err, "connection refused")
+
+	s.Upstream.Host = real
+	s.Restart(t)
+	require.NoError(t, s.Patch(t, rig.Set(owned)))
+}
+
+func TestKubeconfigOutlivesRestartsUntouched(t *testing.T) {
+	t.Parallel()
+	s := stock.Serve(t, binary, nil)
+	require.NoError(t, s.Patch(t, rig.Set(owned)))
+	first := rig.Must(os.Stat(s.Kubeconfig()))(t)
+	require.Equal(t, fs.FileMode(0o600), first.Mode().Perm())
+	require.Equal(t, fs.FileMode(0o660), rig.Must(os.Stat(s.Socket()))(t).Mode().Perm())
+
+	require.Zero(t, s.Stop(syscall.SIGTERM))
+	requireLabels(t, s.Node, owned)
+	s.Start(t)
+	// This leaves a stale socket behind.
+	s.Restart(t)
+
+	last := rig.Must(os.Stat(s.Kubeconfig()))(t)
+	require.True(t, os.SameFile(first, last))
+	require.Equal(t, first.ModTime(), last.ModTime())
+	require.NoError(t, s.Patch(t, rig.Remove(owned)))
+	require.Empty(t, cluster.Events(t, s.Node, "CredentialReplaced"))
+}
+
+func TestStateIsPutBack(t *testing.T) {
+	t.Parallel()
+	s := stock.Serve(t, binary, nil)
+	original := string(rig.Must(os.ReadFile(s.Kubeconfig()))(t))
+	for name, damage := range map[string]func(){
+		"missing":   func() { require.NoError(t, os.Remove(s.Kubeconfig())) },
+		"truncated": func() { require.NoError(t, os.Truncate(s.Kubeconfig(), 10)) },
+		"a directory in its place, found at start": func() {
+			s.Stop(syscall.SIGKILL)
+			require.NoError(t, os.Remove(s.Kubeconfig()))
+			require.NoError(t, os.Mkdir(s.Kubeconfig(), 0o755))
+			s.Start(t)
+		},
+		"every file": func() {
+			for _, entry := range rig.Must(os.ReadDir(s.StateDir))(t) {
+				require.NoError(t, os.RemoveAll(filepath.Join(s.StateDir, entry.Name())))
+			}
+		},
+	} {
+		damage()
+		rig.Until(t, "the kubeconfig after: "+name, func() bool {
+			data, _ := os.ReadFile(s.Kubeconfig())
+			return string(data) == original
+		})
+		rig.Await(t, "the socket after: "+name, func() error { _, err := s.Get("/healthz"); return err })
+	}
+	rig.Await(t, "the credential", func() error { _, err := os.Stat(filepath.Join(s.StateDir, "credential.json")); return err })
+	s.Restart(t)
+	require.NoError(t, s.Patch(t, rig.Set(owned)))
+}
+
+func TestNewCredentialsAskForARestartOfThePlugin(t *testing.T) {
+	t.Parallel()
+	s := stock.Serve(t, binary, nil)
+	cluster.AwaitEvent(t, s.Node, "CredentialIssued", "restart the CSI plugin")
+
+	s.Stop(syscall.SIGKILL)
+	require.NoError(t, os.Truncate(filepath.Join(s.StateDir, "credential.json"), 40))
+	s.Start(t)
+	cluster.AwaitEvent(t, s.Node, "CredentialReplaced", "has been replaced: restart the CSI plugin")
+	require.ErrorContains(t, s.Patch(t, rig.Set(owned)), "certificate")
+	s.LoadKubeconfig(t)
+	require.NoError(t, s.Patch(t, rig.Set(owned)))
+
+	s.Listen = "127.0.0.1:" + rig.FreePort(t)
+	s.Restart(t)
+	cluster.AwaitEvent(t, s.Node, "CredentialReplaced", "to "+s.Listen+": restart the CSI plugin")
+}
+
+func TestWhatOnlyAPersonCanMendIsNamed(t *testing.T) {
+	t.Parallel()
+	running := stock.Serve(t, binary, nil)
+	second := stock.NewSidecar(t, binary, running.Node)
+	own := second.StateDir
+	second.StateDir = running.StateDir
+	require.Contains(t, refusalToStart(t, second), "another nodeward uses")
+	require.NoError(t, running.Change(t.Context(), rig.Set(owned)))
+
+	second.StateDir = own
+	precious := filepath.Join(second.Kubeconfig(), "precious")
+	require.NoError(t, os.MkdirAll(precious, 0o755))
+	require.Contains(t, refusalToStart(t, second), "no directory in a file's place")
+	require.DirExists(t, precious)
+
+	rig.Replace(t, second.Socket(), []byte("precious"))
+	require.Contains(t, refusalToStart(t, second), "move it away")
+	require.FileExists(t, second.Socket())
+}
+
+// testdata/state-format-1 is what the first release wrote. Every later one must open it whole.
+func TestOpensStateOfFormat1(t *testing.T) {
+	t.Parallel()
+	s := stock.NewSidecar(t, binary, cluster.NewNode(t, rig.Labels(owned)))
+	require.NoError(t, os.CopyFS(s.StateDir, os.DirFS("testdata/state-format-1")))
+	s.LoadKubeconfig(t)
+	stored := s.FrontConfig
+	// The port is another than it was; the CA and the token must be the same.
+	s.Start(t)
+	stored.Host = s.FrontConfig.Host
+	s.Front = rig.Client(t, stored)
+	require.NoError(t, s.Patch(t, rig.Set("fluid.io/f-new")))
+	require.NoError(t, rig.Unstage(t.Context(), s.Conn, "recorded-volume"))
+	requireLabels(t, s.Node, "fluid.io/f-new")
+}

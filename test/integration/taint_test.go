@@ -1,0 +1,105 @@
+package integration
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeward/nodeward/internal/policy"
+	"github.com/nodeward/nodeward/test/internal/rig"
+)
+
+const (
+	startupTaint = "nodeward.io/driver-not-ready"
+	taintValues  = "startupTaint: {key: " + startupTaint + "}\n"
+)
+
+// taints returns a patch that makes these the Node's taints.
+func taints(t *testing.T, keys ...string) string {
+	var list []corev1.Taint
+	for _, key := range keys {
+		list = append(list, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule})
+	}
+	return `{"spec":{"taints":` + string(rig.Must(json.Marshal(list))(t)) + `}}`
+}
+
+func taintKeys(t *testing.T, node string) (keys []string) {
+	for _, taint := range cluster.Node(t, node).Spec.Taints {
+		keys = append(keys, taint.Key)
+	}
+	return keys
+}
+
+func TestPolicyAllowsRemovingExactlyTheStartupTaint(t *testing.T) {
+	t.Parallel()
+	node := cluster.NewNode(t, nil)
+	client := cluster.Install(t, taintValues).Bearer(t, node)
+	cluster.PatchNode(t, node, taints(t, "a", startupTaint, "b"))
+	for _, patch := range []string{
+		taints(t), taints(t, "a"), taints(t, "b", "a"), taints(t, "a", "b", "c"), taints(t, "a", startupTaint),
+		strings.Replace(taints(t, "a", "b"), "NoSchedule", "NoExecute", 1),
+		strings.Replace(taints(t, "a", "b"), `"taints"`, `"unschedulable":true,"taints"`, 1),
+	} {
+		requireDenied(t, merge(t, client, node, patch), policy.Spec)
+	}
+	requireDenied(t, merge(t, stock.Bearer(t, node), node, taints(t, "a", "b")), policy.Spec)
+
+	require.NoError(t, merge(t, client, node, taints(t, "a", "b")))
+	requireDenied(t, merge(t, client, node, taints(t, "a", "b", startupTaint)), policy.Spec)
+	cluster.PatchNode(t, node, taints(t, startupTaint))
+	require.NoError(t, merge(t, client, node, taints(t)))
+}
+
+func TestStartupTaintGoesOnceDriverAndSidecarAreReady(t *testing.T) {
+	t.Parallel()
+	release := cluster.Install(t, taintValues)
+	s := release.NewSidecar(t, binary, cluster.NewNode(t, nil))
+	proxy := s.Interpose(t)
+	cluster.PatchNode(t, s.Node, taints(t, "cilium", startupTaint, "ebs"))
+	registry := rig.Must(cluster.StorageV1().CSINodes().Create(t.Context(), &storagev1.CSINode{
+		ObjectMeta: metav1.ObjectMeta{Name: s.Node},
+		Spec:       storagev1.CSINodeSpec{Drivers: []storagev1.CSINodeDriver{{Name: "other.example.com", NodeID: "n"}}},
+	}, metav1.CreateOptions{}))(t)
+	awaitReason := func(reason string) {
+		rig.Until(t, reason, func() bool {
+			return slices.ContainsFunc(strings.Split(s.Log(), "\n"), func(line string) bool {
+				return strings.Contains(line, "taint stays") && strings.Contains(line, reason)
+			})
+		})
+		require.Contains(t, taintKeys(t, s.Node), startupTaint)
+		require.EqualValues(t, 1, s.Metric(t, "nodeward_startup_taint_present"))
+	}
+
+	restore := release.DeleteBinding(t)
+	s.Launch(t)
+	awaitReason("not proven")
+	restore()
+	awaitReason("has not registered")
+
+	// Another agent removes its own taint between nodeward's read and its write.
+	var race sync.Once
+	proxy.Interfere(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if rig.IsWrite(r) {
+			race.Do(func() { assert.NoError(t, merge(t, cluster, s.Node, taints(t, startupTaint, "ebs"))) })
+		}
+		next.ServeHTTP(w, r)
+	})
+	registry.Spec.Drivers = append(registry.Spec.Drivers, storagev1.CSINodeDriver{Name: rig.FluidDriver, NodeID: "n"})
+	rig.Must(cluster.StorageV1().CSINodes().Update(t.Context(), registry, metav1.UpdateOptions{}))(t)
+	rig.Until(t, "the taint to go", func() bool { return !slices.Contains(taintKeys(t, s.Node), startupTaint) })
+	require.Equal(t, []string{"ebs"}, taintKeys(t, s.Node))
+
+	cluster.PatchNode(t, s.Node, taints(t, startupTaint))
+	rig.Until(t, "the taint to go again", func() bool { return len(taintKeys(t, s.Node)) == 0 })
+	rig.Until(t, "the metric", func() bool { return s.Metric(t, "nodeward_startup_taint_present") == 0 })
+	cluster.AwaitEvent(t, s.Node, "StartupTaintRemoved", startupTaint)
+}
