@@ -18,7 +18,7 @@ spec:
     metadata:
       labels: {{- include "nodeward.labelsWith" (list . (dict "nodeward.io/sidecar" "true")) | nindent 8 }}
       annotations:
-        {{- /* The sidecar follows its settings by itself; the rollout lets `helm upgrade --wait` vouch for them. */}}
+        {{- /* The sidecar follows its settings by itself; the rollout shows when every node has them. */}}
         {{- include "nodeward.textMap" .Values.podAnnotations | fromJson
           | merge (dict "nodeward.io/settings-checksum" (include "nodeward.settings" . | sha256sum)) | toYaml | nindent 8 }}
     spec:

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -17,16 +18,18 @@ import (
 type AuditEvent struct {
 	Stage, Verb, RequestURI, UserAgent string
 
-	User           authenticationv1.UserInfo
-	ObjectRef      struct{ Resource, Name string }
-	ResponseStatus struct{ Code int }
+	RequestReceivedTimestamp time.Time
+	User                     authenticationv1.UserInfo
+	ObjectRef                struct{ Resource, Name string }
+	ResponseStatus           struct{ Code int }
 }
 
 func (c *Cluster) auditLog() string {
 	return filepath.Join(c.Dir, "audit.log")
 }
 
-// Audit returns the requests made with a token that is bound to the node, each once.
+// Audit returns the requests made with a token that is bound to the node, or to
+// any if that is empty, each once.
 func (c *Cluster) Audit(t T, node string) []AuditEvent {
 	var events []AuditEvent
 	for line := range bytes.Lines(Must(os.ReadFile(c.auditLog()))(t)) {
@@ -37,7 +40,7 @@ func (c *Cluster) Audit(t T, node string) []AuditEvent {
 		require.NoError(t, json.Unmarshal(line, &event))
 		// A watch is logged when it starts and again when it ends.
 		repeat := event.Verb == "watch" && event.Stage == "ResponseComplete"
-		if slices.Contains(event.User.Extra[policy.NodeNameExtra], node) && !repeat {
+		if nodes := event.User.Extra[policy.NodeNameExtra]; !repeat && (slices.Contains(nodes, node) || node == "" && len(nodes) > 0) {
 			events = append(events, event)
 		}
 	}

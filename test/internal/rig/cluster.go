@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"cmp"
 	"crypto/rand"
 	"crypto/rsa"
 	"net"
@@ -24,8 +23,8 @@ const ServiceIP = "10.96.0.1"
 
 // Options shape a cluster.
 type Options struct {
-	// Address is the API server's. The default is 127.0.0.1.
-	Address string
+	// AtServiceIP has the API server listen where pods look for it, in place of loopback.
+	AtServiceIP bool
 	// Version is a release of Kubernetes. The default is test/tool's.
 	Version string
 	// Durable has etcd sync its writes, as a real one does, for honest timings.
@@ -61,7 +60,10 @@ rules:
 // StartCluster returns a cluster that is ready, and ends with t.
 func StartCluster(t T, options Options) *Cluster {
 	c := &Cluster{Dir: TempDir(t), owner: t, ca: newAuthority(t), signingKey: Must(rsa.GenerateKey(rand.Reader, 2048))(t), helm: Tool(t, "helm")}
-	address, port := cmp.Or(options.Address, "127.0.0.1"), FreePort(t)
+	address, port := "127.0.0.1", FreePort(t)
+	if options.AtServiceIP {
+		address, port = ServiceIP, "443"
+	}
 
 	etcd, peer := "http://127.0.0.1:"+FreePort(t), "http://127.0.0.1:"+FreePort(t)
 	etcdArgs := []string{
@@ -73,7 +75,7 @@ func StartCluster(t T, options Options) *Cluster {
 	}
 	Start(t, filepath.Join(c.Dir, "etcd.log"), exec.Command(Tool(t, "etcd"), etcdArgs...))
 
-	cert, key := c.ca.issue(t, "kube-apiserver", "system:masters", net.ParseIP(address), net.ParseIP(ServiceIP), net.IPv4(127, 0, 0, 1))
+	cert, key := c.ca.issue(t, "kube-apiserver", "system:masters", net.ParseIP(address))
 	certFile, keyFile := c.write(t, "apiserver.crt", cert), c.write(t, "apiserver.key", key)
 	signing := c.write(t, "signing.key", Must(keyutil.MarshalPrivateKeyToPEM(c.signingKey))(t))
 	c.command = []string{

@@ -1,0 +1,50 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// TestGuide runs docs/install.md: to each mode and back, from both starting
+// points, while a pod reads.
+func TestGuide(t *testing.T) {
+	s := site{}.start(t)
+	s.installDriver(t, "--set csi.kubelet.kubeConfigFile="+s.kubeletKubeconfig)
+	r := s.newReader(t, s.newDataset(t)).requireReading(t)
+	s.follow(t, "prepare")
+	works := func(t *testing.T) {
+		s.requireMounts(t)
+		r.requireReading(t)
+	}
+	move := func(from, mode string, there, back []string) {
+		step(t, from+" to "+mode, func(t *testing.T) {
+			s.mode = mode
+			s.follow(t, "install")
+			s.follow(t, there...)
+			s.follow(t, "verify")
+			works(t)
+			s.follow(t, back...)
+			works(t)
+		})
+	}
+
+	move("kubelet's kubeconfig", "daemonset", []string{"fluid-daemonset"}, []string{"fluid-back", "uninstall"})
+	move("kubelet's kubeconfig", "sidecar", []string{"fluid-sidecar"}, []string{"fluid-back", "uninstall"})
+	move("kubelet's kubeconfig", "policyOnly", []string{"fluid-policyOnly"}, []string{"bridge-on", "fluid-back", "bridge-off", "uninstall", "delete-policy"})
+
+	s.installDriver(t, "--set csi.useNodeAuthorization=false")
+	back := []string{"fluid-back", "keep-policy", "uninstall", "delete-policy"}
+	move("own rights", "daemonset", []string{"bridge-on", "fluid-daemonset", "bridge-off"}, back)
+	move("own rights", "sidecar", []string{"fluid-sidecar"}, back)
+	move("own rights", "policyOnly", nil, back[2:])
+
+	step(t, "install.yaml", func(t *testing.T) {
+		s.follow(t, "without-helm", "fluid-daemonset", "verify")
+		works(t)
+		_, err := s.shell("nodeward check --pre-uninstall")
+		require.Error(t, err)
+	})
+}

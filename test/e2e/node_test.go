@@ -1,0 +1,141 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeward/nodeward/test/internal/rig"
+)
+
+const (
+	nodeName  = "worker"
+	mountRoot = "/run/runtime-mnt"
+)
+
+// site is a cluster of one real node.
+type site struct {
+	*rig.Cluster
+	owner *testing.T
+	// address is the node's, kubeletDir its kubelet's, and driverNamespace the driver's.
+	address                     netip.Addr
+	kubeletDir, driverNamespace string
+	kubeletFlags                []string
+
+	// mode is the guide's MODE.
+	mode    string
+	nodeDir string
+	// kubeletKubeconfig is nowhere that the driver's chart looks by default.
+	kubeletKubeconfig string
+	node              *rig.Process
+}
+
+func (s site) start(t *testing.T) *site {
+	s.owner, s.Cluster, s.nodeDir = t, rig.StartCluster(t, rig.Options{AtServiceIP: true}), rig.TempDir(t)
+	s.address = cmp.Or(s.address, netip.MustParseAddr("10.77.0.2"))
+	s.kubeletDir, s.driverNamespace = cmp.Or(s.kubeletDir, "/var/lib/kubelet"), cmp.Or(s.driverNamespace, "fluid-system")
+	s.kubeletKubeconfig = rig.WriteKubeconfig(t, s.AsKubelet(t, nodeName))
+	ca := filepath.Join(s.nodeDir, "ca.crt")
+	rig.Replace(t, ca, s.Admin.CAData)
+	for program, flags := range map[string][]string{"kube-controller-manager": {"--root-ca-file", ca, "--pvclaimbinder-sync-period=1s"}, "kube-scheduler": nil} {
+		flags = append(flags, "--kubeconfig", s.AdminKubeconfig, "--leader-elect=false", "--secure-port=0")
+		rig.Start(t, filepath.Join(s.Dir, program+".log"), exec.Command(rig.Tool(t, program), flags...))
+	}
+	t.Cleanup(func() { rig.Run(t, "ip", "address", "del", s.prefix(), "dev", "cni0") })
+	s.boot(t)
+	s.CreateNamespace(t, s.driverNamespace)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(s.run(t, "kubectl get pods -A; kubectl get events -A --field-selector type=Warning,reason!=MissingClusterDNS,reason!=FailedScheduling"))
+		}
+	})
+	return &s
+}
+
+func (s *site) prefix() string {
+	return netip.PrefixFrom(s.address, s.address.BitLen()).String()
+}
+
+func (s *site) boot(t *testing.T) {
+	add := []string{"address", "add", s.prefix(), "dev", "cni0"}
+	if s.address.Is6() {
+		add = append(add, "nodad")
+	}
+	rig.Run(t, "ip", add...)
+	s.node = rig.Start(s.owner, filepath.Join(s.Dir, "node.log"), exec.Command("unshare", slices.Concat([]string{
+		"--pid", "--mount", "--fork", "--kill-child", "--mount-proc", "./node", s.nodeDir, s.kubeletDir, s.address.String(),
+		rig.Tool(t, "kubelet"), "--kubeconfig", s.kubeletKubeconfig, "--hostname-override", nodeName,
+	}, s.kubeletFlags)...))
+	s.owner.Cleanup(func() { s.powerOff(s.owner) })
+	s.node.AwaitUp(t, "the node to be ready", func() error {
+		node, err := s.CoreV1().Nodes().Get(t.Context(), nodeName, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		})
+		if !ready || !slices.Contains(node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: s.address.String()}) {
+			return fmt.Errorf("%v at %v", node.Status.Conditions, node.Status.Addresses)
+		}
+		return nil
+	})
+}
+
+// powerOff kills the node's first process. unshare exits once the kernel has ended all the others.
+func (s *site) powerOff(t *testing.T) {
+	if s.node.Exited() {
+		return
+	}
+	pid := fmt.Sprint(s.node.Process.Pid)
+	rig.Run(t, "kill", "-KILL", strings.TrimSpace(string(rig.Must(os.ReadFile(filepath.Join("/proc", pid, "task", pid, "children")))(t))))
+	s.node.Stop(syscall.Signal(0))
+}
+
+// reboot cuts the power, and brings the node back with an empty /run and the next address.
+func (s *site) reboot(t *testing.T) {
+	s.powerOff(t)
+	rig.Run(t, "ip", "address", "del", s.prefix(), "dev", "cni0")
+	s.address = s.address.Next()
+	s.boot(t)
+}
+
+// shell runs commands from the repository's root, as an operator with the guide's variables set.
+func (s *site) shell(script string) (string, error) {
+	command := s.Command("bash", "-euc", script)
+	command.Dir = "../.."
+	command.Env = append(command.Env, "IMAGE_REPOSITORY="+imageRepository, "IMAGE_TAG="+imageVersion, "FLUID_CHART="+driverChart(), "FLUID_VERSION=", "MODE="+s.mode)
+	return rig.Output(command)
+}
+
+func (s *site) run(t *testing.T, script string) string {
+	t.Helper()
+	out, err := s.shell(script)
+	require.NoError(t, err, "%s\n%s", script, out)
+	return out
+}
+
+// follow runs the steps of the install guide that carry these marks, as they are written.
+func (s *site) follow(t *testing.T, steps ...string) {
+	t.Helper()
+	guide := string(rig.Must(os.ReadFile(rig.Root(t, "docs", "install.md")))(t))
+	for _, step := range steps {
+		_, rest, found := strings.Cut(guide, "<!-- "+step+" -->\n```sh\n")
+		require.True(t, found, "the guide has no step %s", step)
+		script, _, _ := strings.Cut(rest, "```")
+		s.run(t, script)
+	}
+}
