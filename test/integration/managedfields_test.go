@@ -48,7 +48,7 @@ func TestPolicyDeniesForgedManagedFields(t *testing.T) {
 		"bloat below a known path":    rewrite("gitops", `{"f:metadata":{"f:labels":{"f:team":`+bloat+`}}}`),
 		"bloat in the merged entry":   add("ancient-changes", update, `{"f:status":`+bloat+`}`),
 		"a new applier":               add("victim", applied, `{"f:metadata":{"f:labels":{"f:zone":{}}}}`),
-		"a new applier of our label":  add("victim", applied, `{"f:metadata":{"f:labels":{"f:fluid.io/f-ml-data":{}}}}`),
+		"a new applier of our label":  add("victim", applied, `{"f:metadata":{"f:labels":{"f:fluid.io/f-earlier":{}}}}`),
 		"a claim on a foreign label":  add("x", update, `{"f:metadata":{"f:labels":{"f:zone":{}}}}`),
 		"an applier gains a label":    rewrite("gitops", `{"f:metadata":{"f:labels":{"f:team":{},"f:zone":{}}}}`),
 		"an applier swaps its label":  rewrite("gitops", `{"f:metadata":{"f:labels":{"f:zone":{}}}}`),
@@ -64,7 +64,7 @@ func TestPolicyDeniesForgedManagedFields(t *testing.T) {
 	}
 	// With ten updaters the server merges entries, which the policy has to allow for.
 	for _, updaters := range []int{0, 8} {
-		node := cluster.NewNode(t, rig.Labels("zone"))
+		node := cluster.NewNode(t, rig.Labels("zone", "fluid.io/f-earlier"))
 		require.NoError(t, apply(t, cluster, node, "gitops", "team"))
 		for _, key := range rig.Keys("updater", updaters) {
 			require.NoError(t, rig.PatchLabels(t, cluster, node, rig.Set(key), metav1.PatchOptions{FieldManager: key}))
@@ -75,16 +75,7 @@ func TestPolicyDeniesForgedManagedFields(t *testing.T) {
 				forged := rig.Must(json.Marshal(forge(cluster.Node(t, node).ManagedFields)))(t)
 				// An honest change goes along, as a forger's would.
 				patch := fmt.Sprintf(`{"metadata":{"labels":{%q:"true"},"managedFields":%s}}`, owned, forged)
-				err := merge(t, client, node, patch)
-				if err == nil {
-					// The server itself takes a label that is being set from every other entry.
-					require.Contains(t, []string{"a new applier of our label", "bloat below an owned label"}, name)
-					require.Less(t, len(rig.Must(json.Marshal(cluster.Node(t, node)))(t)), 10_000)
-					require.False(t, slices.ContainsFunc(cluster.Node(t, node).ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == "victim" }))
-					cluster.Label(t, node, rig.Remove(owned))
-					return
-				}
-				requireDenied(t, err, policy.ManagedFields)
+				requireDenied(t, merge(t, client, node, patch), policy.ManagedFields)
 			})
 		}
 		// Each server-side apply could add an entry, without limit.

@@ -30,7 +30,8 @@ type Options struct {
 var (
 	// YAML allows these markers at the start of a line nowhere but between documents.
 	documentMarker = regexp.MustCompile(`(?m)^(---|\.\.\.)([ \t]+|\r?\n|\z)`)
-	leadingComment = regexp.MustCompile(`\A(\s*#.*\n)*`)
+	// Comments, and directives such as %YAML.
+	preamble = regexp.MustCompile(`\A(\s*[#%].*\n)*`)
 )
 
 // Stream returns the manifests in with the sidecar added. Other documents keep
@@ -104,6 +105,9 @@ func (o Options) jsonDocument(values []json.RawMessage) ([]byte, bool, error) {
 }
 
 func (o Options) yamlDocument(text []byte) ([]byte, bool, error) {
+	if len(bytes.TrimSpace(text[len(preamble.Find(text)):])) == 0 {
+		return nil, false, nil
+	}
 	value, err := yaml.YAMLToJSON(text)
 	if err != nil {
 		return nil, false, err
@@ -113,7 +117,7 @@ func (o Options) yamlDocument(text []byte) ([]byte, bool, error) {
 		return nil, false, err
 	}
 	body, err := yaml.JSONToYAML(values[0])
-	return append(bytes.Clone(leadingComment.Find(text)), body...), true, err
+	return append(bytes.Clone(preamble.Find(text)), body...), true, err
 }
 
 // each injects into the values that are the DaemonSet, or lists that hold it.

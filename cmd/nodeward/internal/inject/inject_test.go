@@ -1,0 +1,157 @@
+package inject
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/fluid"
+)
+
+func options() Options {
+	return Options{Image: "example.com/nodeward:v1", DaemonSet: fluid.DaemonSet, Mounts: true}
+}
+
+func run(t testing.TB, input string) string {
+	t.Helper()
+	output, err := Stream(strings.NewReader(input), options())
+	require.NoError(t, err)
+	return string(output)
+}
+
+// sample returns the test's manifests, and the DaemonSet's document in them.
+func sample(t testing.TB) (all, daemonSet string) {
+	data, err := os.ReadFile("testdata/manifests.yaml")
+	require.NoError(t, err)
+	return string(data), ownDocument(string(data))
+}
+
+func ownDocument(manifests string) string {
+	document, _, _ := strings.Cut(manifests[strings.Index(manifests, "# Source:"):], "---\n")
+	return document
+}
+
+func toJSON(t testing.TB, document string) string {
+	data, err := yaml.YAMLToJSON([]byte(document))
+	require.NoError(t, err)
+	return string(data)
+}
+
+func injectedPod(t *testing.T, document string) corev1.PodSpec {
+	pod, err := podSpec(json.RawMessage(toJSON(t, document)))
+	require.NoError(t, err)
+	return pod
+}
+
+func TestInjects(t *testing.T) {
+	all, before := sample(t)
+	output := run(t, all)
+	after := ownDocument(output)
+	require.Equal(t, strings.Replace(all, before, after, 1), output, "other documents must keep their bytes")
+	require.Equal(t, output, run(t, output))
+	for _, kept := range []string{`"futureTop":9007199254740993`, `"futurePod":{"a":[1,null]}`, `"futureContainer":"on"`, `"futureMount":true`, `"futureVolume":{}`} {
+		require.Contains(t, toJSON(t, after), kept)
+	}
+
+	pod := injectedPod(t, after)
+	sidecar := pod.InitContainers[0]
+	require.Equal(t, []string{"nodeward", "example.com/nodeward:v1", "Always", "/healthz", "setup"},
+		[]string{sidecar.Name, sidecar.Image, string(*sidecar.RestartPolicy), sidecar.StartupProbe.HTTPGet.Path, pod.InitContainers[1].Name})
+	require.Equal(t, []string{"--v=5", "--kubelet-kube-config=/run/nodeward/kubeconfig"}, pod.Containers[1].Args)
+	var mounts []string
+	for _, c := range pod.Containers {
+		for _, m := range c.VolumeMounts {
+			if m.MountPropagation != nil {
+				require.Equal(t, m.MountPath, fluid.HostPath(pod, m.Name))
+				m.MountPath += " " + string(*m.MountPropagation)
+			}
+			mounts = append(mounts, c.Name+" "+m.MountPath)
+		}
+	}
+	require.Equal(t, []string{
+		"node-driver-registrar /data/kubelet/csi-plugins HostToContainer",
+		"plugins /data/kubelet/pods Bidirectional", "plugins /data/kubelet/plugins Bidirectional", "plugins /data/kubelet/csi-plugins Bidirectional",
+		"plugins /other", "plugins /run/nodeward",
+	}, mounts)
+	require.NotContains(t, after, "/etc/pki")
+	require.NotContains(t, after, "kubelet.conf")
+}
+
+func TestInjectingAgainTakesTheNewOptions(t *testing.T) {
+	all, _ := sample(t)
+	output, err := Stream(strings.NewReader(run(t, all)), Options{Image: `a"b:{{c}}#`, DaemonSet: fluid.DaemonSet})
+	require.NoError(t, err)
+	pod := injectedPod(t, ownDocument(string(output)))
+	require.Len(t, pod.InitContainers, 2)
+	require.Equal(t, `a"b:{{c}}#`, pod.InitContainers[0].Image)
+	require.NotContains(t, string(output), "/sealed")
+}
+
+func TestTakesInputAsPeopleHaveIt(t *testing.T) {
+	all, document := sample(t)
+	object, want := toJSON(t, document), toJSON(t, run(t, document))
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(all)
+	require.NoError(t, err)
+	crlf := func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") }
+	list := func(kind, item string) string {
+		return `{"kind":"` + kind + `","future":1,"items":[{"kind":"Secret"},` + item + `]}`
+	}
+	listAsYAML, err := yaml.JSONToYAML([]byte(list("List", object)))
+	require.NoError(t, err)
+	bare := func(text string) string { return strings.Replace(text, `"kind":"DaemonSet",`, "", 1) }
+
+	require.Equal(t, crlf(run(t, all)), run(t, crlf(all)))
+	require.Equal(t, run(t, all), run(t, "\ufeff"+all))
+	require.Equal(t, run(t, all), run(t, utf16))
+	require.JSONEq(t, want, run(t, object))
+	require.JSONEq(t, want, toJSON(t, run(t, "--- # the driver\n"+strings.TrimSpace(document))))
+	require.JSONEq(t, want, toJSON(t, run(t, "--- "+object+"\n...\n")))
+	require.JSONEq(t, want, toJSON(t, run(t, "%YAML 1.1\n---\n"+document)))
+	require.JSONEq(t, list("List", want), run(t, list("List", object)))
+	require.JSONEq(t, list("List", want), toJSON(t, run(t, string(listAsYAML))))
+	require.JSONEq(t, list("DaemonSetList", bare(want)), run(t, list("DaemonSetList", bare(object))))
+	require.JSONEq(t, want, strings.TrimPrefix(run(t, "{}\n"+object), "{}"))
+}
+
+func TestRefusals(t *testing.T) {
+	all, document := sample(t)
+	for input, want := range map[string]string{
+		"":                         "holds no DaemonSet csi-nodeplugin-fluid",
+		"kind: Secret\n---\n- a\n": "holds no DaemonSet",
+		all + "---\na: [b\n":       "starts on line 42",
+		strings.Replace(document, "name: plugins", "name: main", 1):                     `lacks the container "plugins"`,
+		strings.Replace(document, "futureVolume: {}", "hostPath: {path: /}", 1):         `container "plugins" would still see the kubelet's key, through volume "other"`,
+		strings.Replace(document, "mountPropagation: HostToContainer", "subPath: a", 1): "subPath",
+		strings.Replace(document, "image: setup", "image: [setup]", 1):                  "malformed",
+	} {
+		output, err := Stream(strings.NewReader(input), options())
+		require.ErrorContains(t, err, want)
+		require.Empty(t, output)
+	}
+	_, err := Stream(strings.NewReader(all), Options{Image: "two words"})
+	require.ErrorContains(t, err, "is no image")
+	_, err = Stream(endless{}, options())
+	require.ErrorContains(t, err, "over 64 MiB")
+}
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return len(p), nil }
+
+func FuzzStream(f *testing.F) {
+	all, document := sample(f)
+	f.Add(all)
+	f.Add(toJSON(f, document))
+	f.Fuzz(func(t *testing.T, input string) {
+		once, err := Stream(strings.NewReader(input), options())
+		if err == nil {
+			require.Equal(t, string(once), run(t, string(once)))
+		}
+	})
+}

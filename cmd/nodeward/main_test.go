@@ -1,0 +1,35 @@
+package main
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestExitCodes(t *testing.T) {
+	for args, want := range map[string]int{
+		"--version":                     0,
+		"serf":                          exitUsage,
+		"serve --logging-format xml":    exitUsage,
+		"inject":                        exitUsage,
+		"check --pre --pre-uninstall":   exitUsage,
+		"serve --listen nonsense":       exitFailure,
+		"serve --settings /nonexistent": exitFailure,
+		"prepare --state-dir /absent":   exitFailure,
+	} {
+		require.Equal(t, want, run(strings.Fields(args)), args)
+	}
+}
+
+func TestImportsStayLight(t *testing.T) {
+	imports := func(pkg string) string {
+		out, err := exec.Command("go", "list", "-deps", pkg).Output()
+		require.NoError(t, err)
+		return string(out)
+	}
+	require.NotContains(t, imports("."), "k8s.io/client-go/kubernetes\n")
+	require.NotContains(t, imports("../../csi/delegate"), "k8s.io/")
+	require.NotContains(t, imports("../../csi"), "nodeward/sidecar")
+}

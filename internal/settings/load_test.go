@@ -1,0 +1,36 @@
+package settings
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestParseLaysTheFileOverTheDefaults(t *testing.T) {
+	want := Default()
+	want.Restrictions.MaxLabels, want.Driver.Labels.Values = 5, []string{"true", "7"}
+	for _, text := range []string{
+		"restrictions: {maxLabels: 5}\ndriver: {labels: {values: [true, 7]}}",
+		"\ufeff---\r\nrestrictions:\r\n  maxLabels: 5\r\ndriver:\r\n  labels:\r\n    values: ['true', '7']\r\n",
+		`{"restrictions": {"maxLabels": 5}, "driver": {"labels": {"values": ["true", "7"]}}}`,
+	} {
+		got, err := Parse([]byte(text))
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+	}
+}
+
+func TestParseNamesWhatIsWrong(t *testing.T) {
+	for text, want := range map[string]string{
+		"restrictions: {maxLables: 5}":                               "maxLables",
+		"driver: {name: ''}":                                         "driver.name",
+		"driver: {labels: {prefixes: [], keys: []}}":                 "owns no label",
+		"driver: {labels: {prefixes: ['']}}":                         "the proof needs",
+		"driver: {labels: {values: []}}":                             "driver.labels.values",
+		"proof: {interval: 1ms}":                                     "proof.interval",
+		"restrictions: {pools: [{nodeSelector: {fluid.io/f-a: b}}]}": "choose its pool",
+	} {
+		_, err := Parse([]byte(text))
+		require.ErrorContains(t, err, want)
+	}
+}

@@ -1,0 +1,26 @@
+# UNTESTED with a real Argo CD. The chart's sync waves put the policy before the
+# RBAC, so no two-step install is needed.
+apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata:
+  name: nodeward
+  namespace: argocd
+spec:
+  project: default
+  source:
+    # Your copy of this repository.
+    repoURL: https://git.example.com/platform/nodeward.git
+    targetRevision: main
+    path: manifests/chart
+    helm:
+      valuesObject:
+        image:
+          repository: registry.example.com/nodeward
+  destination:
+    server: https://kubernetes.default.svc
+    namespace: nodeward-system
+  syncPolicy:
+    syncOptions: [CreateNamespace=true]
+    managedNamespaceMetadata:
+      labels:
+        pod-security.kubernetes.io/enforce: privileged

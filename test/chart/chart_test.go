@@ -1,0 +1,248 @@
+// Package chart tests what the chart renders, with no cluster.
+package chart
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodeward/nodeward/internal/settings"
+	"github.com/nodeward/nodeward/test/internal/rig"
+)
+
+type object struct {
+	metav1.PartialObjectMetadata
+	text []byte
+}
+
+func template(t *testing.T, helm, chart string, flags ...string) (string, error) {
+	return rig.Output(exec.Command(rig.Tool(t, "helm", helm), append([]string{"template", "r", chart, "-n", "ns", "--kube-version", "1.30.0"}, flags...)...))
+}
+
+func parse(t *testing.T, manifests string) (objects []object) {
+	for document := range strings.SplitSeq(manifests, "\n---\n") {
+		o := object{text: []byte(strings.TrimSpace(document))}
+		if require.NoError(t, yaml.Unmarshal(o.text, &o.PartialObjectMetadata)); o.Kind != "" {
+			objects = append(objects, o)
+		}
+	}
+	return objects
+}
+
+func render(t *testing.T, flags ...string) []object {
+	return parse(t, rig.Must(template(t, "", rig.Chart(t), flags...))(t))
+}
+
+func all[T any](t *testing.T, objects []object, kind string) (typed []T) {
+	for _, o := range objects {
+		if o.Kind == kind {
+			var value T
+			require.NoError(t, yaml.UnmarshalStrict(o.text, &value))
+			typed = append(typed, value)
+		}
+	}
+	return typed
+}
+
+func pod(t *testing.T, objects []object) corev1.PodSpec {
+	return all[appsv1.DaemonSet](t, objects, "DaemonSet")[0].Spec.Template.Spec
+}
+
+const everything = "monitoring.podMonitor.enabled=true,monitoring.rules.enabled=true,priorityClass.quota=true,restrictions.confineKubelets=true,driver.transitionalGrant=true"
+
+func TestDefaultsAreTheBinarys(t *testing.T) {
+	// Laid over nothing, so that a field missing from the chart would show.
+	var got settings.Settings
+	require.NoError(t, yaml.UnmarshalStrict([]byte(all[corev1.ConfigMap](t, render(t), "ConfigMap")[0].Data["settings.yaml"]), &got))
+	want := settings.Default()
+	want.PolicyName = "r-nodeward"
+	require.Equal(t, want, got)
+}
+
+func TestEveryObjectCarriesTheLabels(t *testing.T) {
+	for _, mode := range []string{"daemonset", "sidecar", "policyOnly"} {
+		objects := render(t, "--set", everything+",mode="+mode+`,commonLabels.team=7,commonLabels.nodeward\.io/system=false`)
+		for _, set := range all[appsv1.DaemonSet](t, objects, "DaemonSet") {
+			objects = append(objects, object{PartialObjectMetadata: metav1.PartialObjectMetadata{ObjectMeta: set.Spec.Template.ObjectMeta}})
+		}
+		for _, o := range objects {
+			require.Subset(t, o.Labels, map[string]string{
+				"nodeward.io/system": "true", "team": "7", "app.kubernetes.io/instance": "r", "app.kubernetes.io/managed-by": "Helm",
+			}, "%s %s", o.Kind, o.Name)
+		}
+	}
+}
+
+func TestRightsOfEachMode(t *testing.T) {
+	const nodes, volumes, events = "nodes: get watch patch", "persistentvolumes: get", "events: create"
+	const own, fluid = "ns/r-nodeward ", "fluid-system/fluid-csi "
+	for values, want := range map[string][]string{
+		"mode=daemonset":                                      {own + nodes, own + volumes, own + events},
+		"mode=sidecar":                                        {fluid + nodes, fluid + volumes, fluid + events},
+		"mode=policyOnly":                                     nil,
+		"startupTaint.key=x":                                  {own + nodes, own + volumes, own + events, own + "csinodes: get"},
+		"driver.transitionalGrant=true":                       {own + nodes, own + volumes, own + events, fluid + nodes},
+		"mode=policyOnly,driver.transitionalGrant=true":       {fluid + nodes},
+		"rbac.nodeAccess=false,driver.transitionalGrant=true": {own + volumes, own + events},
+	} {
+		objects := render(t, "--set", values)
+		roles := slices.Concat(all[rbacv1.Role](t, objects, "ClusterRole"), all[rbacv1.Role](t, objects, "Role"))
+		bindings := slices.Concat(all[rbacv1.RoleBinding](t, objects, "ClusterRoleBinding"), all[rbacv1.RoleBinding](t, objects, "RoleBinding"))
+		var got []string
+		for i, role := range roles {
+			subject := bindings[i].Subjects[0]
+			require.Equal(t, role.Name, bindings[i].RoleRef.Name)
+			require.Contains(t, string(objects[slices.IndexFunc(objects, func(o object) bool { return o.Kind == "ValidatingAdmissionPolicy" })].text),
+				`"system:serviceaccount:`+subject.Namespace+":"+subject.Name+`"`, "rights without the policy")
+			for _, rule := range role.Rules {
+				got = append(got, subject.Namespace+"/"+subject.Name+" "+strings.Join(rule.Resources, " ")+": "+strings.Join(rule.Verbs, " "))
+			}
+		}
+		require.ElementsMatch(t, want, got, values)
+		for _, o := range objects {
+			if strings.HasPrefix(o.Kind, "ValidatingAdmissionPolicy") {
+				require.Equal(t, "-1", o.Annotations["argocd.argoproj.io/sync-wave"])
+				require.Equal(t, strings.Contains(values, "policyOnly"), o.Annotations["helm.sh/resource-policy"] == "keep")
+			}
+		}
+	}
+	require.Empty(t, render(t, "--set", everything+",enabled=false"))
+}
+
+func TestThePodIsHardened(t *testing.T) {
+	spec := pod(t, render(t))
+	serving := spec.Containers[0]
+	require.Equal(t, &corev1.SecurityContext{
+		RunAsNonRoot: new(true), RunAsUser: new(int64(65532)), RunAsGroup: new(int64(65532)), AllowPrivilegeEscalation: new(false),
+		ReadOnlyRootFilesystem: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}, serving.SecurityContext)
+	require.Equal(t, []corev1.Capability{"CHOWN"}, spec.InitContainers[0].SecurityContext.Capabilities.Add)
+	require.False(t, *spec.AutomountServiceAccountToken)
+	require.EqualValues(t, 3600, *spec.Volumes[0].Projected.Sources[0].ServiceAccountToken.ExpirationSeconds)
+	require.Equal(t, "system-node-critical", spec.PriorityClassName)
+	require.Equal(t, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}, spec.Tolerations)
+	require.Len(t, serving.Resources.Requests, 2)
+	require.False(t, serving.Resources.Limits.Memory().IsZero())
+
+	// The injected sidecar is held to the same.
+	injected := pod(t, parse(t, string(rig.Must(os.ReadFile(rig.Root(t, "manifests/kustomize/sidecar.yaml")))(t))))
+	serving.SecurityContext.SeccompProfile = spec.SecurityContext.SeccompProfile
+	require.Equal(t, serving.SecurityContext, injected.InitContainers[0].SecurityContext)
+	require.Equal(t, serving.Resources, injected.InitContainers[0].Resources)
+	require.Equal(t, spec.Volumes[0].Projected, injected.Volumes[0].Projected)
+}
+
+func TestValuesReachThePod(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("ab", 32)
+	spec := pod(t, render(t, "--set", "image.repository=example.com/nw,image.digest="+digest+",image.pullSecrets={a},image.pullSecrets[1].name=b,"+
+		"seLinuxOptions.type=spc_t,stateDir=/run/other/,kubeletDir=/data/kubelet/,nodeSelector.gpu=true"))
+	require.Equal(t, "example.com/nw@"+digest, spec.Containers[0].Image)
+	require.Equal(t, []corev1.LocalObjectReference{{Name: "a"}, {Name: "b"}}, spec.ImagePullSecrets)
+	require.Equal(t, "spc_t", spec.SecurityContext.SELinuxOptions.Type)
+	require.Equal(t, "true", spec.NodeSelector["gpu"])
+	require.Equal(t, "/run/other", spec.Volumes[2].HostPath.Path)
+	require.Equal(t, "/data/kubelet/pods", spec.Volumes[3].HostPath.Path)
+
+	require.NotContains(t, string(rig.Must(json.Marshal(pod(t, render(t, "--set", "mounts.enabled=false"))))(t)), "/kubelet")
+}
+
+func TestBadValuesAreRefusedByName(t *testing.T) {
+	for values, want := range map[string]string{
+		"mode=deamonset":                                         "mode",
+		"restrictions.maxLables=3":                               "maxLables",
+		"restrictions.maxLabels=1000000":                         "maxLabels",
+		"restrictions.allowedLabels={a*b}":                       "allowedLabels",
+		`driver.labels.prefixes={a'b}`:                           "prefixes",
+		"driver.labels.prefixes={}":                              "prefixes",
+		"driver.labels.prefixes={node}":                          "the proof needs it to be forbidden",
+		`restrictions.pools[0].nodeSelector.fluid\.io/f-a=true`:  "could choose its own pool",
+		"restrictions.pools[0].maxLabels=1":                      "nodeSelector",
+		"startupTaint.key=node.kubernetes.io/unschedulable":      "a taint of Kubernetes' own",
+		"startupTaint.key=example.com/not-ready,mode=policyOnly": "nothing would remove",
+		"ports.http=9741":                                        "give each its own",
+		"stateDir=/run/":                                         "not nodeward's alone",
+		"stateDir=/var/lib/kubelet":                              "not nodeward's alone",
+		"stateDir=run/nodeward":                                  "stateDir",
+		"proof.interval=10":                                      "interval",
+	} {
+		_, err := template(t, "", rig.Chart(t), "--set", values)
+		require.ErrorContains(t, err, want, values)
+	}
+	_, err := template(t, "", rig.Chart(t), "--kube-version", "1.29.4")
+	require.ErrorContains(t, err, "needs Kubernetes 1.30 or later")
+	rig.Must(template(t, "", rig.Chart(t), "--kube-version", "v1.30.2-eks-1552ad0"))(t)
+}
+
+func TestHelm3And4RenderTheSame(t *testing.T) {
+	texts := func(helm string) (documents []string) {
+		for _, o := range parse(t, rig.Must(template(t, helm, rig.Chart(t), "--set", everything))(t)) {
+			documents = append(documents, string(rig.Must(yaml.YAMLToJSON(o.text))(t)))
+		}
+		return documents
+	}
+	require.ElementsMatch(t, texts("3.19.0"), texts("4.2.0"))
+}
+
+func TestAsASubchart(t *testing.T) {
+	parent := t.TempDir()
+	require.NoError(t, os.CopyFS(filepath.Join(parent, "charts/nodeward"), os.DirFS(rig.Root(t, "manifests/chart"))))
+	rig.Replace(t, filepath.Join(parent, "Chart.yaml"), []byte(`
+{apiVersion: v2, name: parent, version: 1.0.0, dependencies: [{name: nodeward, version: "*", condition: nodeward.enabled}]}`))
+	rig.Replace(t, filepath.Join(parent, "values.yaml"), []byte("global: {region: north}"))
+	require.Len(t, parse(t, rig.Must(template(t, "", parent))(t)), len(render(t)))
+	require.Empty(t, parse(t, rig.Must(template(t, "", parent, "--set", "nodeward.enabled=false"))(t)))
+}
+
+// testdata/values-v0.1.0.yaml sets every value of that release. Later charts must take it.
+func TestReleasedValuesAndExamplesRender(t *testing.T) {
+	for _, file := range append(rig.Must(filepath.Glob(rig.Root(t, "manifests/examples/values-*.yaml")))(t), "testdata/values-v0.1.0.yaml") {
+		objects := render(t, "--values", file)
+		rig.Must(settings.Parse([]byte(all[corev1.ConfigMap](t, objects, "ConfigMap")[0].Data["settings.yaml"])))(t)
+		require.True(t, pod(t, objects).HostNetwork, file)
+	}
+}
+
+func TestAlertsFire(t *testing.T) {
+	require.Contains(t, rig.Run(t, rig.Tool(t, "promtool"), "test", "rules", "testdata/alerts_test.yaml"), "SUCCESS")
+}
+
+func TestKustomizeComponentDoesWhatInjectDoes(t *testing.T) {
+	binary := rig.Nodeward(t, true)
+	charts := []string{rig.Root(t, "test/driver/chart")}
+	if fluid := os.Getenv("NODEWARD_FLUID_CHART"); fluid != "" {
+		charts = append(charts, fluid)
+	}
+	for _, chart := range charts {
+		for _, values := range []string{"csi.useNodeAuthorization=true", "csi.useNodeAuthorization=false"} {
+			dir, original := t.TempDir(), rig.Must(template(t, "", chart, "--set", values))(t)
+			rig.Replace(t, filepath.Join(dir, "fluid.yaml"), []byte(original))
+			require.NoError(t, os.CopyFS(filepath.Join(dir, "nodeward"), os.DirFS(rig.Root(t, "manifests/kustomize"))))
+			rig.Replace(t, filepath.Join(dir, "kustomization.yaml"), []byte(`
+{resources: [fluid.yaml], components: [nodeward], images: [{name: localhost/nodeward, newName: example.com/nw, newTag: v1}]}`))
+			inject := exec.Command(binary, "inject", "--image", "example.com/nw:v1")
+			inject.Stdin = strings.NewReader(original)
+			require.Equal(t, sorted(t, rig.Must(rig.Output(inject))(t)), sorted(t, rig.Run(t, rig.Tool(t, "kubectl"), "kustomize", dir)))
+		}
+	}
+}
+
+// sorted returns the DaemonSet with the lists in order whose order means nothing.
+func sorted(t *testing.T, manifests string) appsv1.DaemonSet {
+	set := all[appsv1.DaemonSet](t, parse(t, manifests), "DaemonSet")[0]
+	slices.SortFunc(set.Spec.Template.Spec.Volumes, func(a, b corev1.Volume) int { return strings.Compare(a.Name, b.Name) })
+	for _, c := range set.Spec.Template.Spec.Containers {
+		slices.SortFunc(c.VolumeMounts, func(a, b corev1.VolumeMount) int { return strings.Compare(a.Name, b.Name) })
+	}
+	return set
+}

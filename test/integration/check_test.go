@@ -1,0 +1,182 @@
+package integration
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodeward/nodeward/internal/policy"
+	"github.com/nodeward/nodeward/test/internal/rig"
+)
+
+// site is a cluster of one Node with no controllers, so the tests run its
+// DaemonSets' pods themselves. `check` looks at a whole cluster, so it has its own.
+type site struct {
+	*rig.Release
+	node string
+}
+
+const generatedKubeconfig = "csi.kubelet.kubeConfigFile=/run/nodeward/kubeconfig,csi.kubelet.certDir=/run/nodeward"
+
+func (s site) installDriver(t *testing.T, values string, flags ...string) {
+	rig.Must(s.Helm(append([]string{"upgrade", "--install", "fluid", rig.Root(t, "test/driver/chart"), "--reset-values", "--set", "namespace=" + s.Name + "," + values}, flags...)...))(t)
+}
+
+// rollOut replaces every DaemonSet's pod with one from its template.
+func (s site) rollOut(t *testing.T, ready bool) {
+	pods := s.CoreV1().Pods(s.Name)
+	require.NoError(t, pods.DeleteCollection(t.Context(), metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{}))
+	for _, set := range rig.Must(s.AppsV1().DaemonSets(s.Name).List(t.Context(), metav1.ListOptions{}))(t).Items {
+		pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
+		pod.Name, pod.Spec.NodeName = set.Name, s.node
+		pod = rig.Must(pods.Create(t.Context(), pod, metav1.CreateOptions{}))(t)
+		for _, c := range pod.Spec.Containers {
+			pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: c.Name, Ready: ready})
+		}
+		rig.Must(pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{}))(t)
+	}
+}
+
+// await runs `check` until exactly these checks fail, and returns all that it said.
+func (s site) await(t *testing.T, flag string, failing ...string) (said string) {
+	t.Helper()
+	rig.Await(t, fmt.Sprint("check to fail at ", failing), func() error {
+		out, err := rig.Output(s.Command(binary, strings.Fields("check -o json -n "+s.Name+" "+flag)...))
+		var report struct {
+			OK       bool
+			Findings []struct{ Check, Status, Message, Cure string }
+		}
+		require.NoError(t, json.Unmarshal([]byte(out), &report), err)
+		require.Equal(t, report.OK, err == nil)
+		var failed []string
+		said = ""
+		for _, f := range report.Findings {
+			said += fmt.Sprintln(f.Status, f.Check, f.Message, f.Cure)
+			if f.Status == "fail" {
+				require.NotEmpty(t, f.Cure)
+				failed = append(failed, f.Check)
+			}
+		}
+		if require.Equal(t, len(failed) == 0, report.OK); !slices.Equal(slices.Compact(failed), failing) {
+			return errors.New(said)
+		}
+		return nil
+	})
+	return said
+}
+
+func TestCheck(t *testing.T) {
+	t.Parallel()
+	own := rig.StartCluster(t, rig.Options{})
+	s := site{Release: &rig.Release{Cluster: own, Name: "nodeward"}, node: own.NewNode(t, nil)}
+	s.Account, s.Driver = rig.Account{Namespace: s.Name, Name: s.Name}, rig.Account{Namespace: s.Name, Name: "fluid-csi"}
+
+	t.Run("before an install", func(t *testing.T) {
+		require.Contains(t, s.await(t, "", "installation"), "not installed")
+		require.Contains(t, s.await(t, "--pre", "pod"), "create the namespace")
+		s.CreateAccount(t, rig.Account{Namespace: s.Name, Name: "default"})
+		s.Kubectl(t, "", "label", "namespace", s.Name, "pod-security.kubernetes.io/enforce=baseline")
+		require.Contains(t, s.await(t, "--pre", "pod"), "violates PodSecurity")
+		s.Kubectl(t, "", "label", "namespace", s.Name, "pod-security.kubernetes.io/enforce-")
+		s.installDriver(t, "csi.useNodeAuthorization=false")
+		s.rollOut(t, true)
+		said := s.await(t, "--pre")
+		require.Contains(t, said, "pass node-claim")
+		require.Contains(t, said, "info node-writers DaemonSet nodeward/csi-nodeplugin-fluid")
+
+		manifests := filepath.Join(t.TempDir(), "rendered.yaml")
+		rig.Replace(t, manifests, []byte(rig.Must(s.Helm("template", "x", rig.Chart(t), "--kube-version", "1.30.0", "--set", "priorityClass.name=absent"))(t)))
+		require.Contains(t, s.await(t, "--pre --manifests "+manifests, "pod"), "absent")
+	})
+
+	t.Run("the plugin's side", func(t *testing.T) {
+		s.Upgrade(t, "")
+		s.AwaitPolicy(t, true)
+		s.rollOut(t, true)
+		require.Contains(t, s.await(t, "", "plugin-kubeconfig"), "warn rbac nodeward/fluid-csi may patch Nodes")
+		require.Contains(t, s.await(t, "--pre-uninstall", "leftover-rights"), "ClusterRoleBinding fluid-plugin")
+		s.installDriver(t, "csi.useNodeAuthorization=true")
+		s.rollOut(t, true)
+		s.await(t, "--pre-uninstall")
+		s.installDriver(t, generatedKubeconfig)
+		require.Contains(t, s.await(t, "", "kubelet-key", "plugin-kubeconfig"), "an old pod")
+		s.rollOut(t, false)
+		require.Contains(t, s.await(t, "", "sidecars"), s.node)
+		s.rollOut(t, true)
+		s.await(t, "--pre-uninstall", "dependents")
+	})
+
+	t.Run("a sound cluster is left as it is", func(t *testing.T) {
+		before := s.Node(t, s.node)
+		require.Contains(t, s.await(t, ""), "operation, subresource, node-claim, own-node, spec, annotations, metadata, label-key, label-value, managed-fields, max-labels")
+		restore := s.DeleteBinding(t)
+		require.Contains(t, s.await(t, "", "policy-rules", "policy-accounts"), "unconfined rights")
+		restore()
+		require.Equal(t, []corev1.Node{*before}, rig.Must(s.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{}))(t).Items)
+
+		plugin := filepath.Join(t.TempDir(), "kubectl-nodeward")
+		require.NoError(t, os.Symlink(binary, plugin))
+		asPlugin := s.Command(rig.Tool(t, "kubectl"), "nodeward", "check", "--context", "test")
+		asPlugin.Env = append(asPlugin.Env, "PATH="+filepath.Dir(plugin))
+		require.Contains(t, rig.Must(rig.Output(asPlugin))(t), "PASS  policy-rules")
+	})
+
+	t.Run("each rule that is taken out", func(t *testing.T) {
+		policies := s.AdmissionregistrationV1().ValidatingAdmissionPolicies()
+		whole := rig.Must(policies.Get(t.Context(), s.Name, metav1.GetOptions{}))(t).Spec.Validations
+		keep := func(validations []admissionv1.Validation) {
+			current := rig.Must(policies.Get(t.Context(), s.Name, metav1.GetOptions{}))(t)
+			current.Spec.Validations = validations
+			rig.Must(policies.Update(t.Context(), current, metav1.UpdateOptions{}))(t)
+		}
+		s.Annotate(t, s.node, policy.AllowedLabelsAnnotation, "fluid.io/f-ml-*")
+		for _, rule := range []policy.Rule{
+			policy.Operation, policy.Subresource, policy.NodeClaim, policy.OwnNode, policy.Spec, policy.Annotations, policy.Metadata,
+			policy.LabelValue, policy.AllowedLabels, policy.ManagedFields,
+		} {
+			keep(slices.DeleteFunc(slices.Clone(whole), func(v admissionv1.Validation) bool { return strings.HasPrefix(v.Message, "nodeward/"+string(rule)+":") }))
+			rig.Until(t, "check to name "+string(rule), func() bool {
+				return strings.Contains(s.await(t, "", "policy-rules"), "a dry run against "+string(rule)+" ")
+			})
+		}
+		keep(whole)
+		s.Annotate(t, s.node, policy.AllowedLabelsAnnotation, "a;b")
+		require.Contains(t, s.await(t, "", "policy-rules"), "cannot be read")
+		s.Annotate(t, s.node, policy.AllowedLabelsAnnotation, "*")
+		s.await(t, "")
+	})
+
+	t.Run("rights", func(t *testing.T) {
+		for account, resource := range map[rig.Account]string{s.Account: "secrets", s.Driver: "nodes/proxy"} {
+			t.Run(resource, func(t *testing.T) {
+				s.Grant(t, account, []string{resource}, "get")
+				require.Contains(t, s.await(t, "", "rbac"), "(get "+resource+")")
+			})
+		}
+		s.Upgrade(t, "rbac: {nodeAccess: false}")
+		require.Contains(t, s.await(t, "", "rbac"), "rbac.nodeAccess=true")
+		s.Upgrade(t, "")
+	})
+
+	t.Run("an account that the policy misses", func(t *testing.T) {
+		s.Upgrade(t, "driver: {serviceAccount: {name: typo}}")
+		s.Grant(t, s.Driver, []string{"nodes"}, "patch")
+		said := s.await(t, "", "policy-accounts")
+		require.Contains(t, said, "unconfined rights on Nodes")
+		require.Contains(t, said, "driver.serviceAccount.name=fluid-csi")
+	})
+
+	t.Run("without the right to look", func(t *testing.T) {
+		require.Contains(t, s.await(t, "--as nobody", "installation"), "cluster administrator")
+	})
+}
