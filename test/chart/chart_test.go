@@ -214,7 +214,10 @@ func TestReleasedValuesAndExamplesRender(t *testing.T) {
 }
 
 func TestAlertsFire(t *testing.T) {
-	require.Contains(t, rig.Run(t, rig.Tool(t, "promtool"), "test", "rules", "testdata/alerts_test.yaml"), "SUCCESS")
+	if _, err := exec.LookPath("promtool"); err != nil && os.Getenv("CI") == "" {
+		t.Skip("this test needs Prometheus' promtool on PATH")
+	}
+	require.Contains(t, rig.Run(t, "promtool", "test", "rules", "testdata/alerts_test.yaml"), "SUCCESS")
 }
 
 func TestKustomizeComponentDoesWhatInjectDoes(t *testing.T) {

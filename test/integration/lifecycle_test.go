@@ -32,8 +32,8 @@ func TestNoUninstallLeavesRightsWithoutThePolicy(t *testing.T) {
 			rig.Must(rig.Output(cluster.Command(rig.Tool(t, "helm", helm), "uninstall", release.Name, "--namespace", release.Name)))(t)
 		}
 		release := cluster.Install(t, "mode: sidecar")
-		binding := rig.Must(cluster.RbacV1().ClusterRoleBindings().Watch(t.Context(), metav1.SingleObject(metav1.ObjectMeta{Name: release.Name})))(t)
-		guard := rig.Must(cluster.AdmissionregistrationV1().ValidatingAdmissionPolicies().Watch(t.Context(), metav1.SingleObject(metav1.ObjectMeta{Name: release.Name})))(t)
+		binding := rig.Must(cluster.RbacV1().ClusterRoleBindings().Watch(t.Context(), metav1.SingleObject(metav1.ObjectMeta{Name: release.Name, ResourceVersion: "0"})))(t)
+		guard := rig.Must(cluster.AdmissionregistrationV1().ValidatingAdmissionPolicies().Watch(t.Context(), metav1.SingleObject(metav1.ObjectMeta{Name: release.Name, ResourceVersion: "0"})))(t)
 		<-binding.ResultChan()
 		<-guard.ResultChan()
 		uninstall(release)

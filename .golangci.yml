@@ -1,0 +1,37 @@
+version: "2"
+run:
+  build-tags: [e2e]
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - durationcheck
+    - errorlint
+    - gocritic
+    - misspell
+    - nilerr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    errcheck:
+      # Nothing has been written to these, so their Close has nothing to report.
+      exclude-functions:
+        - (io.ReadCloser).Close
+        - (net.Listener).Close
+        - (net.Conn).Close
+        - (*os.File).Close
+        - (*google.golang.org/grpc.ClientConn).Close
+        # Its Flush reports the errors.
+        - fmt.Fprintln(*text/tabwriter.Writer)
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/nodeward/nodeward]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

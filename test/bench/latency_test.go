@@ -1,0 +1,95 @@
+//go:build linux
+
+package bench
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/nodeward/nodeward/test/internal/rig"
+)
+
+func patcher(b *testing.B, client kubernetes.Interface, node string) func(rig.Changes) error {
+	return func(changes rig.Changes) error {
+		return rig.PatchLabels(b, client, node, changes, metav1.PatchOptions{FieldManager: "nodeward"})
+	}
+}
+
+func changer(b *testing.B, s *rig.Sidecar) func(rig.Changes) error {
+	return func(changes rig.Changes) error { return s.Change(b.Context(), changes) }
+}
+
+func otherLabels(n int) map[string]string {
+	return rig.Labels(rig.Keys("example.com/label-", n)...)
+}
+
+// The direct side patches a twin Node with the same kind of token, as Fluid would.
+func BenchmarkOneChange(b *testing.B) {
+	bed := newBed(b)
+	s, _ := bed.serve(b, otherLabels(20))
+	twin := bed.NewNode(b, otherLabels(20))
+	client := bed.Bearer(b, twin)
+	var direct, kubeconfig, grpc samples
+	for range 300 {
+		toggle(b, &direct, patcher(b, client, twin))
+		toggle(b, &kubeconfig, patcher(b, s.Front, s.Node))
+		toggle(b, &grpc, changer(b, s))
+	}
+	compare(b, "kubeconfig", kubeconfig, direct)
+	compare(b, "grpc", grpc, direct)
+}
+
+func BenchmarkHundredStages(b *testing.B) {
+	bed := newBed(b)
+	s, _ := bed.serve(b, otherLabels(20))
+	twin := bed.NewNode(b, otherLabels(20))
+	patch, keys := patcher(b, bed.Bearer(b, twin), twin), rig.Keys("fluid.io/f-default-dataset-", 100)
+	var direct, stages, writes samples
+	for range 40 {
+		direct.time(b, func() error { return patch(rig.Set(keys...)) })
+		require.NoError(b, patch(rig.Remove(keys...)))
+		writes = append(writes, stageAll(b, &stages, s, keys))
+	}
+	compare(b, "stages", stages, direct)
+	b.ReportMetric(writes.median(), "writes-median")
+	b.ReportMetric(slices.Max(writes), "writes-most")
+}
+
+// The binding comes and goes, so that both sides have the same server and Nodes.
+func BenchmarkPolicyCost(b *testing.B) {
+	bed := newBed(b)
+	stranger := rig.Account{Namespace: bed.Name, Name: "stranger"}
+	bed.CreateAccount(b, stranger)
+	bed.Grant(b, stranger, []string{"nodes"}, "patch")
+	others, own, strangers := bed.NewNode(b, otherLabels(100)), bed.NewNode(b, nil), bed.NewNode(b, otherLabels(100))
+	patchers := map[string]func(rig.Changes) error{
+		"others-labels":  patcher(b, bed.Bearer(b, others), others),
+		"own-labels":     patcher(b, bed.Bearer(b, own), own),
+		"other-identity": patcher(b, rig.Client(b, bed.WithToken(bed.Token(b, stranger, strangers))), strangers),
+	}
+	require.NoError(b, patchers["own-labels"](rig.Set(rig.Keys("fluid.io/f-default-dataset-", 100)...)))
+
+	with, without := map[string]samples{}, map[string]samples{}
+	measure := func(into map[string]samples) {
+		for range 40 {
+			for name, patch := range patchers {
+				timings := into[name]
+				toggle(b, &timings, patch)
+				into[name] = timings
+			}
+		}
+	}
+	for range 8 {
+		measure(with)
+		restore := bed.DeleteBinding(b)
+		measure(without)
+		restore()
+	}
+	for name := range patchers {
+		compare(b, name, with[name], without[name])
+	}
+}

@@ -1,0 +1,212 @@
+//go:build linux
+
+// Package faults breaks things around a real sidecar that is under load.
+package faults
+
+import (
+	"flag"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
+	"github.com/nodeward/nodeward/test/internal/rig"
+)
+
+var (
+	seed   = flag.Uint64("seed", 1, "seed of the faults' order and the callers' choices")
+	rounds = flag.Int("rounds", 1, "how often each fault happens")
+
+	// Set once by TestMain.
+	binary  string
+	cluster *rig.Cluster
+)
+
+func TestMain(m *testing.M) {
+	os.Exit(rig.MainWithMounts(func(t rig.T) int {
+		binary, cluster = rig.Nodeward(t, true), rig.StartCluster(t, rig.Options{NoAudit: true})
+		return m.Run()
+	}))
+}
+
+const values = "proof: {interval: 1s}\n"
+
+type scene struct {
+	*rig.Release
+	// owner is the test that the sidecar's processes belong to.
+	owner   *testing.T
+	node    string
+	sidecar *rig.Sidecar
+	proxy   *rig.Proxy
+	// volumes maps a label to its PV.
+	volumes map[string]string
+}
+
+func newScene(t *testing.T) *scene {
+	s := &scene{Release: cluster.Install(t, values), owner: t, node: cluster.NewNode(t, nil), volumes: map[string]string{}}
+	s.sidecar = s.NewSidecar(t, binary, s.node)
+	s.sidecar.Flags = []string{"--kubelet-dir", string(rig.NewKubeletDir(t))}
+	rig.Tmpfs(t, s.sidecar.StateDir, "size=256k")
+	s.proxy = s.sidecar.Interpose(t)
+	s.sidecar.Start(t)
+	return s
+}
+
+// A fault calls endure while it lasts, and undoes only what nodeward cannot.
+type fault struct {
+	name   string
+	strike func(t *testing.T, s *scene, endure func())
+}
+
+func processFaults() []fault {
+	return []fault{
+		{"kill -9, leaving a stale socket", func(_ *testing.T, s *scene, endure func()) {
+			s.sidecar.Stop(syscall.SIGKILL)
+			endure()
+			s.sidecar.Start(s.owner)
+		}},
+		{"callers that stall", func(t *testing.T, s *scene, endure func()) {
+			for range 20 {
+				for network, address := range map[string]string{"tcp": s.sidecar.Listen, "unix": s.sidecar.Socket()} {
+					conn := rig.Must(net.Dial(network, address))(t)
+					t.Cleanup(func() { require.NoError(t, conn.Close()) })
+				}
+			}
+			// A watcher that never reads.
+			rig.Must(s.sidecar.API.WatchNode(t.Context(), &nodewardv1.WatchNodeRequest{}))(t)
+			endure()
+		}},
+	}
+}
+
+func serverFaults() []fault {
+	return []fault{
+		{"API server stopped", func(t *testing.T, s *scene, endure func()) {
+			s.APIServer.Stop(syscall.SIGKILL)
+			endure()
+			rig.Must(s.sidecar.Get("/healthz"))(t)
+			s.StartAPIServer(t)
+		}},
+		{"API server hung", func(t *testing.T, s *scene, endure func()) {
+			require.NoError(t, s.APIServer.Process.Signal(syscall.SIGSTOP))
+			defer func() { require.NoError(t, s.APIServer.Process.Signal(syscall.SIGCONT)) }()
+			endure()
+			rig.Must(s.sidecar.Get("/healthz"))(t)
+		}},
+		{"API server answering 429", func(_ *testing.T, s *scene, endure func()) {
+			s.proxy.Interfere(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+				w.Header().Set("Retry-After", "1")
+				w.WriteHeader(http.StatusTooManyRequests)
+			})
+			endure()
+			s.proxy.Interfere(nil)
+		}},
+		{"watch and writes dropped", func(t *testing.T, s *scene, endure func()) {
+			for range 3 {
+				s.proxy.CloseClientConnections()
+				endure()
+			}
+		}},
+		{"binding deleted and restored", func(t *testing.T, s *scene, endure func()) {
+			restore := s.DeleteBinding(t)
+			s.sidecar.AwaitVerdict(t, nodewardv1.Proof_VERDICT_NOT_ENFORCED)
+			endure()
+			restore()
+			s.sidecar.AwaitVerdict(t, nodewardv1.Proof_VERDICT_ENFORCED)
+		}},
+		{"Node deleted and re-created", func(t *testing.T, s *scene, endure func()) {
+			s.Kubectl(t, "", "delete", "node", s.node)
+			endure()
+			s.CreateNode(t, s.node, nil)
+		}},
+		{"policy tightened, then loosened", func(t *testing.T, s *scene, endure func()) {
+			const extra, other = "fluid.io/f-extra", "example.com/other"
+			s.Upgrade(t, values+"restrictions: {allowedLabels: [fluid.io/f-load0, fluid.io/f-load4]}")
+			rig.Until(t, "the tighter policy", func() bool {
+				return s.sidecar.Change(t.Context(), rig.Remove(extra)) == nil && s.sidecar.Change(t.Context(), rig.Set(extra)) != nil
+			})
+			require.ErrorContains(t, s.sidecar.Change(t.Context(), rig.Set(extra)), "allowed-labels")
+			endure()
+			s.Upgrade(t, values+"driver: {labels: {keys: ["+other+"]}}")
+			require.ErrorContains(t, s.sidecar.Change(t.Context(), rig.Set(other)), "driver.labels")
+		}},
+	}
+}
+
+func fileFaults() []fault {
+	withToken := func(bad func(*testing.T, *scene)) func(*testing.T, *scene, func()) {
+		return func(t *testing.T, s *scene, endure func()) {
+			bad(t, s)
+			endure()
+			rig.Replace(t, s.sidecar.TokenFile, []byte(s.Token(t, s.Account, s.node)))
+		}
+	}
+	return []fault{
+		{"token rotated", withToken(func(*testing.T, *scene) {})},
+		{"token expired", withToken(func(t *testing.T, s *scene) {
+			rig.Replace(t, s.sidecar.TokenFile, []byte(s.Expired(t, s.Token(t, s.Account, s.node))))
+		})},
+		{"token unreadable", withToken(func(t *testing.T, s *scene) { require.NoError(t, os.Remove(s.sidecar.TokenFile)) })},
+		{"state directory full", func(t *testing.T, s *scene, endure func()) {
+			var filler string
+			// Unstages free a little room, so fill until a stage finds none.
+			rig.Until(t, "a stage to find no room", func() bool {
+				filler = filepath.Join(s.sidecar.StateDir, rig.Name("filler"))
+				require.ErrorIs(t, os.WriteFile(filler, make([]byte, 1<<20), 0o600), syscall.ENOSPC)
+				err := rig.Stage(t.Context(), s.sidecar.Conn, rig.Name("volume"), rig.KeyAttribute("fluid.io/f-extra"))
+				return err != nil && strings.Contains(err.Error(), "must have free space")
+			})
+			require.NoError(t, s.sidecar.Patch(t, rig.Set("fluid.io/f-extra")), "Fluid's way needs no room")
+			endure()
+			rig.Run(t, "find", s.sidecar.StateDir, "-name", "filler-*", "-delete")
+		}},
+		{"state directory damaged", func(t *testing.T, s *scene, endure func()) {
+			s.sidecar.Stop(syscall.SIGKILL)
+			for _, record := range rig.Must(filepath.Glob(filepath.Join(s.sidecar.StateDir, "staged", "*")))(t) {
+				require.NoError(t, os.Truncate(record, 7))
+			}
+			require.NoError(t, os.WriteFile(filepath.Join(s.sidecar.StateDir, "witnessed.json"), []byte("\x00"), 0o600))
+			require.NoError(t, os.Remove(s.sidecar.Kubeconfig()))
+			require.NoError(t, os.Mkdir(s.sidecar.Kubeconfig(), 0o755))
+			s.sidecar.Start(s.owner)
+			require.FileExists(t, s.sidecar.Kubeconfig())
+			endure()
+		}},
+	}
+}
+
+func TestFaultsUnderLoad(t *testing.T) {
+	t.Log("seed", *seed)
+	s, dice := newScene(t), rand.New(rand.NewPCG(*seed, 0))
+	s.startLoad(t, 0).finish(t)
+	// Idle connections come and go, and each has a few goroutines.
+	ceiling := s.sidecar.Metric(t, "go_goroutines") + 4
+
+	faults := slices.Concat(processFaults(), serverFaults(), fileFaults())
+	for range *rounds {
+		dice.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+		for _, f := range faults {
+			loadSeed := dice.Uint64()
+			require.True(t, t.Run(f.name, func(t *testing.T) {
+				l := s.startLoad(t, loadSeed)
+				l.endure(t)
+				f.strike(t, s, func() { l.endure(t) })
+				l.finish(t)
+			}))
+			rig.Until(t, "no goroutine to be left over", func() bool { return s.sidecar.Metric(t, "go_goroutines") <= ceiling })
+			// The watch must be alive again too.
+			mark := rig.Name("fluid.io/f-mark")
+			s.Label(t, s.node, rig.Set(mark))
+			rig.Until(t, "the watch", func() bool { return strings.Contains(s.sidecar.Status(t).String(), mark) })
+			s.Label(t, s.node, rig.Remove(mark))
+		}
+	}
+}
