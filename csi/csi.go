@@ -17,7 +17,7 @@ import (
 
 // Config describes the driver and its node.
 type Config struct {
-	Driver   settings.Driver
+	Settings *settings.Live
 	NodeName string
 	// RecordDir is where staged volumes are remembered.
 	RecordDir string
@@ -26,7 +26,7 @@ type Config struct {
 }
 
 func (c Config) resolver() volume.Resolver {
-	return volume.Resolver{Driver: c.Driver, GetPV: c.GetPV}
+	return volume.Resolver{Driver: c.Settings.Get().Driver, GetPV: c.GetPV}
 }
 
 // Labeler changes the Node's labels. Its errors are gRPC statuses.

@@ -11,12 +11,11 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/nodeward/nodeward/csi/internal/mounttable"
-	"github.com/nodeward/nodeward/csi/internal/volume"
 )
 
 // Mounts learns which labels the mounted volumes depend on. It never touches a mount.
 type Mounts struct {
-	resolver volume.Resolver
+	config Config
 	// table is nil when the feature is off.
 	table *mounttable.Table
 
@@ -24,9 +23,11 @@ type Mounts struct {
 	turn    chan struct{}
 	changes *mounttable.Changes
 	current bool
-	mounts  []mounttable.Mount
-	pvs     map[string]*mountedPV
-	usage   Usage
+	// reconfigured closes when what is known of the PVs may no longer hold.
+	reconfigured <-chan struct{}
+	mounts       []mounttable.Mount
+	pvs          map[string]*mountedPV
+	usage        Usage
 }
 
 // mountedPV is what the API server said about a name in the table.
@@ -45,7 +46,7 @@ type mountedPV struct {
 // NewMounts follows the mounts below the kubelet's directory. If that is
 // empty, usage stays unknown.
 func NewMounts(config Config, kubeletDir string) (*Mounts, error) {
-	m := &Mounts{resolver: config.resolver(), turn: make(chan struct{}, 1)}
+	m := &Mounts{config: config, reconfigured: config.Settings.Changed(), turn: make(chan struct{}, 1)}
 	if kubeletDir == "" {
 		return m, nil
 	}
@@ -74,6 +75,11 @@ func (m *Mounts) Scan(ctx context.Context) (Usage, error) {
 		defer func() { <-m.turn }()
 	case <-ctx.Done():
 		return Usage{}, status.FromContextError(ctx.Err()).Err()
+	}
+	select {
+	case <-m.reconfigured:
+		m.reconfigured, m.current, m.pvs = m.config.Settings.Changed(), false, nil
+	default:
 	}
 	if m.changes.Wait(0) || !m.current {
 		m.readTable()
@@ -132,32 +138,26 @@ func (m *Mounts) resolve(ctx context.Context) error {
 }
 
 func (m *Mounts) lookUp(ctx context.Context, name string, entry *mountedPV) error {
-	pv, err := m.resolver.PV(ctx, name)
+	resolver := m.config.resolver()
+	pv, err := resolver.PV(ctx, name)
 	if entry.foreign = status.Code(err) == codes.NotFound; entry.foreign {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	keys, err := m.resolver.KeysOf(ctx, pv)
+	keys, err := resolver.KeysOf(ctx, pv)
 	if err != nil {
 		return err
 	}
 	entry.MountedVolume = MountedVolume{Handle: pv.Spec.CSI.VolumeHandle, Keys: keys}
 	// Fluid publishes only a mount whose line in the table holds the type. If the
 	// daemon's path holds it already, that says nothing about the filesystem.
-	names, attributes := m.resolver.Driver.Volumes, pv.Spec.CSI.VolumeAttributes
+	names, attributes := resolver.Driver.Volumes, pv.Spec.CSI.VolumeAttributes
 	if entry.filesystem = attributes[names.TypeAttribute]; strings.Contains(attributes[names.PathAttribute], entry.filesystem) {
 		entry.filesystem = ""
 	}
 	return nil
-}
-
-// accepts tells the PV's mounts from inline volumes that are named after it.
-// It errs towards the PV: a mount wrongly dismissed would lose its protection.
-func (pv *mountedPV) accepts(mount mounttable.Mount) bool {
-	fsType, _, _ := strings.Cut(mount.Filesystem, " ")
-	return !pv.foreign && (strings.Contains(fsType, "fuse") || strings.Contains(mount.Filesystem, pv.filesystem))
 }
 
 func (m *Mounts) summarize() {
@@ -165,7 +165,13 @@ func (m *Mounts) summarize() {
 	for _, mount := range m.mounts {
 		pv := m.pvs[mount.Volume]
 		usage.Complete = usage.Complete && !pv.stale
-		if !pv.accepts(mount) {
+		if pv.foreign {
+			continue
+		}
+		// Another filesystem is an inline volume that is named after the PV. If it is
+		// FUSE, it may instead be the PV with a wrong type, so nothing is called idle.
+		if !strings.Contains(mount.Filesystem, pv.filesystem) {
+			usage.Complete = usage.Complete && !strings.HasPrefix(mount.Filesystem, "fuse")
 			continue
 		}
 		usage.Complete = usage.Complete && len(pv.Keys) > 0

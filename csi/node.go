@@ -81,7 +81,8 @@ func missing(field string) error {
 }
 
 func (s *nodeService) stage(ctx context.Context, id string, attributes map[string]string) error {
-	keys, err := s.config.resolver().Keys(ctx, id, attributes)
+	resolver := s.config.resolver()
+	keys, err := resolver.Keys(ctx, id, attributes)
 	if err != nil {
 		return err
 	}
@@ -95,7 +96,7 @@ func (s *nodeService) stage(ctx context.Context, id string, attributes map[strin
 			return status.Errorf(codes.Internal, "record the volume: %v", err)
 		}
 	}
-	err = s.labeler.Change(ctx, each(keys, &s.config.Driver.Labels.Values[0]), nil)
+	err = s.labeler.Change(ctx, each(keys, &resolver.Driver.Labels.Values[0]), nil)
 	if refused(err) {
 		if err := s.records.Save(id, before); err != nil {
 			klog.ErrorS(err, "Cannot drop the record of a refused volume")
@@ -124,7 +125,7 @@ func (s *nodeService) unstage(ctx context.Context, id string) error {
 		}
 	}
 	// A label that is not ours, as after a change of settings, is not ours to remove.
-	keys = slices.DeleteFunc(keys, func(key string) bool { return !s.config.Driver.Labels.Owns(key) })
+	keys = slices.DeleteFunc(keys, func(key string) bool { return !s.config.Settings.Get().Driver.Labels.Owns(key) })
 	if len(keys) > 0 {
 		// Letting go first means that of two volumes that leave together, one
 		// removes the label that they share.

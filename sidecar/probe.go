@@ -13,7 +13,7 @@ import (
 // Probe tries the proof once, and returns nil if the policy confines the token.
 // Of config it reads Kubeconfig, NodeName and SettingsFile.
 func Probe(ctx context.Context, config Config) error {
-	s, err := settings.Load(config.SettingsFile)
+	live, err := settings.Open(config.SettingsFile)
 	if err != nil {
 		return err
 	}
@@ -21,7 +21,7 @@ func Probe(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	if verdict, detail := proof.Interpret(api.Probe(ctx), s.PolicyName); verdict != proof.Enforced {
+	if verdict, detail := proof.Interpret(api.Probe(ctx), live.Get().PolicyName); verdict != proof.Enforced {
 		return errors.New(detail)
 	}
 	return nil

@@ -5,45 +5,50 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"reflect"
-	"time"
+	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
-	"github.com/nodeward/nodeward/internal/settings"
+	"github.com/nodeward/nodeward/internal/version"
 )
 
 // Run serves until ctx ends, then lets running calls finish. It leaves the
-// labels and the kubeconfig as they are. When the settings file changes, it
-// drains and starts over in place: in the plugin's pod, nothing else restarts it.
+// labels and the kubeconfig as they are.
 func Run(ctx context.Context, config Config) error {
 	if err := config.complete(); err != nil {
 		return err
 	}
-	current, err := settings.Load(config.SettingsFile)
+	a, err := assemble(config)
 	if err != nil {
 		return err
 	}
 	lock, err := lockStateDir(config.StateDir)
 	if err != nil {
-		return err
+		return errors.Join(err, a.labeler.Mounts.Close())
 	}
 	defer lock.Close()
-
-	for err == nil && ctx.Err() == nil {
-		generation, end := context.WithCancel(ctx)
-		next := make(chan settings.Settings, 1)
-		go func(current settings.Settings) {
-			defer end()
-			next <- awaitChange(generation, config.SettingsFile, current)
-		}(current)
-		err = serve(generation, config, current)
-		end()
-		current = <-next
+	defer a.close()
+	if err := a.listen(ctx); err != nil {
+		return err
 	}
-	return err
+	klog.InfoS("Serving", "version", version.String(), "node", a.volumes.NodeName,
+		"user", a.reporter.Identity.Claims().Username, "address", a.front.Addr().String(), "stateDir", config.StateDir)
+
+	// The workers outlive the fronts, whose last calls need them.
+	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer stopWork()
+	for _, run := range []func(context.Context){a.settings.Follow, a.view.Run, a.labeler.Writer.Run, a.labeler.Prover.Run, a.events.Run, a.keeper.Run} {
+		workers.Go(func() { run(working) })
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	a.startFronts(ctx, group)
+	a.startCare(ctx, group)
+	return group.Wait()
 }
 
 // lockStateDir keeps two sidecars from taking each other's socket.
@@ -59,22 +64,4 @@ func lockStateDir(path string) (*os.File, error) {
 		return nil, errors.Join(fmt.Errorf("another nodeward uses %s: stop it, or choose another --state-dir: %w", path, err), dir.Close())
 	}
 	return dir, nil
-}
-
-// awaitChange returns other settings once the file holds them, or current once ctx ends.
-func awaitChange(ctx context.Context, path string, current settings.Settings) settings.Settings {
-	next, failing := current, false
-	_ = wait.PollUntilContextCancel(ctx, 2*time.Second, false, func(context.Context) (bool, error) {
-		loaded, err := settings.Load(path)
-		if err != nil && !failing {
-			klog.ErrorS(err, "The settings file is unusable; keeping the settings in use")
-		}
-		if failing = err != nil; failing || reflect.DeepEqual(loaded, current) {
-			return false, nil
-		}
-		klog.InfoS("The settings have changed; starting over with them")
-		next = loaded
-		return true, nil
-	})
-	return next
 }

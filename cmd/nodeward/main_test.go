@@ -1,7 +1,9 @@
 package main
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -21,6 +23,13 @@ func TestExitCodes(t *testing.T) {
 	} {
 		require.Equal(t, want, run(strings.Fields(args)), args)
 	}
+}
+
+func TestPrepareLeavesADirectoryInOtherUseAlone(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "kubelet.key"), nil, 0o600))
+	require.ErrorContains(t, handOver(dir, os.Getuid()+1, os.Getgid()), "holds kubelet.key")
+	require.NoError(t, handOver(dir, os.Getuid(), os.Getgid()))
 }
 
 func TestImportsStayLight(t *testing.T) {

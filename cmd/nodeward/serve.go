@@ -4,6 +4,9 @@ import (
 	"flag"
 	"log/slog"
 	"math"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -21,13 +24,15 @@ func newServe() *cobra.Command {
 		Short: "Label this node's Node for a CSI driver",
 		Args:  cobra.NoArgs,
 		RunE: work(func(command *cobra.Command) error {
+			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
+			defer stop()
 			if format.value != "json" {
-				return sidecar.Run(command.Context(), config)
+				return sidecar.Run(ctx, config)
 			}
 			// klog has applied -v by the time that a record arrives here.
 			everything := &slog.HandlerOptions{Level: slog.Level(math.MinInt)}
 			klog.SetLogger(logr.FromSlogHandler(slog.NewJSONHandler(command.ErrOrStderr(), everything)))
-			if err := sidecar.Run(command.Context(), config); err != nil {
+			if err := sidecar.Run(ctx, config); err != nil {
 				klog.ErrorS(err, "Cannot serve")
 				return failure{error: err, logged: true}
 			}

@@ -11,8 +11,7 @@ import (
 	"github.com/nodeward/nodeward/internal/policy"
 )
 
-// Load reads a settings file. An empty path gives the defaults.
-func Load(path string) (Settings, error) {
+func load(path string) (Settings, error) {
 	if path == "" {
 		return Default(), nil
 	}

@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"crypto/tls"
 	"net/http"
 	"sync"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/test/internal/rig"
@@ -53,6 +55,24 @@ func TestACallerWithNoDeadlineGetsOne(t *testing.T) {
 	err := s.sidecar.Patch(t, rig.Set("fluid.io/f-a"))
 	require.True(t, apierrors.IsTimeout(err), err)
 	require.ErrorContains(t, err, "may yet be applied")
+}
+
+func TestIdleStrangersCannotHoldThePort(t *testing.T) {
+	s := newScene(t)
+	for range 256 {
+		// An HTTP/2 connection that is set up in full, and never asks anything.
+		config := rig.Must(rest.TLSConfigFor(s.sidecar.FrontConfig))(t)
+		config.NextProtos = []string{"h2"}
+		conn := rig.Must(tls.Dial("tcp", s.sidecar.Listen, config))(t)
+		t.Cleanup(func() { _ = conn.Close() }) // The sidecar has closed it.
+		rig.Must(conn.Write([]byte("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\x00\x00\x00\x04\x00\x00\x00\x00\x00")))(t)
+	}
+	// One attempt may outlast its handshake's timeout. The idle timeout would take a dozen.
+	err := s.sidecar.Patch(t, rig.Set("fluid.io/f-a"))
+	if err != nil {
+		err = s.sidecar.Patch(t, rig.Set("fluid.io/f-a"))
+	}
+	require.NoError(t, err)
 }
 
 func TestWatchesAreBounded(t *testing.T) {

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"encoding/json"
+	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -43,6 +44,19 @@ func TestGetAndWatchTheNode(t *testing.T) {
 	require.Zero(t, s.Stop(syscall.SIGTERM))
 	_, err := watch.Recv()
 	requireCode(t, err, codes.Unavailable, "watch again")
+}
+
+func TestADeletionWhileTheWatchIsDownIsNoticed(t *testing.T) {
+	t.Parallel()
+	s := stock.NewSidecar(t, binary, cluster.NewNode(t, nil))
+	proxy := s.Interpose(t)
+	watch := rig.Must(s.Start(t).API.WatchNode(t.Context(), &nodewardv1.WatchNodeRequest{}))(t)
+	require.NotNil(t, rig.Must(watch.Recv())(t).GetNode())
+	proxy.Interfere(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusBadGateway) })
+	proxy.CloseClientConnections()
+	require.NoError(t, cluster.CoreV1().Nodes().Delete(t.Context(), s.Node, metav1.DeleteOptions{}))
+	proxy.Interfere(nil)
+	require.Nil(t, rig.Must(watch.Recv())(t).GetNode())
 }
 
 func TestChangeLabelsIsAllOrNothing(t *testing.T) {

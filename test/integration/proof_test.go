@@ -109,6 +109,9 @@ func TestLosingThePolicyRaisesTheAlarm(t *testing.T) {
 		if err := s.Change(t.Context(), rig.Set(owned)); strict {
 			requireCode(t, err, codes.Unavailable, "proof.strict")
 			requireLabels(t, s.Node)
+			// Giving up strictness is the way out, and needs no new proof.
+			rig.Replace(t, s.SettingsFile, []byte(quickProof))
+			rig.Await(t, "the new settings", func() error { return s.Change(t.Context(), rig.Set(owned)) })
 		} else {
 			require.NoError(t, err)
 			requireLabels(t, s.Node, owned)

@@ -162,6 +162,10 @@ func TestALostPatchCannotUndoALaterChange(t *testing.T) {
 			requireCode(t, s.Change(t.Context(), c.lost), codes.Unavailable, "unavailable")
 			proxy.Interfere(nil)
 
+			// This would leave the Node as it is, so nothing would stop the lost patch.
+			requireCode(t, s.Change(t.Context(), c.later), codes.Unavailable, "could undo this one")
+			require.Equal(t, c.labels, cluster.Node(t, s.Node).Labels)
+			cluster.Annotate(t, s.Node, "any", "change")
 			require.NoError(t, s.Change(t.Context(), c.later))
 			require.NotEmpty(t, late)
 			for len(late) > 0 {
@@ -170,6 +174,25 @@ func TestALostPatchCannotUndoALaterChange(t *testing.T) {
 			require.Equal(t, c.labels, cluster.Node(t, s.Node).Labels)
 		})
 	}
+}
+
+func TestAPatchThatWasTurnedAwayHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	s := stock.NewSidecar(t, binary, cluster.NewNode(t, rig.Labels(owned)))
+	proxy := s.Interpose(t)
+	s.Start(t)
+	before := cluster.Node(t, s.Node)
+	proxy.Interfere(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if rig.IsWrite(r) {
+			w.WriteHeader(http.StatusTooManyRequests)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	requireCode(t, s.Change(t.Context(), rig.Remove(owned)), codes.Unavailable, "unavailable")
+	proxy.Interfere(nil)
+	require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
+	require.Equal(t, before, cluster.Node(t, s.Node))
 }
 
 func TestAWriterThatAlwaysWinsCannotStarveIt(t *testing.T) {

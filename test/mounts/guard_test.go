@@ -109,6 +109,16 @@ func TestNamesThatATenantChoosesProveNothing(t *testing.T) {
 	n.requireUnstages(t)
 }
 
+func TestAnotherFUSEFilesystemUnderAPVsNameProvesNothing(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, stock)
+	name := rig.Name("pv")
+	stock.CreatePV(t, rig.PV{Name: name, Attributes: map[string]string{"mount_pod_node_selector_key": n.key, "mount_type": "JuiceFS"}})
+	rig.Bind(t, n.source, n.CSIPath("inline", name))
+	n.requireUsage(t, n.key, unknown)
+	n.requireUnstages(t)
+}
+
 func TestAnInlineVolumeDoesNotHideALaterPVOfItsName(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, stock)

@@ -5,6 +5,7 @@ package apiserver
 import (
 	"context"
 	"encoding/json"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
@@ -25,8 +25,6 @@ import (
 
 const (
 	requestTimeout = 10 * time.Second
-	// Watches end after one to two of these, which spreads them over the servers.
-	watchTimeout = 30 * time.Minute
 
 	writerManager = "nodeward"
 	// probeManager marks probes in the audit log.
@@ -61,12 +59,12 @@ func (c *Client) Node(ctx context.Context) (*corev1.Node, error) {
 }
 
 // WatchNode starts with the Node as the server's cache has it, so no list is needed.
-func (c *Client) WatchNode(ctx context.Context) (watch.Interface, error) {
+func (c *Client) WatchNode(ctx context.Context, lifetime time.Duration) (watch.Interface, error) {
 	return c.rest.Get().Resource("nodes").
 		Param("watch", "true").
 		Param("resourceVersion", "0").
 		Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", c.node).String()).
-		Timeout(wait.Jitter(watchTimeout, 1)).
+		Param("timeoutSeconds", strconv.Itoa(int(lifetime.Seconds()))).
 		Watch(ctx)
 }
 

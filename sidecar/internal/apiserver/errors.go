@@ -1,6 +1,8 @@
 package apiserver
 
 import (
+	"errors"
+	"net"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -43,6 +45,14 @@ func RefusedContent(err error) bool {
 // that repeating it at once will not cure.
 func Refused(err error) bool {
 	return RefusedContent(err) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsUnauthorized(err)
+}
+
+// MayYetApply reports whether a write that failed may have reached the API server all the same.
+func MayYetApply(err error) bool {
+	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" {
+		return false
+	}
+	return !Refused(err) && !apierrors.IsConflict(err) && !apierrors.IsTooManyRequests(err)
 }
 
 // Only its text tells an authorizer's 403 from admission's.

@@ -78,7 +78,7 @@ func Open(stateDir, address string, recorder *events.Recorder) (*Keeper, error) 
 	if err != nil {
 		return nil, err
 	}
-	_, noKubeconfig := os.Stat(kubeconfigPath)
+	offered, noKubeconfig := os.ReadFile(kubeconfigPath)
 	// The credential comes first: a kubeconfig without it would not survive a restart.
 	k.files = []file{{path, stored}, {kubeconfigPath, kubeconfig}}
 	if _, err := k.ensure(); err != nil {
@@ -92,6 +92,9 @@ func Open(stateDir, address string, recorder *events.Recorder) (*Keeper, error) 
 		recorder.Warn("CredentialReplaced", fmt.Sprintf("The stored credential was unusable (%v) and has been replaced: %s", unusable, restartPlugin))
 	case previous != address:
 		recorder.Warn("CredentialReplaced", fmt.Sprintf("The kubeconfig's address changed from %s to %s: %s", previous, address, restartPlugin))
+	case noKubeconfig == nil && !bytes.Equal(offered, kubeconfig):
+		// An earlier start may have replaced the credential, and failed before it could say so.
+		recorder.Warn("CredentialReplaced", "The kubeconfig did not match the stored credential; if stages fail, "+restartPlugin)
 	}
 	return k, nil
 }

@@ -6,14 +6,16 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 )
 
-// backlog bounds the Events that wait for the API server. Each is logged as well.
-const backlog = 64
+// backlog bounds the Events that wait for the API server. It holds
+// the two for each label of a full Node that is registered anew.
+const backlog = 2048
 
 // Create sends one Event.
 type Create func(ctx context.Context, eventType, reason, message string) error
@@ -23,27 +25,27 @@ type event struct{ eventType, reason, message string }
 // Recorder sends Events without holding up whoever reports them.
 type Recorder struct {
 	create Create
-	queue  chan event
+	queue  chan *event
 }
 
 // New returns a recorder, which sends while Run does.
 func New(create Create) *Recorder {
-	return &Recorder{create: create, queue: make(chan event, backlog)}
+	return &Recorder{create: create, queue: make(chan *event, backlog)}
 }
 
 // Warn reports something that a person should look at.
 func (r *Recorder) Warn(reason, message string) {
 	klog.ErrorS(nil, message, "event", reason)
-	r.enqueue(event{corev1.EventTypeWarning, reason, message})
+	r.enqueue(&event{corev1.EventTypeWarning, reason, message})
 }
 
 // Inform reports something that went as it should.
 func (r *Recorder) Inform(reason, message string) {
 	klog.InfoS(message, "event", reason)
-	r.enqueue(event{corev1.EventTypeNormal, reason, message})
+	r.enqueue(&event{corev1.EventTypeNormal, reason, message})
 }
 
-func (r *Recorder) enqueue(e event) {
+func (r *Recorder) enqueue(e *event) {
 	select {
 	case r.queue <- e:
 	default:
@@ -62,14 +64,14 @@ func (r *Recorder) Run(ctx context.Context) {
 	}
 }
 
-func (r *Recorder) deliver(ctx context.Context, e event) {
+func (r *Recorder) deliver(ctx context.Context, e *event) {
 	pause := wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 1, Steps: 4}
 	for {
 		err := r.create(ctx, e.eventType, e.reason, e.message)
 		if err == nil {
 			return
 		}
-		if apiserver.Refused(err) {
+		if apiserver.Refused(err) && !apierrors.IsUnauthorized(err) {
 			klog.ErrorS(err, "The API server refused an Event", "event", e.reason)
 			return
 		}

@@ -7,20 +7,24 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/status"
 
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/sidecar/internal/calls"
 )
 
-// NewServer returns a server with reflection, whose calls are bounded by gate.
-func NewServer(gate *calls.Gate) *grpc.Server {
+// NewServer returns a server with reflection, whose calls are bounded by gate
+// and whose streams end with ctx.
+func NewServer(ctx context.Context, gate *calls.Gate) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.MaxRecvMsgSize(calls.MaxRequestBytes),
 		// Above the gate's bound, so that one call too many is refused, not parked.
 		grpc.MaxConcurrentStreams(2*calls.MaxWaiting),
 		grpc.ConnectionTimeout(5*time.Second),
 		grpc.UnaryInterceptor(gated(gate)),
+		grpc.StreamInterceptor(endingWith(ctx)),
 	)
 	reflection.Register(server)
 	return server
@@ -44,21 +48,35 @@ func gated(gate *calls.Gate) grpc.UnaryServerInterceptor {
 	}
 }
 
+// endingWith ends watches at the start of a drain, which they would otherwise hold up.
+func endingWith(serving context.Context) grpc.StreamServerInterceptor {
+	return func(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		ctx, cancel := context.WithCancel(stream.Context())
+		defer cancel()
+		defer context.AfterFunc(serving, cancel)()
+		err := handler(server, boundedStream{stream, ctx})
+		if serving.Err() != nil {
+			return status.Error(codes.Unavailable, "nodeward is restarting: watch again")
+		}
+		return err
+	}
+}
+
+type boundedStream struct {
+	grpc.ServerStream
+	ctx context.Context
+}
+
+func (s boundedStream) Context() context.Context { return s.ctx }
+
 // Serve answers on the socket until ctx ends, then lets running calls finish.
-func Serve(ctx context.Context, server *grpc.Server, socket *Socket) error {
-	defer func() {
-		impatience := time.AfterFunc(calls.DrainTimeout, server.Stop)
-		defer impatience.Stop()
-		server.GracefulStop()
-	}()
+func Serve(ctx context.Context, server *grpc.Server, socket *Socket) {
 	for ctx.Err() == nil {
 		listener := socket.listener
 		go func() { _ = server.Serve(listener) }() // It ends when the listener closes; /healthz notices any other end.
-		if socket.awaitLoss(ctx) {
-			if err := socket.listen(ctx); err != nil {
-				return err
-			}
-		}
+		socket.awaitReplacement(ctx)
 	}
-	return nil
+	impatience := time.AfterFunc(calls.DrainTimeout, server.Stop)
+	defer impatience.Stop()
+	server.GracefulStop()
 }

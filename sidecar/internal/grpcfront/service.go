@@ -24,8 +24,6 @@ type Service struct {
 	Labeler csi.Labeler
 	View    *nodeview.View
 	Status  func(context.Context) *nodewardv1.GetStatusResponse
-	// Draining ends the watches, which would otherwise hold up a shutdown.
-	Draining <-chan struct{}
 
 	watches atomic.Int32
 }
@@ -56,8 +54,6 @@ func (s *Service) WatchNode(_ *nodewardv1.WatchNodeRequest, stream grpc.ServerSt
 		}
 		select {
 		case <-changed:
-		case <-s.Draining:
-			return status.Error(codes.Unavailable, "nodeward is restarting: watch again")
 		case <-stream.Context().Done():
 			return status.FromContextError(stream.Context().Err()).Err()
 		}

@@ -54,20 +54,33 @@ func (s *Socket) listen(ctx context.Context) error {
 	return errors.Join(os.Chmod(draft, 0o660), os.Rename(draft, s.path))
 }
 
-// awaitLoss returns true if the socket's file disappears, and false once ctx ends.
-func (s *Socket) awaitLoss(ctx context.Context) bool {
-	err := wait.PollUntilContextCancel(ctx, time.Second, false, func(context.Context) (bool, error) {
-		info, err := os.Lstat(s.path)
-		return err != nil || info.Mode().Type() != fs.ModeSocket, nil
-	})
-	if err == nil {
-		klog.InfoS("The socket has gone; opening it again", "path", s.path)
-	}
-	return err == nil
+func (s *Socket) exists() bool {
+	info, err := os.Lstat(s.path)
+	return err == nil && info.Mode().Type() == fs.ModeSocket
 }
 
-// Close stops listening and removes the file.
+// awaitReplacement returns when the socket's file has disappeared and a new
+// one listens, or when ctx ends.
+func (s *Socket) awaitReplacement(ctx context.Context) {
+	failing := false
+	_ = wait.PollUntilContextCancel(ctx, time.Second, false, func(ctx context.Context) (bool, error) { // Its only error is ctx's.
+		if s.exists() {
+			return false, nil
+		}
+		err := s.listen(ctx)
+		if err != nil && !failing {
+			klog.ErrorS(err, "The socket has gone, and cannot be opened again yet")
+		}
+		failing = err != nil
+		return !failing, nil
+	})
+}
+
+// Close stops listening and removes the socket's file.
 func (s *Socket) Close() error {
 	_ = s.listener.Close() // The server has closed it already, unless it never ran.
-	return statefile.Remove(s.path)
+	if !s.exists() {
+		return nil
+	}
+	return os.Remove(s.path)
 }

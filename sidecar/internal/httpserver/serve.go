@@ -18,7 +18,22 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/calls"
 )
 
-const maxConnections = 256
+const (
+	maxConnections = 256
+	// strangerTimeout ends a connection that Keep has not vouched for, so that
+	// idle strangers cannot hold every slot.
+	strangerTimeout = 10 * time.Second
+)
+
+type evictionKey struct{}
+
+// Keep lets the request's connection stay open for later requests.
+func Keep(w http.ResponseWriter, r *http.Request) {
+	w.Header().Del("Connection")
+	if eviction, ok := r.Context().Value(evictionKey{}).(*time.Timer); ok {
+		eviction.Stop()
+	}
+}
 
 // Listen opens the address that flag gave.
 func Listen(ctx context.Context, flag, address string) (net.Listener, error) {
@@ -35,7 +50,13 @@ func Listen(ctx context.Context, flag, address string) (net.Listener, error) {
 // Serve answers until ctx ends, then lets running requests finish.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{
-		Handler:           handler,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Connection", "close")
+			handler.ServeHTTP(w, r)
+		}),
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, evictionKey{}, time.AfterFunc(strangerTimeout, func() { _ = conn.Close() })) // It may be closed already.
+		},
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       calls.Timeout + 5*time.Second,
 		WriteTimeout:      calls.Timeout + 10*time.Second,

@@ -17,6 +17,7 @@ import (
 	"github.com/nodeward/nodeward/csi"
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 	"github.com/nodeward/nodeward/sidecar/internal/calls"
+	"github.com/nodeward/nodeward/sidecar/internal/httpserver"
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
 )
 
@@ -42,10 +43,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (node *corev1.Node, err error) {
 	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+h.Token)) != 1 {
-		// The port is on the node's address, so strangers get no connection to keep.
-		w.Header().Set("Connection", "close")
 		return nil, status.Error(codes.Unauthenticated, "the credential is missing or out of date: use the kubeconfig that nodeward wrote, and restart a plugin that is older than it")
 	}
+	httpserver.Keep(w, r)
 	if err := h.checkTarget(r); err != nil {
 		return nil, err
 	}

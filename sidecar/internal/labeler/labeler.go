@@ -11,16 +11,17 @@ import (
 
 	"github.com/nodeward/nodeward/csi"
 	"github.com/nodeward/nodeward/internal/rules"
+	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/sidecar/internal/proof"
 	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
 // Labeler judges a caller's change on its own, before it can join a batch.
 type Labeler struct {
-	Rules  rules.Rules
-	Prover *proof.Prover
-	Mounts *csi.Mounts
-	Writer *writer.Writer
+	Settings *settings.Live
+	Prover   *proof.Prover
+	Mounts   *csi.Mounts
+	Writer   *writer.Writer
 }
 
 // Ready returns nil if changes are accepted, and else the reason.
@@ -31,7 +32,7 @@ func (l *Labeler) Ready() error {
 // Change sets labels, and removes those that map to nil unless keep, which may
 // be nil, says otherwise. It returns nil once the API server has committed.
 func (l *Labeler) Change(ctx context.Context, labels map[string]*string, keep func(key string) bool) error {
-	if err := l.Rules.Check(labels); err != nil {
+	if err := rules.New(l.Settings.Get()).Check(labels); err != nil {
 		return err
 	}
 	if err := l.Ready(); err != nil {

@@ -18,7 +18,7 @@ import (
 // API is the part of the API server that the view needs.
 type API interface {
 	Node(ctx context.Context) (*corev1.Node, error)
-	WatchNode(ctx context.Context) (watch.Interface, error)
+	WatchNode(ctx context.Context, lifetime time.Duration) (watch.Interface, error)
 }
 
 // View merges what the watch, reads and writes learn about the Node. The Nodes
@@ -56,11 +56,14 @@ func (v *View) Observe(node *corev1.Node) {
 func (v *View) Refresh(ctx context.Context) (*corev1.Node, error) {
 	before, _ := v.Current()
 	node, err := v.api.Node(ctx)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if apierrors.IsNotFound(err) && before != nil && v.node == before {
+		v.replace(nil)
+	}
 	if err != nil {
 		return nil, err
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
 	// A read is the truth even when its version is lower, as after etcd was restored.
 	if v.node == before && v.version != node.ResourceVersion {
 		v.version = ""
@@ -73,7 +76,12 @@ func (v *View) advance(node *corev1.Node, version string) {
 	if order, err := resourceversion.CompareResourceVersion(version, v.version); err == nil && order <= 0 {
 		return
 	}
-	v.node, v.version = node, version
+	v.version = version
+	v.replace(node)
+}
+
+func (v *View) replace(node *corev1.Node) {
+	v.node = node
 	close(v.changed)
 	v.changed = make(chan struct{})
 }
@@ -105,12 +113,20 @@ func (v *View) Run(ctx context.Context) {
 }
 
 func (v *View) watch(ctx context.Context) error {
-	watcher, err := v.api.WatchNode(ctx)
+	// The server ends a watch, which spreads them over its replicas. The deadline is for one that has stalled.
+	lifetime := wait.Jitter(30*time.Minute, 1)
+	ctx, cancel := context.WithTimeout(ctx, lifetime+time.Minute)
+	defer cancel()
+	watcher, err := v.api.WatchNode(ctx, lifetime)
 	if err != nil {
 		return err
 	}
 	defer watcher.Stop()
+	// A watch opens with the Node. Silence is all that it says of one deleted in between.
+	silence := time.AfterFunc(5*time.Second, func() { _, _ = v.Refresh(ctx) }) // The view takes in the outcome.
+	defer silence.Stop()
 	for event := range watcher.ResultChan() {
+		silence.Stop()
 		node, ok := event.Object.(*corev1.Node)
 		switch {
 		case !ok:

@@ -43,19 +43,18 @@ type State struct {
 
 // Prover probes the policy.
 type Prover struct {
-	probe      func(context.Context) error
-	events     *events.Recorder
-	policyName string
-	settings   settings.Proof
+	probe    func(context.Context) error
+	events   *events.Recorder
+	settings *settings.Live
 
 	mu    sync.Mutex
 	state State
 }
 
 // New returns a prover that knows nothing yet.
-func New(probe func(context.Context) error, recorder *events.Recorder, s settings.Settings) *Prover {
+func New(probe func(context.Context) error, recorder *events.Recorder, live *settings.Live) *Prover {
 	return &Prover{
-		probe: probe, events: recorder, policyName: s.PolicyName, settings: s.Proof,
+		probe: probe, events: recorder, settings: live,
 		state: State{Detail: "the first probe has not been answered"},
 	}
 }
@@ -74,7 +73,7 @@ func (p *Prover) Permit() error {
 	switch state := p.State(); {
 	case !state.everEnforced:
 		return status.Errorf(codes.Unavailable, "nodeward's admission policy is not proven: %s", state.Detail)
-	case state.Verdict == NotEnforced && p.settings.Strict:
+	case state.Verdict == NotEnforced && p.settings.Get().Proof.Strict:
 		return status.Errorf(codes.Unavailable, "nodeward's admission policy is not enforced, and proof.strict is set: %s", state.Detail)
 	}
 	return nil
@@ -83,28 +82,30 @@ func (p *Prover) Permit() error {
 // Run probes until ctx ends: rarely while the policy holds, and sooner while
 // writes or an alarm wait for it.
 func (p *Prover) Run(ctx context.Context) {
-	interval := p.settings.Interval.Duration
-	soon := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Cap: min(10*time.Second, interval), Steps: math.MaxInt}
+	soon := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Cap: 10 * time.Second, Steps: math.MaxInt}
 	retry := soon
 	for {
+		changed := p.settings.Changed()
 		err := p.probe(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		pause := retry.Step()
+		interval := p.settings.Get().Proof.Interval.Duration
+		pause := min(retry.Step(), interval)
 		if p.record(err) == Enforced {
 			pause, retry = wait.Jitter(interval*4/5, 0.5), soon
 		}
 		select {
 		case <-ctx.Done():
 			return
+		case <-changed: // The policy has changed with them.
 		case <-time.After(pause):
 		}
 	}
 }
 
 func (p *Prover) record(err error) Verdict {
-	verdict, detail := Interpret(err, p.policyName)
+	verdict, detail := Interpret(err, p.settings.Get().PolicyName)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before := p.state

@@ -17,6 +17,7 @@ import (
 
 	"github.com/nodeward/nodeward/csi"
 	"github.com/nodeward/nodeward/internal/rules"
+	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/sidecar/internal/calls"
 	"github.com/nodeward/nodeward/sidecar/internal/events"
 	"github.com/nodeward/nodeward/sidecar/internal/labeler"
@@ -25,18 +26,17 @@ import (
 )
 
 const (
-	retryPause = 2 * time.Second
+	// A refusal is tried again slowly, since not every cure changes the Node.
+	retryPause, refusalPause = 2 * time.Second, time.Minute
 	// A label that keeps going is put back ever more slowly, up to longestTruce.
 	firstTruce, longestTruce = time.Second, 5 * time.Minute
 )
 
 // Repairer follows the Node and the mount table.
 type Repairer struct {
-	// Enabled is false to report lost labels and leave them lost.
-	Enabled     bool
+	Settings    *settings.Live
 	WitnessFile string
 	View        *nodeview.View
-	Rules       rules.Rules
 	Mounts      *csi.Mounts
 	Labeler     csi.Labeler
 	Events      *events.Recorder
@@ -68,6 +68,8 @@ func (r *Repairer) Run(ctx context.Context) error {
 		var retry <-chan time.Time
 		if unfinished := r.pass(ctx); unfinished {
 			retry = time.After(retryPause)
+		} else if len(r.lost) > 0 {
+			retry = time.After(refusalPause)
 		}
 		select {
 		case <-changed:
@@ -90,7 +92,7 @@ func (r *Repairer) pass(ctx context.Context) (unfinished bool) {
 	}
 	var current map[string]string
 	if node != nil {
-		current = r.Rules.Owned(node.Labels)
+		current = rules.New(r.Settings.Get()).Owned(node.Labels)
 	}
 	// A label that has only just gone was still there when a new mount came.
 	recent := map[string]string{}
@@ -113,7 +115,7 @@ func (r *Repairer) pass(ctx context.Context) (unfinished bool) {
 		missing = r.witness.missing(usage, fresh.Labels)
 		r.report(missing, usage)
 	}
-	return r.Enabled && r.restore(ctx, missing) || err != nil
+	return r.Settings.Get().Mounts.Repair && r.restore(ctx, missing) || err != nil
 }
 
 func (r *Repairer) report(missing map[string]string, usage csi.Usage) {
@@ -159,7 +161,6 @@ func (r *Repairer) conclude(key string, err error) (retry bool) {
 	case codes.Unavailable, codes.DeadlineExceeded, codes.Canceled:
 		return true
 	default:
-		// Lifting a restriction changes the Node, which brings the next pass.
 		if r.lost[key] != refusal.Message() {
 			r.lost[key] = refusal.Message()
 			r.Events.Warn("LabelNotRestored", fmt.Sprintf("Cannot put label %s back: %s", key, refusal.Message()))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodeward/nodeward/csi"
 	"github.com/nodeward/nodeward/internal/rules"
+	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/internal/version"
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/sidecar/internal/identity"
@@ -27,7 +28,7 @@ type Reporter struct {
 	Identity *identity.Identity
 	Prover   *proof.Prover
 	View     *nodeview.View
-	Rules    rules.Rules
+	Settings *settings.Live
 	Mounts   *csi.Mounts
 }
 
@@ -45,7 +46,8 @@ func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
 	if node == nil {
 		return report
 	}
-	limits := r.Rules.Restrictions(node)
+	judge := rules.New(r.Settings.Get())
+	limits := judge.Restrictions(node)
 	report.Restrictions = &nodewardv1.Restrictions{
 		MaxLabels: int32(limits.MaxLabels), AllowedLabels: limits.AllowedLabels, Error: status.Convert(limits.Unreadable).Message(),
 	}
@@ -53,7 +55,7 @@ func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
 	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
 	usage, _ := r.Mounts.Scan(ctx) // What could not be learned shows as unknown.
-	owned := r.Rules.Owned(node.Labels)
+	owned := judge.Owned(node.Labels)
 	for _, key := range slices.Sorted(maps.Keys(owned)) {
 		label := &nodewardv1.Label{Key: key, Value: owned[key], Usage: nodewardv1.Label_USAGE_UNKNOWN, PodUids: usage.Pods[key]}
 		if len(label.PodUids) > 0 {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
+	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 	"github.com/nodeward/nodeward/sidecar/internal/events"
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
@@ -21,13 +22,12 @@ import (
 // Remover takes the startup taint off the Node whenever it is there and the
 // driver and the sidecar are ready.
 type Remover struct {
-	Key     string
-	Driver  string
-	API     *apiserver.Client
-	View    *nodeview.View
-	Ready   func() error
-	Events  *events.Recorder
-	Present prometheus.Gauge
+	Settings *settings.Live
+	API      *apiserver.Client
+	View     *nodeview.View
+	Ready    func() error
+	Events   *events.Recorder
+	Present  prometheus.Gauge
 }
 
 // Run works until ctx ends. It asks the API server only while the taint is there.
@@ -36,10 +36,12 @@ func (r *Remover) Run(ctx context.Context) {
 	pause, lastReason, lastRemoval := soon, "", time.Time{}
 	for ctx.Err() == nil {
 		node, changed := r.View.Current()
+		reconfigured := r.Settings.Changed()
 		if node == nil || !slices.ContainsFunc(node.Spec.Taints, r.matches) {
 			r.Present.Set(0)
 			select {
 			case <-changed:
+			case <-reconfigured:
 			case <-ctx.Done():
 			}
 			continue
@@ -53,7 +55,7 @@ func (r *Remover) Run(ctx context.Context) {
 			lastReason, lastRemoval = "", time.Now()
 		} else if err.Error() != lastReason {
 			lastReason = err.Error()
-			klog.InfoS("The startup taint stays for now", "key", r.Key, "reason", lastReason)
+			klog.InfoS("The startup taint stays for now", "reason", lastReason)
 		}
 		select {
 		case <-time.After(pause.Step()):
@@ -63,19 +65,20 @@ func (r *Remover) Run(ctx context.Context) {
 }
 
 func (r *Remover) matches(taint corev1.Taint) bool {
-	return taint.Key == r.Key
+	return taint.Key == r.Settings.Get().StartupTaint.Key
 }
 
 func (r *Remover) remove(ctx context.Context) error {
 	if err := r.Ready(); err != nil {
 		return err
 	}
+	current := r.Settings.Get()
 	registry, err := r.API.CSINode(ctx)
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(registry.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == r.Driver }) {
-		return fmt.Errorf("driver %s has not registered with the kubelet", r.Driver)
+	if !slices.ContainsFunc(registry.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == current.Driver.Name }) {
+		return fmt.Errorf("driver %s has not registered with the kubelet", current.Driver.Name)
 	}
 	// Taints are one list, which other agents edit at just this time. Read it
 	// last, and replace it only if it is still the same.
@@ -90,6 +93,6 @@ func (r *Remover) remove(ctx context.Context) error {
 	if err := r.API.ReplaceTaints(ctx, node.Spec.Taints, rest); err != nil {
 		return err
 	}
-	r.Events.Inform("StartupTaintRemoved", fmt.Sprintf("Removed taint %s, since driver %s has registered", r.Key, r.Driver))
+	r.Events.Inform("StartupTaintRemoved", fmt.Sprintf("Removed taint %s, since driver %s has registered", current.StartupTaint.Key, current.Driver.Name))
 	return nil
 }

@@ -74,16 +74,13 @@ func (w *Writer) attempt(ctx context.Context, batch []*call, reread, conditional
 	if len(changes) == 0 {
 		return verdicts, nil
 	}
-	if node, err = w.settle(ctx, node, changes); err != nil {
-		return nil, err
-	}
-	_, err = w.send(ctx, node, changes, conditional)
-	return verdicts, err
+	return verdicts, w.send(ctx, node, changes, conditional)
 }
 
 // judge merges the admitted calls in their order, so that the last change of a key wins.
 func (w *Writer) judge(node *corev1.Node, batch []*call) (rules.Changes, []error) {
-	ledger := w.rules.Open(node)
+	w.doubts.prune(node)
+	ledger := rules.New(w.settings.Get()).Open(node)
 	merged := rules.Changes{}
 	verdicts := make([]error, len(batch))
 	for i, c := range batch {
@@ -92,6 +89,9 @@ func (w *Writer) judge(node *corev1.Node, batch []*call) (rules.Changes, []error
 			changes = maps.Clone(changes)
 			maps.DeleteFunc(changes, func(key string, value *string) bool { return value == nil && c.Keep(key) })
 		}
+		if verdicts[i] = w.doubts.check(changes); verdicts[i] != nil {
+			continue
+		}
 		if verdicts[i] = ledger.Admit(changes); verdicts[i] == nil {
 			maps.Copy(merged, changes)
 		}
@@ -99,18 +99,16 @@ func (w *Writer) judge(node *corev1.Node, batch []*call) (rules.Changes, []error
 	return merged, verdicts
 }
 
-func (w *Writer) send(ctx context.Context, node *corev1.Node, changes rules.Changes, conditional bool) (*corev1.Node, error) {
+func (w *Writer) send(ctx context.Context, node *corev1.Node, changes rules.Changes, conditional bool) error {
 	version := ""
 	if conditional {
 		version = node.ResourceVersion
 	}
 	written, err := w.patch(ctx, changes, version)
-	if err != nil {
-		if !apiserver.Refused(err) && !apierrors.IsConflict(err) {
-			w.doubt.add(node, changes)
-		}
-		return nil, err
+	if err == nil {
+		w.view.Observe(written)
+	} else if apiserver.MayYetApply(err) {
+		w.doubts.add(node, changes, version)
 	}
-	w.view.Observe(written)
-	return written, nil
+	return err
 }

@@ -1,64 +1,55 @@
 package writer
 
 import (
-	"context"
+	"maps"
+	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodeward/nodeward/internal/rules"
-	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 )
 
-// doubt remembers patches that got no answer. One may still be on its way, and
-// could undo a later change that has been acknowledged. Its precondition rules
-// that out as soon as the Node's version moves on.
+// doubtLifetime is the API server's own limit on a request.
+const doubtLifetime = time.Minute
+
+// doubts remembers, by key, the changes in patches that got no answer. Such a
+// patch may still arrive, and undo a later change that has been acknowledged.
+// Its precondition rules that out once the Node's version has moved on, but a
+// change that leaves the Node as it is does not move the version.
+type doubts map[string]doubt
+
 type doubt struct {
+	value *string
+	// version is the patch's precondition, if it had one.
 	version string
-	// changes holds only what would alter the Node at that version.
-	changes rules.Changes
+	expiry  time.Time
 }
 
-func (d *doubt) add(node *corev1.Node, changes rules.Changes) {
-	if d.version != node.ResourceVersion {
-		*d = doubt{version: node.ResourceVersion, changes: rules.Changes{}}
-	}
+func (d doubts) add(node *corev1.Node, changes rules.Changes, version string) {
 	for key, value := range changes {
-		if alters(node, key, value) {
-			d.changes[key] = value
+		current, present := node.Labels[key]
+		if alters := present != (value != nil) || present && current != *value; alters || version == "" {
+			d[key] = doubt{value: value, version: version, expiry: time.Now().Add(doubtLifetime)}
 		}
 	}
 }
 
-func alters(node *corev1.Node, key string, value *string) bool {
-	current, present := node.Labels[key]
-	if value == nil {
-		return present
-	}
-	return !present || current != *value
+// prune forgets the patches that can no longer be applied to node.
+func (d doubts) prune(node *corev1.Node) {
+	maps.DeleteFunc(d, func(_ string, old doubt) bool {
+		return old.version != "" && old.version != node.ResourceVersion || time.Now().After(old.expiry)
+	})
 }
 
-// settle covers the one case that the precondition does not: changes that leave
-// the Node, and so its version, as it is, while a patch in doubt says otherwise.
-// It applies that older change now, which makes the lost patch obsolete.
-func (w *Writer) settle(ctx context.Context, node *corev1.Node, changes rules.Changes) (*corev1.Node, error) {
-	if w.doubt.version != node.ResourceVersion {
-		return node, nil
-	}
-	contested := rules.Changes{}
+// check refuses changes that a patch in doubt could undo.
+func (d doubts) check(changes rules.Changes) error {
 	for key, value := range changes {
-		if alters(node, key, value) {
-			return node, nil
-		}
-		if older, ok := w.doubt.changes[key]; ok {
-			contested = rules.Changes{key: older}
+		if old, ok := d[key]; ok && !ptr.Equal(old.value, value) {
+			return status.Errorf(codes.Unavailable, "an earlier change of %s got no answer, and could undo this one: repeat it in a minute", key)
 		}
 	}
-	if len(contested) == 0 {
-		return node, nil
-	}
-	written, err := w.send(ctx, node, contested, true)
-	if apiserver.RefusedContent(err) {
-		return node, nil // The lost patch would be refused as well.
-	}
-	return written, err
+	return nil
 }

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeward/nodeward/internal/rules"
+	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
 )
 
@@ -35,12 +36,12 @@ type call struct {
 
 // Writer batches label changes.
 type Writer struct {
-	patch Patch
-	view  *nodeview.View
-	rules rules.Rules
+	patch    Patch
+	view     *nodeview.View
+	settings *settings.Live
 
-	// doubt belongs to the goroutine of Run.
-	doubt doubt
+	// doubts belong to the goroutine of Run.
+	doubts doubts
 
 	waiting atomic.Int64
 
@@ -50,8 +51,8 @@ type Writer struct {
 }
 
 // New returns a writer, which works while Run does.
-func New(patch Patch, view *nodeview.View, r rules.Rules) *Writer {
-	return &Writer{patch: patch, view: view, rules: r, wake: make(chan struct{}, 1)}
+func New(patch Patch, view *nodeview.View, live *settings.Live) *Writer {
+	return &Writer{patch: patch, view: view, settings: live, doubts: doubts{}, wake: make(chan struct{}, 1)}
 }
 
 // Apply returns nil once the API server has committed the request, which must

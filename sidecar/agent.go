@@ -5,15 +5,11 @@ import (
 	"crypto/tls"
 	"net"
 	"path/filepath"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/klog/v2"
 
 	"github.com/nodeward/nodeward/csi"
-	"github.com/nodeward/nodeward/internal/rules"
 	"github.com/nodeward/nodeward/internal/settings"
-	"github.com/nodeward/nodeward/internal/version"
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 	"github.com/nodeward/nodeward/sidecar/internal/calls"
@@ -32,10 +28,10 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
-// agent is the sidecar's parts under one set of settings.
+// agent is the sidecar's parts, wired together.
 type agent struct {
 	config   Config
-	settings settings.Settings
+	settings *settings.Live
 	volumes  csi.Config
 
 	api      *apiserver.Client
@@ -51,50 +47,27 @@ type agent struct {
 	keeper          *credential.Keeper
 }
 
-func serve(ctx context.Context, config Config, s settings.Settings) error {
-	a, err := assemble(config, s)
+func assemble(config Config) (*agent, error) {
+	live, err := settings.Open(config.SettingsFile)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer a.close()
-	if err := a.listen(ctx); err != nil {
-		return err
-	}
-	klog.InfoS("Serving", "version", version.String(), "node", a.volumes.NodeName,
-		"user", a.reporter.Identity.Claims().Username, "address", a.front.Addr().String(), "stateDir", config.StateDir)
-
-	// The workers outlive the fronts, whose last calls need them.
-	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
-	var workers sync.WaitGroup
-	defer workers.Wait()
-	defer stopWork()
-	for _, run := range []func(context.Context){a.view.Run, a.labeler.Writer.Run, a.labeler.Prover.Run, a.events.Run, a.keeper.Run} {
-		workers.Go(func() { run(working) })
-	}
-
-	group, ctx := errgroup.WithContext(ctx)
-	a.startFronts(ctx, group)
-	a.startCare(ctx, group)
-	return group.Wait()
-}
-
-func assemble(config Config, s settings.Settings) (*agent, error) {
 	id, api, err := connect(config)
 	if err != nil {
 		return nil, err
 	}
 	a := &agent{
-		config: config, settings: s, api: api, view: nodeview.New(api), events: events.New(api.CreateEvent), metrics: metrics.New(),
-		volumes: csi.Config{Driver: s.Driver, NodeName: id.Claims().Node, RecordDir: filepath.Join(config.StateDir, "staged"), GetPV: api.PersistentVolume},
+		config: config, settings: live, api: api, view: nodeview.New(api), events: events.New(api.CreateEvent), metrics: metrics.New(),
+		volumes: csi.Config{Settings: live, NodeName: id.Claims().Node, RecordDir: filepath.Join(config.StateDir, "staged"), GetPV: api.PersistentVolume},
 	}
 	mounts, err := csi.NewMounts(a.volumes, config.KubeletDir)
 	if err != nil {
 		return nil, err
 	}
-	judge, prover := rules.New(s), proof.New(api.Probe, a.events, s)
+	prover := proof.New(api.Probe, a.events, live)
 	a.gate = calls.NewGate(a.metrics.ObserveCall)
-	a.labeler = &labeler.Labeler{Rules: judge, Prover: prover, Mounts: mounts, Writer: writer.New(a.metrics.CountWrites(api.PatchLabels), a.view, judge)}
-	a.reporter = &report.Reporter{Identity: id, Prover: prover, View: a.view, Rules: judge, Mounts: mounts}
+	a.labeler = &labeler.Labeler{Settings: live, Prover: prover, Mounts: mounts, Writer: writer.New(a.metrics.CountWrites(api.PatchLabels), a.view, live)}
+	a.reporter = &report.Reporter{Identity: id, Prover: prover, View: a.view, Settings: live, Mounts: mounts}
 	a.metrics.ExportStatus(a.reporter.Status)
 	a.metrics.ExportWaiting(a.labeler.Writer.Waiting)
 	return a, nil
@@ -135,12 +108,12 @@ func (a *agent) close() {
 }
 
 func (a *agent) startFronts(ctx context.Context, group *errgroup.Group) {
-	server := grpcfront.NewServer(a.gate)
+	server := grpcfront.NewServer(ctx, a.gate)
 	csi.Register(server, a.volumes, a.labeler, a.labeler.Mounts)
-	nodewardv1.RegisterNodewardServer(server, &grpcfront.Service{Labeler: a.labeler, View: a.view, Status: a.reporter.Status, Draining: ctx.Done()})
+	nodewardv1.RegisterNodewardServer(server, &grpcfront.Service{Labeler: a.labeler, View: a.view, Status: a.reporter.Status})
 	health := grpcfront.RegisterHealth(server, a.labeler.Ready)
 	group.Go(func() error { health.Run(ctx); return nil })
-	group.Go(func() error { return grpcfront.Serve(ctx, server, a.socket) })
+	group.Go(func() error { grpcfront.Serve(ctx, server, a.socket); return nil })
 
 	secure := tls.NewListener(a.front, &tls.Config{
 		Certificates: []tls.Certificate{a.keeper.Certificate}, MinVersion: tls.VersionTLS13, NextProtos: []string{"h2", "http/1.1"},
@@ -158,15 +131,11 @@ func (a *agent) startFronts(ctx context.Context, group *errgroup.Group) {
 func (a *agent) startCare(ctx context.Context, group *errgroup.Group) {
 	if a.config.KubeletDir != "" {
 		repairer := &repair.Repairer{
-			Enabled: a.settings.Mounts.Repair, WitnessFile: filepath.Join(a.config.StateDir, "witnessed.json"),
-			View: a.view, Rules: a.labeler.Rules, Mounts: a.labeler.Mounts, Labeler: a.labeler, Events: a.events, Metrics: a.metrics,
+			Settings: a.settings, WitnessFile: filepath.Join(a.config.StateDir, "witnessed.json"),
+			View: a.view, Mounts: a.labeler.Mounts, Labeler: a.labeler, Events: a.events, Metrics: a.metrics,
 		}
 		group.Go(func() error { return repairer.Run(ctx) })
 	}
-	if key := a.settings.StartupTaint.Key; key != "" {
-		remover := &taint.Remover{
-			Key: key, Driver: a.settings.Driver.Name, API: a.api, View: a.view, Ready: a.labeler.Ready, Events: a.events, Present: a.metrics.StartupTaint,
-		}
-		group.Go(func() error { remover.Run(ctx); return nil })
-	}
+	remover := &taint.Remover{Settings: a.settings, API: a.api, View: a.view, Ready: a.labeler.Ready, Events: a.events, Present: a.metrics.StartupTaint}
+	group.Go(func() error { remover.Run(ctx); return nil })
 }

@@ -1,0 +1,59 @@
+package settings
+
+import (
+	"context"
+	"reflect"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+)
+
+// Live is a settings file that is followed while the sidecar runs: in the
+// plugin's pod, a chart upgrade restarts nothing.
+type Live struct {
+	path    string
+	current atomic.Pointer[generation]
+}
+
+type generation struct {
+	settings Settings
+	replaced chan struct{}
+}
+
+// Open reads the file. An empty path gives the defaults.
+func Open(path string) (*Live, error) {
+	s, err := load(path)
+	if err != nil {
+		return nil, err
+	}
+	l := &Live{path: path}
+	l.current.Store(&generation{settings: s, replaced: make(chan struct{})})
+	return l, nil
+}
+
+// Get returns the settings in force, which callers must not change.
+func (l *Live) Get() Settings {
+	return l.current.Load().settings
+}
+
+// Changed returns a channel that closes at the next change.
+func (l *Live) Changed() <-chan struct{} {
+	return l.current.Load().replaced
+}
+
+// Follow rereads the file until ctx ends.
+func (l *Live) Follow(ctx context.Context) {
+	failing := false
+	wait.Until(func() {
+		s, err := load(l.path)
+		if err != nil && !failing {
+			klog.ErrorS(err, "The settings file is unusable; keeping the settings in force")
+		}
+		if failing = err != nil; !failing && !reflect.DeepEqual(s, l.Get()) {
+			close(l.current.Swap(&generation{settings: s, replaced: make(chan struct{})}).replaced)
+			klog.InfoS("The settings have changed")
+		}
+	}, 5*time.Second, ctx.Done())
+}
