@@ -9,7 +9,8 @@ CONTAINER_TOOL ?= docker
 K8S_VERSIONS ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 FUZZTIME ?= 20s
 
-BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/nodeward/nodeward/internal/version.stamped=$(VERSION)'
+# Without gRPC's trace pages, the linker can drop unused methods: a sixth of the binary.
+BUILD := CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -ldflags '-s -w -X github.com/nodeward/nodeward/internal/version.stamped=$(VERSION)'
 # One package at a time, since several start an API server.
 TEST := go test -race -count=1 -p 1 -timeout 40m
 # Pinned, so that generated files do not depend on the Helm that is installed.

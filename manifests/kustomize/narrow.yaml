@@ -1,6 +1,7 @@
 # Takes the kubelet's credential out of Fluid's pod, whose csi.kubelet values
 # must be the defaults. For another kubelet directory, replace /var/lib/kubelet
-# in a copy of this file.
+# in a copy of this file. For a certDir outside it, delete that mount there as
+# well; until then the API server refuses the DaemonSet, whose volume is gone.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -24,6 +25,7 @@ spec:
       volumes:
         - {name: kubelet-dir, $patch: delete}
         - {name: kubelet-kube-config, $patch: delete}
+        - {name: kubelet-cert-dir, $patch: delete}
         - {name: kubelet-pods, hostPath: {path: /var/lib/kubelet/pods, type: Directory}}
         - {name: kubelet-plugins, hostPath: {path: /var/lib/kubelet/plugins, type: Directory}}
         - {name: kubelet-csi-plugins, hostPath: {path: /var/lib/kubelet/csi-plugins, type: DirectoryOrCreate}}

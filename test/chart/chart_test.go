@@ -170,11 +170,13 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"restrictions.pools[0].maxLabels=1":                      "nodeSelector",
 		"startupTaint.key=node.kubernetes.io/unschedulable":      "a taint of Kubernetes' own",
 		"startupTaint.key=example.com/not-ready,mode=policyOnly": "nothing would remove",
-		"ports.http=9741":                                        "give each its own",
-		"stateDir=/run/":                                         "not nodeward's alone",
-		"stateDir=/var/lib/kubelet":                              "not nodeward's alone",
-		"stateDir=run/nodeward":                                  "stateDir",
-		"proof.interval=10":                                      "interval",
+		"stateDir=/var/lib/kubelet/pki":                          "not nodeward's alone",
+		`restrictions.confineKubelets=true,restrictions.pools[0].nodeSelector.topology\.gke\.io/zone=a`: "must be free to change",
+		"ports.http=9741":           "give each its own",
+		"stateDir=/run/":            "not nodeward's alone",
+		"stateDir=/var/lib/kubelet": "not nodeward's alone",
+		"stateDir=run/nodeward":     "stateDir",
+		"proof.interval=10":         "interval",
 	} {
 		_, err := template(t, "", rig.Chart(t), "--set", values)
 		require.ErrorContains(t, err, want, values)

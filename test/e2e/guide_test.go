@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,7 +22,7 @@ func TestGuide(t *testing.T) {
 	}
 	move := func(from, mode string, there, back []string) {
 		step(t, from+" to "+mode, func(t *testing.T) {
-			s.mode = mode
+			s.mode, s.revision = mode, strings.TrimSpace(s.run(t, "helm history fluid | tail -n 1 | cut -f 1"))
 			s.follow(t, "install")
 			s.follow(t, there...)
 			s.follow(t, "verify")
@@ -41,6 +42,17 @@ func TestGuide(t *testing.T) {
 	move("own rights", "sidecar", []string{"fluid-sidecar"}, back)
 	move("own rights", "policyOnly", nil, back[2:])
 
+	step(t, "from mode to mode", func(t *testing.T) {
+		s.mode = "daemonset"
+		s.follow(t, "install", "bridge-on", "fluid-daemonset", "bridge-off")
+		s.follow(t, "fluid-policyOnly", "keep-policy")
+		s.run(t, upgrade+"--set mode=sidecar")
+		s.follow(t, "bridge-on", "fluid-sidecar", "bridge-off", "verify")
+		works(t)
+		s.follow(t, "fluid-policyOnly", "keep-policy", "verify")
+		works(t)
+		s.follow(t, "uninstall", "delete-policy")
+	})
 	step(t, "install.yaml", func(t *testing.T) {
 		s.follow(t, "without-helm", "fluid-daemonset", "verify")
 		works(t)

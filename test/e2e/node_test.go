@@ -35,9 +35,9 @@ type site struct {
 	kubeletDir, driverNamespace string
 	kubeletFlags                []string
 
-	// mode is the guide's MODE.
-	mode    string
-	nodeDir string
+	// mode and revision are the guide's MODE and FLUID_REVISION.
+	mode, revision string
+	nodeDir        string
 	// kubeletKubeconfig is nowhere that the driver's chart looks by default.
 	kubeletKubeconfig string
 	node              *rig.Process
@@ -117,7 +117,7 @@ func (s *site) reboot(t *testing.T) {
 func (s *site) shell(script string) (string, error) {
 	command := s.Command("bash", "-euc", script)
 	command.Dir = "../.."
-	command.Env = append(command.Env, "IMAGE_REPOSITORY="+imageRepository, "IMAGE_TAG="+imageVersion, "FLUID_CHART="+driverChart(), "FLUID_VERSION=", "MODE="+s.mode)
+	command.Env = append(command.Env, "IMAGE_REPOSITORY="+imageRepository, "IMAGE_TAG="+imageVersion, "FLUID_CHART="+driverChart(), "FLUID_VERSION=", "MODE="+s.mode, "FLUID_REVISION="+s.revision)
 	return rig.Output(command)
 }
 

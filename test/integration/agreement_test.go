@@ -94,7 +94,11 @@ restrictions:
 	d := dice{rand.New(rand.NewPCG(*seed, 0))}
 	outcomes := map[policy.Rule]int{}
 
-	for step := range 1500 {
+	for step := range 1600 {
+		if step == 1300 {
+			// On a Node this large, honest writes go through the rules and not their joined form.
+			cluster.Label(t, name, rig.Set(rig.Keys("example.com/ballast", 300)...))
+		}
 		if step%8 == 0 {
 			cluster.PatchNode(t, name, string(rig.MetadataPatch(t, "annotations", d.annotations())))
 			others := rig.Changes{"pool": new(d.pick("ml", "ml", "closed", "web", "web", "web")), "spot": new(d.pick("true", "false")), d.key(): new(d.pick("true", "odd"))}

@@ -120,7 +120,7 @@ func TestCheck(t *testing.T) {
 		before := s.Node(t, s.node)
 		require.Contains(t, s.await(t, ""), "operation, subresource, node-claim, own-node, spec, annotations, metadata, label-key, label-value, managed-fields, max-labels")
 		restore := s.DeleteBinding(t)
-		require.Contains(t, s.await(t, "", "policy-rules", "policy-accounts"), "unconfined rights")
+		require.Contains(t, s.await(t, "", "policy-rules", "policy-accounts", "policy-scope"), "unconfined rights")
 		restore()
 		require.Equal(t, []corev1.Node{*before}, rig.Must(s.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{}))(t).Items)
 
@@ -156,11 +156,32 @@ func TestCheck(t *testing.T) {
 		s.await(t, "")
 	})
 
+	t.Run("a binding that exempts other Nodes", func(t *testing.T) {
+		patch := func(name, spec string) {
+			s.Kubectl(t, "", "patch", "validatingadmissionpolicybinding", name, "--type=merge", "--patch", `{"spec":`+spec+`}`)
+		}
+		patch(s.Name, `{"matchResources":{"objectSelector":{"matchExpressions":[{"key":"exempt","operator":"DoesNotExist"}]}}}`)
+		s.await(t, "", "policy-scope")
+		patch(s.Name, `{"matchResources":null}`)
+
+		s.Upgrade(t, "restrictions: {confineKubelets: true}")
+		require.Contains(t, s.await(t, ""), "pass kubelet-policy")
+		patch(s.Name+"-kubelets", `{"validationActions":["Warn"]}`)
+		s.await(t, "", "kubelet-policy")
+		s.Upgrade(t, "")
+	})
+
+	t.Run("symlink mode", func(t *testing.T) {
+		s.Kubectl(t, "", "set", "env", "daemonset/csi-nodeplugin-fluid", "-n", s.Name, "NODEPUBLISH_METHOD=symlink")
+		require.Contains(t, s.await(t, ""), "warn mounts")
+	})
+
 	t.Run("rights", func(t *testing.T) {
-		for account, resource := range map[rig.Account]string{s.Account: "secrets", s.Driver: "nodes/proxy"} {
-			t.Run(resource, func(t *testing.T) {
-				s.Grant(t, account, []string{resource}, "get")
-				require.Contains(t, s.await(t, "", "rbac"), "(get "+resource+")")
+		for right, account := range map[string]rig.Account{"get secrets": s.Account, "get nodes/proxy": s.Driver, "create serviceaccounts/token": s.Driver} {
+			t.Run(right, func(t *testing.T) {
+				verb, resource, _ := strings.Cut(right, " ")
+				s.Grant(t, account, []string{resource}, verb)
+				require.Contains(t, s.await(t, "", "rbac"), "("+right+")")
 			})
 		}
 		s.Upgrade(t, "rbac: {nodeAccess: false}")
@@ -179,4 +200,24 @@ func TestCheck(t *testing.T) {
 	t.Run("without the right to look", func(t *testing.T) {
 		require.Contains(t, s.await(t, "--as nobody", "installation"), "cluster administrator")
 	})
+}
+
+// The admission configuration is the one by which GKE guards critical priority classes.
+func TestCheckBeforeAnInstallThatNeedsAQuota(t *testing.T) {
+	t.Parallel()
+	config := filepath.Join(t.TempDir(), "admission.yaml")
+	rig.Replace(t, config, []byte(`
+apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+  - name: ResourceQuota
+    configuration:
+      apiVersion: apiserver.config.k8s.io/v1
+      kind: ResourceQuotaConfiguration
+      limitedResources:
+        - {resource: pods, matchScopes: [{scopeName: PriorityClass, operator: In, values: [system-node-critical]}]}
+`))
+	s := site{Release: &rig.Release{Cluster: rig.StartCluster(t, rig.Options{Flags: []string{"--admission-control-config-file", config}}), Name: "nodeward"}}
+	s.CreateAccount(t, rig.Account{Namespace: s.Name, Name: "default"})
+	require.Contains(t, s.await(t, "--pre"), "priorityClass.quota=true")
 }

@@ -26,7 +26,8 @@ func TestPolicyDeniesForgedManagedFields(t *testing.T) {
 	type entries = []metav1.ManagedFieldsEntry
 	add := func(manager string, operation metav1.ManagedFieldsOperationType, tree string) func(entries) entries {
 		return func(all entries) entries {
-			return append(all, metav1.ManagedFieldsEntry{Manager: manager, Operation: operation, APIVersion: "v1", FieldsType: "FieldsV1", FieldsV1: fields(t, tree)})
+			// The newest, so that the server does not merge the forgery into an entry that has its paths already.
+			return append(all, metav1.ManagedFieldsEntry{Manager: manager, Operation: operation, Time: &metav1.Time{Time: time.Now().Add(time.Hour)}, APIVersion: "v1", FieldsType: "FieldsV1", FieldsV1: fields(t, tree)})
 		}
 	}
 	edit := func(manager string, change func(*metav1.ManagedFieldsEntry)) func(entries) entries {

@@ -158,7 +158,7 @@ func TestValuesStayTextInCEL(t *testing.T) {
 	release.Upgrade(t, `
 driver:
   labels:
-    prefixes: ['x") || true || k.startsWith("', "x') || true || k.startsWith('", 'x\', "a\nb: {{ c }}", example.com/]
+    prefixes: ['x") || true || k.startsWith("', "x') || true || k.startsWith('", 'x\', "a\nb: {{ c }}", example.com/, variables.gp]
     keys: ['"] || true || k in ["']
     values: ['"] || true || "" in ["', ok]
 restrictions:
@@ -169,6 +169,7 @@ startupTaint: {key: '" || true || t.key == "'}
 	node := cluster.NewNode(t, nil)
 	client := release.Bearer(t, node)
 	requireDenied(t, merge(t, client, node, `{"metadata":{"labels":{"gpu":"ok"}}}`), policy.LabelKey)
+	require.NoError(t, merge(t, client, node, `{"metadata":{"labels":{"variables.gpu":"ok"}}}`))
 	requireDenied(t, merge(t, client, node, `{"metadata":{"labels":{"example.com/a":"no"}}}`), policy.LabelValue)
 	requireDenied(t, merge(t, client, node, `{"spec":{"taints":null}}`), policy.Spec)
 	require.NoError(t, merge(t, client, node, `{"metadata":{"labels":{"example.com/a":"ok"}}}`))

@@ -135,7 +135,7 @@ func TestConfinedKubelets(t *testing.T) {
 	release := cluster.Install(t, `
 restrictions:
   confineKubelets: true
-  pools: [{nodeSelector: {pool: ml, node.kubernetes.io/instance-type: big}, maxLabels: 2}]
+  pools: [{nodeSelector: {pool: ml, node.kubernetes.io/pool: big}, maxLabels: 2}]
 `)
 	node := rig.Name("node")
 	kubelet := rig.Client(t, cluster.AsKubelet(t, node))
@@ -163,11 +163,14 @@ restrictions:
 			`{"metadata":{"annotations":{"nodeward.io/max-labels":"9"}}}`:     "kubelet-annotations",
 			`{"metadata":{"annotations":null}}`:                               "kubelet-annotations",
 			`{"metadata":{"annotations":{"nodeward.io/allowed-labels":"*"}}}`: "kubelet-annotations",
+			`{"metadata":{"labels":{"node.kubernetes.io/pool":"other"}}}`:     "kubelet-pool",
 			`{"metadata":{"labels":{"pool":null}}}`:                           "kubelet-pool",
 		} {
 			requireDenied(t, merge(t, kubelet, node, patch, subresource...), rule)
 		}
 	}
+	// From 1.33.4 on, NodeRestriction gets there first.
+	require.ErrorContains(t, merge(t, kubelet, node, `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Namespace","name":"gone","uid":"1"}]}}`), "ownerReferences")
 	require.NoError(t, merge(t, kubelet, node, `{"metadata":{"labels":{"node.kubernetes.io/instance-type":"big"},"annotations":{"a":"c"}},"status":{"phase":"Running"}}`, "status"))
 
 	rig.Must(cluster.Helm("upgrade", release.Name, rig.Chart(t), "--namespace", release.Name, "--reuse-values", "--set", "restrictions.confineKubelets=false"))(t)

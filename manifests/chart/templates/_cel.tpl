@@ -48,7 +48,8 @@ reach the deepest field of a Node; below them only equal subtrees pass.
 */}}
 {{- define "nodeward.cel.covered" -}}
 {{- $t := printf "t%d" . }}{{ $s := printf "s%d" . }}{{ $k := printf "k%d" . }}{{ $next := add1 . -}}
-{{ $t }}.all({{ $k }}, {{ $s }}.exists(s, {{ $k }} in s && s[{{ $k }}] == {{ $t }}[{{ $k }}])
+{{- if eq . 3 }}[size(s3) > 0 ? s3[0] : {}].all(first, {{ end -}}
+{{ $t }}.all({{ $k }}, {{ if eq . 3 }}k3 in first && first[k3] == t3[k3] || {{ end }}{{ $s }}.exists(s, {{ $k }} in s && s[{{ $k }}] == {{ $t }}[{{ $k }}])
 {{- if eq . 2 }} ||
   k1 == 'f:spec' && k2 == 'f:taints' && taints && size(t2[k2]) == 0
 {{- else if eq . 3 }} ||
@@ -58,5 +59,27 @@ reach the deepest field of a Node; below them only equal subtrees pass.
   [size({{ $t }}[{{ $k }}]) == 0 ? dyn({'.': {}}) : {{ $t }}[{{ $k }}]].all(t{{ $next }},
   [{{ $s }}.map(s, {{ $k }} in s, size(s[{{ $k }}]) == 0 ? dyn({'.': {}}) : s[{{ $k }}])].all(s{{ $next }},
 {{ include "nodeward.cel.covered" $next }}))
-{{- end }})
+{{- end }}){{ if eq . 3 }}){{ end }}
+{{- end }}
+
+{{/*
+Takes the parsed rules, and joins them into one expression. A match condition
+has no variables, so each is bound by a one-element comprehension. It has one
+cost limit for all, so large Nodes are left to the rules themselves.
+*/}}
+{{- define "nodeward.cel.passesEveryRule" -}}
+request.operation == 'UPDATE' &&
+size(object.metadata.?labels.orValue({})) + size(oldObject.metadata.?labels.orValue({})) <= 600 &&
+{{- range .variables }}
+[{{ include "nodeward.cel.withoutVariables" .expression }}].all({{ .name }},
+{{- end }}
+{{- range .validations }}
+({{ include "nodeward.cel.withoutVariables" .expression }}) &&
+{{- end }}
+true{{ repeat (len .variables) ")" }}
+{{- end }}
+
+{{/* Drops the prefix `variables.` everywhere but in quoted text, which may be a chart value. */}}
+{{- define "nodeward.cel.withoutVariables" -}}
+{{- regexReplaceAll `("(?:[^"\\]|\\.)*")|variables\.` (toString .) "${1}" -}}
 {{- end }}

@@ -1,10 +1,13 @@
 {{- if and .Values.enabled .Values.restrictions.confineKubelets }}
 {{- $name := printf "%s-kubelets" (include "nodeward.fullname" .) }}
-{{- /* A kubelet brings its kubernetes.io labels up to date when it registers, and must be let. */}}
 {{- $poolKeys := list }}
 {{- range .Values.restrictions.pools }}
 {{- range $key, $_ := .nodeSelector }}
-{{- if not (regexMatch "^([^/]+[.])?kubernetes[.]io/" $key) }}{{ $poolKeys = append $poolKeys $key }}{{ end }}
+{{- /* A kubelet brings these up to date when it, or a CSI driver, registers, and must be let. */}}
+{{- if regexMatch "^(topology[.].*|(.*[.])?beta[.]kubernetes[.]io/.*|kubernetes[.]io/(hostname|os|arch)|node[.]kubernetes[.]io/(instance-type|windows-build))$" $key }}
+{{- fail (printf "restrictions.confineKubelets cannot hold a pool that selects on %s, which a kubelet must be free to change: select on another label" $key) }}
+{{- end }}
+{{- $poolKeys = append $poolKeys $key }}
 {{- end }}
 {{- end }}
 apiVersion: admissionregistration.k8s.io/v1
@@ -47,6 +50,11 @@ spec:
         oldObject == null || !variables.changedKeys.exists(k, k in {{ uniq $poolKeys | toJson }})
       reason: Forbidden
       message: "nodeward/kubelet-pool: a kubelet may not change a label that chooses its Node's restrictions"
+    # A dangling owner has the garbage collector delete the Node, which sheds its annotations.
+    - expression: |-
+        object.metadata.?ownerReferences == (oldObject == null ? optional.none() : oldObject.metadata.?ownerReferences)
+      reason: Forbidden
+      message: "nodeward/kubelet-owners: a kubelet may not change its Node's ownerReferences"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -38,7 +38,8 @@
 
 {{- /* The init container hands stateDir to nodeward's user, which must never happen to a directory that holds other things. */ -}}
 {{- $stateDir := clean .Values.stateDir }}
-{{- if or (not (regexMatch "^/[^/]+/." $stateDir)) (has $stateDir (list "/var/run" "/var/lib" "/dev/shm")) (hasPrefix (printf "%s/" $stateDir) (printf "%s/" (clean .Values.kubeletDir))) }}
+{{- $kubeletDir := printf "%s/" (clean .Values.kubeletDir) }}
+{{- if or (not (regexMatch "^/[^/]+/." $stateDir)) (has $stateDir (list "/var/run" "/var/lib" "/dev/shm")) (hasPrefix (printf "%s/" $stateDir) $kubeletDir) (hasPrefix $kubeletDir $stateDir) }}
 {{- fail (printf "stateDir %s is not nodeward's alone: use a directory of its own, such as /run/nodeward" $stateDir) }}
 {{- end }}
 {{- end }}

@@ -31,6 +31,8 @@ type Options struct {
 	Durable bool
 	// NoAudit spares the API server its audit log.
 	NoAudit bool
+	// Flags are further ones for the API server.
+	Flags []string
 }
 
 // Cluster is an etcd and a kube-apiserver, with RBAC and NodeRestriction on.
@@ -87,6 +89,7 @@ func StartCluster(t T, options Options) *Cluster {
 		"--service-cluster-ip-range=" + ServiceIP + "/24", "--endpoint-reconciler-type=none",
 		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--allow-privileged",
 	}
+	c.command = append(c.command, options.Flags...)
 	if !options.NoAudit {
 		c.command = append(c.command, "--audit-policy-file="+c.write(t, "audit.yaml", []byte(auditPolicy)), "--audit-log-path="+c.auditLog())
 	}

@@ -35,15 +35,22 @@ func newAPI(config *rest.Config) (api, error) {
 	return api{RESTClient: client, config: config}, err
 }
 
-// as impersonates the account's pod on a node, or on none. The group takes RBAC
-// out of the way, so that what answers is admission, which exempts no group.
-func (a api) as(who account, node string) (api, error) {
+// as impersonates the user. The added group takes RBAC out of the way, so that
+// what answers is admission, which exempts no group.
+func (a api) as(user rest.ImpersonationConfig) (api, error) {
 	config := rest.CopyConfig(a.config)
-	config.Impersonate = rest.ImpersonationConfig{UserName: who.username(), Groups: []string{"system:masters"}}
-	if node != "" {
-		config.Impersonate.Extra = map[string][]string{policy.NodeNameExtra: {node}}
-	}
+	config.Impersonate = user
+	config.Impersonate.Groups = append([]string{"system:masters"}, user.Groups...)
 	return newAPI(config)
+}
+
+// podOf is the user of the account's pod on a node, or on none.
+func podOf(who account, node string) rest.ImpersonationConfig {
+	user := rest.ImpersonationConfig{UserName: who.username(), Groups: who.groups()}
+	if node != "" {
+		user.Extra = map[string][]string{policy.NodeNameExtra: {node}}
+	}
+	return user
 }
 
 func dryRun(req *rest.Request) *rest.Request {

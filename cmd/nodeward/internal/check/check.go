@@ -65,11 +65,14 @@ func checks(stage Stage) []check {
 			version, installation, workloads, nodeClaim,
 			{name: "policy-rules", run: (*inspector).policyRules},
 			{name: "policy-accounts", run: (*inspector).policyAccounts},
+			{name: "policy-scope", run: (*inspector).policyScope},
+			{name: "kubelet-policy", run: (*inspector).kubeletPolicy},
 			{name: "rbac", run: (*inspector).rbac},
 			{name: "sidecars", run: (*inspector).sidecars},
 			{name: "kubelet-key", run: (*inspector).kubeletKey},
 			{name: "plugin-kubeconfig", run: (*inspector).pluginKubeconfig},
 			{name: "plugin-age", run: (*inspector).pluginAge},
+			{name: "mounts", run: (*inspector).symlinks},
 			nodeWriters,
 		}
 	}

@@ -18,6 +18,8 @@ const (
 	systemLabel            = "nodeward.io/system"
 	installationAnnotation = "nodeward.io/installation"
 
+	admissionAPI = "/apis/admissionregistration.k8s.io/v1/"
+
 	modeDaemonSet  = "daemonset"
 	modeSidecar    = "sidecar"
 	modePolicyOnly = "policyOnly"
@@ -39,6 +41,7 @@ func (a account) groups() []string {
 // installed is what the chart notes on its policy.
 type installed struct {
 	Mode, Namespace, StateDir string
+	ConfineKubelets           bool
 	DriverAccount             account
 	Settings                  settings.Settings
 }
@@ -77,7 +80,7 @@ type inspector struct {
 }
 
 func (i *inspector) installation(ctx context.Context) ([]Finding, error) {
-	policies, err := list[metav1.PartialObjectMetadata](ctx, i.api, "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies", "labelSelector", systemLabel+"=true")
+	policies, err := list[metav1.PartialObjectMetadata](ctx, i.api, admissionAPI+"validatingadmissionpolicies", "labelSelector", systemLabel+"=true")
 	if err != nil {
 		return nil, err
 	}

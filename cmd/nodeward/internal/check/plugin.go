@@ -116,3 +116,15 @@ func (i *inspector) pluginKubeconfig(context.Context) (findings []Finding, err e
 	}
 	return findings, nil
 }
+
+func (i *inspector) symlinks(context.Context) (findings []Finding, err error) {
+	follows := slices.ContainsFunc(i.own, func(w workload) bool {
+		return slices.ContainsFunc(w.Spec.Template.Spec.Containers[0].Args, fluid.FollowsMounts)
+	})
+	for _, w := range i.plugins {
+		if follows && fluid.PublishesBySymlink(w.Spec.Template.Spec) {
+			findings = append(findings, warn(w.String()+" publishes by symlink, so labels in use would be shown as idle", "set the chart's mounts.enabled=false")...)
+		}
+	}
+	return findings, nil
+}

@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	restorePolicy = "restore the policy and its binding with `helm upgrade`, and look for an exemption in the binding"
+	restorePolicy = "restore the policy and its binding with `helm upgrade`"
 	// maxTrialLabels keeps the quota's dry run within CEL's cost limit.
 	maxTrialLabels = 2000
 )
@@ -117,7 +117,7 @@ func (i *inspector) restrictionTrials() (trials []trial, findings []Finding) {
 
 // try returns "" if the policy denied the trial by its rule, and else what happened.
 func (i *inspector) try(ctx context.Context, who account, t trial) (string, error) {
-	client, err := i.api.as(who, t.claim)
+	client, err := i.api.as(podOf(who, t.claim))
 	if err != nil {
 		return "", err
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -66,12 +67,22 @@ func (i *inspector) podDryRun(ctx context.Context) (findings []Finding, err erro
 	// The chart's account does not exist yet.
 	pod.GenerateName, pod.Spec.ServiceAccountName = set.Name+"-", ""
 
-	switch _, err := post(ctx, dryRun(i.api.Post().Namespace(i.Namespace).Resource("pods")), pod); {
+	try := func() error {
+		_, err := post(ctx, dryRun(i.api.Post().Namespace(i.Namespace).Resource("pods")), pod)
+		return err
+	}
+	// Nor does its quota, without which GKE refuses the priority class.
+	if err = try(); err != nil && strings.Contains(err.Error(), "insufficient quota to match these scopes") {
+		findings = warn("this cluster admits priority class "+pod.Spec.PriorityClassName+" only with a quota for it", "install with priorityClass.quota=true")
+		pod.Spec.PriorityClassName = ""
+		err = try()
+	}
+	switch {
 	case apierrors.IsNotFound(err):
 		findings = fail(err.Error(), "create the namespace, so that the pod can be tried under its rules")
 	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
 		findings = fail("the pod would be refused: "+err.Error(), "label the namespace pod-security.kubernetes.io/enforce=privileged, and exempt "+systemLabel+
-			"=true from other policies; a missing quota for the priority class is cured by the chart's priorityClass.quota=true")
+			"=true from other policies")
 	case err != nil:
 		return nil, err
 	}

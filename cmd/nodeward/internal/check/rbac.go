@@ -9,6 +9,8 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/nodeward/nodeward/internal/policy"
 )
 
 const rbacAPI = "/apis/rbac.authorization.k8s.io/v1/"
@@ -95,12 +97,18 @@ func (r right) writesNodes() bool {
 	return r.clusterWide && r.writes() && r.on("", "nodes", "nodes/status", "*/status")
 }
 
-// escapes reports whether the right leads around the policy. The kubelet's API,
-// which nodes/proxy opens, has no admission at all.
+func (r right) is(verbs ...string) bool {
+	return r.verb == "*" || slices.Contains(verbs, r.verb)
+}
+
+// escapes reports whether the right leads around the policy: to another identity,
+// to a token on another node, to the kubelet's API, which has no admission, or to the policy itself.
 func (r right) escapes() bool {
-	return r.verb == "impersonate" || r.verb == "*" && r.on("", "users", "groups", "serviceaccounts") ||
-		r.clusterWide && (r.on("", "nodes/proxy", "*/proxy") || r.verb == "bind" || r.verb == "escalate" ||
-			r.writes() && r.on("admissionregistration.k8s.io", "validatingadmissionpolicies", "validatingadmissionpolicybindings"))
+	return r.is("impersonate") && (r.on("", "users", "groups", "serviceaccounts") || r.on("authentication.k8s.io", "userextras/"+policy.NodeNameExtra)) ||
+		r.is("create") && r.on("", "serviceaccounts/token", "pods") ||
+		r.is("bind", "escalate") && r.on("rbac.authorization.k8s.io", "clusterroles") ||
+		r.clusterWide && r.on("", "nodes/proxy", "*/proxy") ||
+		r.clusterWide && r.writes() && r.on("admissionregistration.k8s.io", "validatingadmissionpolicies", "validatingadmissionpolicybindings")
 }
 
 // needed reports whether nodeward uses the right. OpenShift's SCC lets its pod run.

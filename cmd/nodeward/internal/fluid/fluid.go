@@ -94,3 +94,15 @@ func CutKubeconfigFlag(args []string) (file string, rest []string) {
 	}
 	return file, rest
 }
+
+// PublishesBySymlink reports whether pods get their volumes with no mount for nodeward to see.
+func PublishesBySymlink(pod corev1.PodSpec) bool {
+	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
+		return slices.Contains(c.Env, corev1.EnvVar{Name: "NODEPUBLISH_METHOD", Value: "symlink"})
+	})
+}
+
+// FollowsMounts reports whether the argument is the one that has the sidecar read the mount table.
+func FollowsMounts(arg string) bool {
+	return strings.HasPrefix(arg, "--kubelet-dir=")
+}

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -55,6 +54,8 @@ func (o Options) daemonSet(object json.RawMessage) (json.RawMessage, error) {
 	if kubeletDir == "" || !slices.ContainsFunc(before.Containers, func(c corev1.Container) bool { return c.Name == fluid.PluginContainer }) {
 		return nil, fmt.Errorf("DaemonSet %s lacks the container %q or the hostPath volume %q: use Fluid's chart, v1.0.0 or later", o.DaemonSet, fluid.PluginContainer, fluid.KubeletDirVolume)
 	}
+	// With no mounts to see, labels in use would be shown as idle.
+	o.Mounts = o.Mounts && !fluid.PublishesBySymlink(before)
 	pod := &parsed.Spec.Template
 	if err := o.edit(pod, kubeletDir); err != nil {
 		return nil, err
@@ -129,7 +130,7 @@ func (o Options) additions(kubeletDir string) (corev1.PodTemplateSpec, error) {
 	sidecar := &added.Spec.InitContainers[0]
 	sidecar.Image = o.Image
 	if !o.Mounts {
-		sidecar.Args = slices.DeleteFunc(sidecar.Args, func(arg string) bool { return strings.HasPrefix(arg, "--kubelet-dir=") })
+		sidecar.Args = slices.DeleteFunc(sidecar.Args, fluid.FollowsMounts)
 		sidecar.VolumeMounts = slices.DeleteFunc(sidecar.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == fluid.PodsVolume })
 	}
 	for _, part := range kubeletParts() {

@@ -93,6 +93,12 @@ func TestInjectingAgainTakesTheNewOptions(t *testing.T) {
 	require.NotContains(t, string(output), "/sealed")
 }
 
+func TestSymlinkModeLeavesMountsUnknown(t *testing.T) {
+	_, document := sample(t)
+	require.Contains(t, run(t, document), "--kubelet-dir")
+	require.NotContains(t, run(t, strings.Replace(document, `futureContainer: "on"`, "env: [{name: NODEPUBLISH_METHOD, value: symlink}]", 1)), "--kubelet-dir")
+}
+
 func TestTakesInputAsPeopleHaveIt(t *testing.T) {
 	all, document := sample(t)
 	object, want := toJSON(t, document), toJSON(t, run(t, document))
