@@ -115,8 +115,9 @@ func (a *agent) startFronts(ctx context.Context, group *errgroup.Group) {
 	group.Go(func() error { health.Run(ctx); return nil })
 	group.Go(func() error { grpcfront.Serve(ctx, server, a.socket); return nil })
 
+	// HTTP/1.1 only: Go's HTTP/2 server hands each request between goroutines, which showed in the benchmark.
 	secure := tls.NewListener(a.front, &tls.Config{
-		Certificates: []tls.Certificate{a.keeper.Certificate}, MinVersion: tls.VersionTLS13, NextProtos: []string{"h2", "http/1.1"},
+		Certificates: []tls.Certificate{a.keeper.Certificate}, MinVersion: tls.VersionTLS13,
 	})
 	handler := &kubefront.Handler{NodeName: a.volumes.NodeName, Token: a.keeper.Token, Gate: a.gate, Labeler: a.labeler, View: a.view}
 	group.Go(func() error { return httpserver.Serve(ctx, secure, handler) })

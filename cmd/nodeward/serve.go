@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -24,6 +25,10 @@ func newServe() *cobra.Command {
 		Short: "Label this node's Node for a CSI driver",
 		Args:  cobra.NoArgs,
 		RunE: work(func(command *cobra.Command) error {
+			if os.Getenv("GOGC") == "" {
+				// The heap is small, so collecting sooner costs little and saves memory on every node.
+				debug.SetGCPercent(40)
+			}
 			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
 			defer stop()
 			if format.value != "json" {

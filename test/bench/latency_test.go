@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -27,17 +28,18 @@ func otherLabels(n int) map[string]string {
 	return rig.Labels(rig.Keys("example.com/label-", n)...)
 }
 
-// The direct side patches a twin Node with the same kind of token, as Fluid would.
+// The direct side patches a twin Node, which is watched too, as every real Node is.
 func BenchmarkOneChange(b *testing.B) {
 	bed := newBed(b)
 	s, _ := bed.serve(b, otherLabels(20))
-	twin := bed.NewNode(b, otherLabels(20))
-	client := bed.Bearer(b, twin)
+	twin, _ := bed.serve(b, otherLabels(20))
 	var direct, kubeconfig, grpc samples
-	for range 300 {
-		toggle(b, &direct, patcher(b, client, twin))
-		toggle(b, &kubeconfig, patcher(b, s.Front, s.Node))
-		toggle(b, &grpc, changer(b, s))
+	sides := []*samples{&direct, &kubeconfig, &grpc}
+	ways := []func(rig.Changes) error{patcher(b, bed.Bearer(b, twin.Node), twin.Node), patcher(b, s.Front, s.Node), changer(b, s)}
+	for range 500 {
+		for _, i := range rand.Perm(len(sides)) {
+			toggle(b, sides[i], ways[i])
+		}
 	}
 	compare(b, "kubeconfig", kubeconfig, direct)
 	compare(b, "grpc", grpc, direct)

@@ -26,7 +26,7 @@ func newNodeLabels(node, kubeconfig string) (*nodeLabels, error) {
 		return nil, err
 	}
 	l := &nodeLabels{node: node}
-	if l.own, err = kube.NewClient(config, corev1.AddToScheme); err != nil {
+	if l.own, err = kube.NewClient(config); err != nil {
 		return nil, err
 	}
 	if _, err := os.Stat(kubeconfig); err == nil {
@@ -34,7 +34,7 @@ func newNodeLabels(node, kubeconfig string) (*nodeLabels, error) {
 			return nil, err
 		}
 	}
-	l.nodes, err = kube.NewClient(config, corev1.AddToScheme)
+	l.nodes, err = kube.NewClient(config)
 	return l, err
 }
 

@@ -60,19 +60,12 @@ func TestACallerWithNoDeadlineGetsOne(t *testing.T) {
 func TestIdleStrangersCannotHoldThePort(t *testing.T) {
 	s := newScene(t)
 	for range 256 {
-		// An HTTP/2 connection that is set up in full, and never asks anything.
-		config := rig.Must(rest.TLSConfigFor(s.sidecar.FrontConfig))(t)
-		config.NextProtos = []string{"h2"}
-		conn := rig.Must(tls.Dial("tcp", s.sidecar.Listen, config))(t)
+		conn := rig.Must(tls.Dial("tcp", s.sidecar.Listen, rig.Must(rest.TLSConfigFor(s.sidecar.FrontConfig))(t)))(t)
 		t.Cleanup(func() { _ = conn.Close() }) // The sidecar has closed it.
-		rig.Must(conn.Write([]byte("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\x00\x00\x00\x04\x00\x00\x00\x00\x00")))(t)
+		// Left open after its 401, it would hold a slot until the idle timeout.
+		rig.Must(conn.Write([]byte("GET / HTTP/1.1\r\nHost: node\r\n\r\n")))(t)
 	}
-	// One attempt may outlast its handshake's timeout. The idle timeout would take a dozen.
-	err := s.sidecar.Patch(t, rig.Set("fluid.io/f-a"))
-	if err != nil {
-		err = s.sidecar.Patch(t, rig.Set("fluid.io/f-a"))
-	}
-	require.NoError(t, err)
+	require.NoError(t, s.sidecar.Patch(t, rig.Set("fluid.io/f-a")))
 }
 
 func TestWatchesAreBounded(t *testing.T) {

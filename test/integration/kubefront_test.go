@@ -83,7 +83,7 @@ func TestKubeconfigFrontRefusesAllElse(t *testing.T) {
 		"a foreign key":       {patch(`{"metadata":{"labels":{"fluid.io/f-a":"true","gpu":"true"}}}`), 403, "gpu is not owned"},
 		"a wrong value":       {patch(`{"metadata":{"labels":{"fluid.io/f-a":"yes"}}}`), 403, `"yes"`},
 		"too many labels":     {patch(string(rig.MetadataPatch(t, "labels", rig.Set(rig.Keys("fluid.io/f-", 501)...)))), 400, "limit is 500"},
-		"oversized":           {patch(good + strings.Repeat(" ", 1<<20)), 413, "65536 bytes"},
+		"oversized":           {patch(good + strings.Repeat(" ", 1<<16)), 413, "65536 bytes"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			req := rig.Must(http.NewRequestWithContext(t.Context(), c.method, s.FrontConfig.Host+c.path, strings.NewReader(c.body)))(t)
@@ -94,7 +94,6 @@ func TestKubeconfigFrontRefusesAllElse(t *testing.T) {
 			defer resp.Body.Close()
 			var answer metav1.Status
 			require.NoError(t, json.NewDecoder(resp.Body).Decode(&answer))
-			require.Equal(t, 2, resp.ProtoMajor)
 			require.Equal(t, c.code, resp.StatusCode, answer.Message)
 			require.Equal(t, "Status", answer.Kind)
 			require.EqualValues(t, c.code, answer.Code)

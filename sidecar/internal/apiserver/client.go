@@ -5,11 +5,11 @@ package apiserver
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -42,7 +42,7 @@ func New(config *rest.Config, node string) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.UserAgent = "nodeward/" + version.String()
 	config.ContentType = runtime.ContentTypeProtobuf
-	client, err := kube.NewClient(config, corev1.AddToScheme, storagev1.AddToScheme)
+	client, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
 	}
@@ -125,9 +125,17 @@ func (c *Client) PersistentVolume(ctx context.Context, name string) (*corev1.Per
 	return send(ctx, c.rest.Get().Resource("persistentvolumes").Name(name), &corev1.PersistentVolume{})
 }
 
-// CSINode reads the list of drivers that have registered on the node.
-func (c *Client) CSINode(ctx context.Context) (*storagev1.CSINode, error) {
-	return send(ctx, c.rest.Get().AbsPath("/apis/storage.k8s.io/v1/csinodes", c.node), &storagev1.CSINode{})
+// HasDriver reports whether the CSI driver has registered with the node's kubelet.
+func (c *Client) HasDriver(ctx context.Context, name string) (bool, error) {
+	// Plain JSON, so that one field does not link in the whole storage group.
+	type driver struct{ Name string }
+	var csiNode struct{ Spec struct{ Drivers []driver } }
+	body, err := c.rest.Get().AbsPath("/apis/storage.k8s.io/v1/csinodes", c.node).
+		SetHeader("Accept", runtime.ContentTypeJSON).Timeout(requestTimeout).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(body, &csiNode)
+	}
+	return slices.Contains(csiNode.Spec.Drivers, driver{name}), err
 }
 
 // CreateEvent records an Event about the Node.

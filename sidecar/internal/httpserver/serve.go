@@ -18,21 +18,12 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/calls"
 )
 
-const (
-	maxConnections = 256
-	// strangerTimeout ends a connection that Keep has not vouched for, so that
-	// idle strangers cannot hold every slot.
-	strangerTimeout = 10 * time.Second
-)
+const maxConnections = 256
 
-type evictionKey struct{}
-
-// Keep lets the request's connection stay open for later requests.
-func Keep(w http.ResponseWriter, r *http.Request) {
+// Keep lets the connection stay open after this answer. Every other is closed,
+// so that idle strangers cannot hold the slots.
+func Keep(w http.ResponseWriter) {
 	w.Header().Del("Connection")
-	if eviction, ok := r.Context().Value(evictionKey{}).(*time.Timer); ok {
-		eviction.Stop()
-	}
 }
 
 // Listen opens the address that flag gave.
@@ -54,9 +45,6 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 			w.Header().Set("Connection", "close")
 			handler.ServeHTTP(w, r)
 		}),
-		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, evictionKey{}, time.AfterFunc(strangerTimeout, func() { _ = conn.Close() })) // It may be closed already.
-		},
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       calls.Timeout + 5*time.Second,
 		WriteTimeout:      calls.Timeout + 10*time.Second,

@@ -45,7 +45,7 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (node *corev1.N
 	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+h.Token)) != 1 {
 		return nil, status.Error(codes.Unauthenticated, "the credential is missing or out of date: use the kubeconfig that nodeward wrote, and restart a plugin that is older than it")
 	}
-	httpserver.Keep(w, r)
+	httpserver.Keep(w)
 	if err := h.checkTarget(r); err != nil {
 		return nil, err
 	}

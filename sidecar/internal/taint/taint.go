@@ -9,7 +9,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
@@ -73,11 +72,11 @@ func (r *Remover) remove(ctx context.Context) error {
 		return err
 	}
 	current := r.Settings.Get()
-	registry, err := r.API.CSINode(ctx)
+	registered, err := r.API.HasDriver(ctx, current.Driver.Name)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the CSINode: %w", err)
 	}
-	if !slices.ContainsFunc(registry.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == current.Driver.Name }) {
+	if !registered {
 		return fmt.Errorf("driver %s has not registered with the kubelet", current.Driver.Name)
 	}
 	// Taints are one list, which other agents edit at just this time. Read it

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -31,7 +30,7 @@ func newAPI(config *rest.Config) (api, error) {
 	config.ContentType = runtime.ContentTypeJSON
 	config.Timeout = cmp.Or(config.Timeout, time.Minute)
 	config.WarningHandler = rest.NoWarnings{}
-	client, err := kube.NewClient(config, corev1.AddToScheme)
+	client, err := kube.NewClient(config)
 	return api{RESTClient: client, config: config}, err
 }
 

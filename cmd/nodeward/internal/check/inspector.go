@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodeward/nodeward/internal/kube"
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
@@ -52,7 +52,7 @@ func (i installed) ownAccount() account {
 
 // workload is a DaemonSet with the pods that it runs.
 type workload struct {
-	appsv1.DaemonSet
+	kube.DaemonSet
 	pods []corev1.Pod
 }
 
@@ -74,7 +74,7 @@ type inspector struct {
 
 	installed  installed
 	nodes      []corev1.Node
-	daemonSets []appsv1.DaemonSet
+	daemonSets []kube.DaemonSet
 	// own is nodeward's DaemonSet, if it has one; plugins are the driver's.
 	own, plugins []workload
 }
@@ -125,7 +125,7 @@ func (i *inspector) workloads(ctx context.Context) (findings []Finding, err erro
 		n.Metadata.ManagedFields = nil
 		i.nodes = append(i.nodes, corev1.Node{ObjectMeta: n.Metadata, Spec: n.Spec})
 	}
-	if i.daemonSets, err = list[appsv1.DaemonSet](ctx, i.api, "/apis/apps/v1/daemonsets"); err != nil {
+	if i.daemonSets, err = list[kube.DaemonSet](ctx, i.api, "/apis/apps/v1/daemonsets"); err != nil {
 		return nil, err
 	}
 	var names []string
@@ -150,7 +150,7 @@ func (i *inspector) workloads(ctx context.Context) (findings []Finding, err erro
 	return pass(fmt.Sprintf("the driver runs as DaemonSet %s; Nodes in the cluster: %d", some(names), len(i.nodes))), nil
 }
 
-func (i *inspector) withPods(ctx context.Context, set appsv1.DaemonSet) (workload, error) {
+func (i *inspector) withPods(ctx context.Context, set kube.DaemonSet) (workload, error) {
 	pods, err := list[corev1.Pod](ctx, i.api, "/api/v1/namespaces/"+set.Namespace+"/pods", "labelSelector", metav1.FormatLabelSelector(set.Spec.Selector))
 	return workload{DaemonSet: set, pods: slices.DeleteFunc(pods, func(p corev1.Pod) bool { return p.Spec.NodeName == "" })}, err
 }
