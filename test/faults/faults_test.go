@@ -109,7 +109,7 @@ func serverFaults() []fault {
 			endure()
 			s.proxy.Interfere(nil)
 		}},
-		{"watch and writes dropped", func(t *testing.T, s *scene, endure func()) {
+		{"watch and writes dropped", func(_ *testing.T, s *scene, endure func()) {
 			for range 3 {
 				s.proxy.CloseClientConnections()
 				endure()

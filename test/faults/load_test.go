@@ -65,7 +65,7 @@ func (s *scene) startLoad(t *testing.T, seed uint64) *load {
 	ctx, cancel := context.WithCancel(t.Context())
 	var group sync.WaitGroup
 	for i, c := range l.callers {
-		group.Go(func() { l.run(t, ctx, c, rand.New(rand.NewPCG(seed, uint64(i)))) })
+		group.Go(func() { l.run(ctx, t, c, rand.New(rand.NewPCG(seed, uint64(i)))) })
 	}
 	l.stop = func() { cancel(); group.Wait() }
 	t.Cleanup(l.stop)
@@ -83,7 +83,7 @@ func (l *load) peek(t *testing.T) *corev1.Node {
 	return node
 }
 
-func (l *load) run(t *testing.T, running context.Context, c *caller, dice *rand.Rand) {
+func (l *load) run(running context.Context, t *testing.T, c *caller, dice *rand.Rand) {
 	// The pace spares the machine while calls fail at once.
 	for pace := time.Tick(20 * time.Millisecond); running.Err() == nil; <-pace {
 		before := l.peek(t)

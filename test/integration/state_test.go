@@ -16,14 +16,14 @@ import (
 func TestKubeconfigIsWrittenWithTheAPIServerDown(t *testing.T) {
 	t.Parallel()
 	s := stock.NewSidecar(t, binary, cluster.NewNode(t, nil))
-	real := s.Upstream.Host
+	reachable := s.Upstream.Host
 	s.Upstream.Host = "https://127.0.0.1:" + rig.FreePort(t)
 	s.Launch(t)
 	err := s.Patch(t, rig.Set(owned))
 	require.True(t, apierrors.IsServiceUnavailable(err), err)
 	require.ErrorContains(t, err, "connection refused")
 
-	s.Upstream.Host = real
+	s.Upstream.Host = reachable
 	s.Restart(t)
 	require.NoError(t, s.Patch(t, rig.Set(owned)))
 }

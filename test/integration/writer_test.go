@@ -33,13 +33,13 @@ func holdWriter(t *testing.T, release *rig.Release) (*held, <-chan error) {
 	h.Start(t)
 	arrived, sendOn := proxy.HoldWrite()
 	h.release = sendOn
-	first := h.enqueue(t, t.Context(), rig.Set(blocker))
+	first := h.enqueue(t.Context(), t, rig.Set(blocker))
 	<-arrived
 	return h, first
 }
 
 // enqueue returns once the change waits for the writer.
-func (h *held) enqueue(t *testing.T, ctx context.Context, changes rig.Changes) <-chan error {
+func (h *held) enqueue(ctx context.Context, t *testing.T, changes rig.Changes) <-chan error {
 	answer := make(chan error, 1)
 	go func() { answer <- h.Change(ctx, changes) }()
 	h.calls++
@@ -58,10 +58,10 @@ func TestChangesThatArriveMeanwhileShareOnePatchInOrder(t *testing.T) {
 	for _, changes := range []rig.Changes{
 		rig.Set("fluid.io/f-a"), rig.Remove("fluid.io/f-a"), rig.Remove("fluid.io/f-b"), rig.Set("fluid.io/f-b"), rig.Set("fluid.io/f-c"), rig.Remove(blocker),
 	} {
-		answers = append(answers, h.enqueue(t, t.Context(), changes))
+		answers = append(answers, h.enqueue(t.Context(), t, changes))
 	}
 	leaving, leave := context.WithCancel(t.Context())
-	cancelled := h.enqueue(t, leaving, rig.Set("fluid.io/f-cancelled"))
+	cancelled := h.enqueue(leaving, t, rig.Set("fluid.io/f-cancelled"))
 	leave()
 	requireCode(t, <-cancelled, codes.Canceled, "")
 	h.calls--
@@ -87,7 +87,7 @@ func TestADenialByTheServerFailsOnlyItsCaller(t *testing.T) {
 	bearer := release.Bearer(t, h.Node)
 	rig.Until(t, "the tighter policy", func() bool { return rig.PatchLabels(t, bearer, h.Node, rig.Set(owned), rig.DryRun()) != nil })
 
-	before, refused, after := h.enqueue(t, t.Context(), rig.Set("fluid.io/f-ok-1")), h.enqueue(t, t.Context(), rig.Set(owned)), h.enqueue(t, t.Context(), rig.Set("fluid.io/f-ok-2"))
+	before, refused, after := h.enqueue(t.Context(), t, rig.Set("fluid.io/f-ok-1")), h.enqueue(t.Context(), t, rig.Set(owned)), h.enqueue(t.Context(), t, rig.Set("fluid.io/f-ok-2"))
 	h.release()
 	require.NoError(t, <-first)
 	require.NoError(t, <-before)
@@ -99,7 +99,7 @@ func TestADenialByTheServerFailsOnlyItsCaller(t *testing.T) {
 func TestSIGTERMLetsWaitingCallsFinish(t *testing.T) {
 	t.Parallel()
 	h, first := holdWriter(t, stock)
-	queued := h.enqueue(t, t.Context(), rig.Set(owned))
+	queued := h.enqueue(t.Context(), t, rig.Set(owned))
 	require.NoError(t, h.Process.Process.Signal(syscall.SIGTERM))
 	rig.Until(t, "the drain", func() bool { _, err := h.Get("/readyz"); return err != nil })
 	h.release()

@@ -62,7 +62,7 @@ func (i *inspector) podDryRun(ctx context.Context) (findings []Finding, err erro
 	}
 	set, err := findOwnDaemonSet(manifests)
 	if err != nil {
-		return fail("--manifests: "+err.Error(), "pass what `helm template` prints for daemonset mode"), nil
+		return fail(fmt.Sprint("--manifests: ", err), "pass what `helm template` prints for daemonset mode"), nil
 	}
 	pod := corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
 	// The chart's account does not exist yet.

@@ -33,8 +33,9 @@ func sample(t testing.TB) (all, daemonSet string) {
 }
 
 func ownDocument(manifests string) string {
-	document, _, _ := strings.Cut(manifests[strings.Index(manifests, "# Source:"):], "---\n")
-	return document
+	_, rest, _ := strings.Cut(manifests, "# Source:")
+	document, _, _ := strings.Cut(rest, "---\n")
+	return "# Source:" + document
 }
 
 func toJSON(t testing.TB, document string) string {
