@@ -3,7 +3,6 @@ package nodeview
 
 import (
 	"context"
-	"math"
 	"sync"
 	"time"
 
@@ -94,27 +93,34 @@ func trim(node *corev1.Node) *corev1.Node {
 
 // Run watches the Node until ctx ends.
 func (v *View) Run(ctx context.Context) {
-	// The jitter spreads a cluster's reconnects after the API server restarts.
-	backoff := wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Jitter: 1, Cap: 8 * time.Second, Steps: math.MaxInt}
-	pause := backoff
-	for ctx.Err() == nil {
-		started := time.Now()
-		if err := v.watch(ctx); err != nil && ctx.Err() == nil {
+	for failures := 0; ctx.Err() == nil; {
+		// The server ends a watch after its lifetime, which spreads them over its replicas.
+		lifetime, started := wait.Jitter(30*time.Minute, 1), time.Now()
+		if err := v.watch(ctx, lifetime); err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "The watch of the Node failed; starting it again")
 		}
-		if time.Since(started) > backoff.Cap {
-			pause = backoff
+		lasted := time.Since(started)
+		if lasted > lifetime-time.Minute {
+			continue
+		}
+		// Every node loses its watch at once, so each waits 1 to 10 s, and 5 to 20 s in
+		// a longer outage. Writes do not wait for the watch.
+		pause := wait.Jitter(time.Second, 9)
+		if lasted > time.Minute {
+			failures = 0
+		}
+		if failures++; failures > 2 {
+			pause = wait.Jitter(5*time.Second, 3)
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(pause.Step()):
+		case <-time.After(pause):
 		}
 	}
 }
 
-func (v *View) watch(ctx context.Context) error {
-	// The server ends a watch, which spreads them over its replicas. The deadline is for one that has stalled.
-	lifetime := wait.Jitter(30*time.Minute, 1)
+func (v *View) watch(ctx context.Context, lifetime time.Duration) error {
+	// The deadline is for a watch that has stalled.
 	ctx, cancel := context.WithTimeout(ctx, lifetime+time.Minute)
 	defer cancel()
 	watcher, err := v.api.WatchNode(ctx, lifetime)
