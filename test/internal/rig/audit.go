@@ -16,7 +16,7 @@ import (
 
 // AuditEvent is a request that a service account made.
 type AuditEvent struct {
-	Stage, Verb, RequestURI, UserAgent string
+	AuditID, Verb, RequestURI, UserAgent string
 
 	RequestReceivedTimestamp time.Time
 	User                     authenticationv1.UserInfo
@@ -32,14 +32,16 @@ func (c *Cluster) auditLog() string {
 // any if that is empty, each once.
 func (c *Cluster) Audit(t T, node string) []AuditEvent {
 	var events []AuditEvent
+	seen := map[string]bool{}
 	for line := range bytes.Lines(Must(os.ReadFile(c.auditLog()))(t)) {
 		if !bytes.HasSuffix(line, []byte("\n")) || !bytes.Contains(line, []byte(node)) {
 			continue
 		}
 		var event AuditEvent
 		require.NoError(t, json.Unmarshal(line, &event))
-		// A watch is logged when it starts and again when it ends.
-		repeat := event.Verb == "watch" && event.Stage == "ResponseComplete"
+		// A watch is logged at several stages.
+		repeat := seen[event.AuditID]
+		seen[event.AuditID] = true
 		if nodes := event.User.Extra[policy.NodeNameExtra]; !repeat && (slices.Contains(nodes, node) || node == "" && len(nodes) > 0) {
 			events = append(events, event)
 		}
