@@ -12,3 +12,4 @@ patches:
     patch: |-
       - {op: test, path: /spec/template/spec/containers/1/name, value: plugins}
       - {op: add, path: /spec/template/spec/containers/1/args/-, value: --kubelet-kube-config=/run/nodeward/kubeconfig}
+      - {op: add, path: /spec/template/spec/containers/1/imagePullPolicy, value: IfNotPresent}

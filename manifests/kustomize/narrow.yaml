@@ -15,6 +15,9 @@ spec:
             - {mountPath: /var/lib/kubelet, $patch: delete}
             - {name: kubelet-csi-plugins, mountPath: /var/lib/kubelet/csi-plugins, mountPropagation: HostToContainer}
         - name: plugins
+          # Fluid 1.0.7 and 1.0.8 have this key twice, which Kustomize cannot print.
+          # One goes here, and the next patch makes sure that one is left.
+          imagePullPolicy: null
           volumeMounts:
             - {mountPath: /var/lib/kubelet, $patch: delete}
             - {mountPath: /etc/kubernetes/kubelet.conf, $patch: delete}

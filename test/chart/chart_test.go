@@ -231,6 +231,8 @@ func TestKustomizeComponentDoesWhatInjectDoes(t *testing.T) {
 	for _, chart := range charts {
 		for _, values := range []string{"csi.useNodeAuthorization=true", "csi.useNodeAuthorization=false"} {
 			dir, original := t.TempDir(), rig.Must(template(t, "", chart, "--set", values))(t)
+			// As in Fluid 1.0.7 and 1.0.8.
+			original = strings.Replace(original, "command: [driver, plugin]", "command: [driver, plugin]\n          imagePullPolicy: IfNotPresent", 1)
 			rig.Replace(t, filepath.Join(dir, "fluid.yaml"), []byte(original))
 			require.NoError(t, os.CopyFS(filepath.Join(dir, "nodeward"), os.DirFS(rig.Root(t, "manifests/kustomize"))))
 			rig.Replace(t, filepath.Join(dir, "kustomization.yaml"), []byte(`

@@ -48,6 +48,7 @@ spec:
             - {name: registration, mountPath: /registration}
         - name: plugins
           image: localhost/test-driver:e2e
+          imagePullPolicy: IfNotPresent
           command: [driver, plugin]
           args:
             - --nodeid=$(NODE)
