@@ -79,6 +79,11 @@ type reader struct {
 }
 
 func (s *site) newReader(t *testing.T, d rig.Dataset) reader {
+	return s.newPod(t, d, "cat /data/hello")
+}
+
+// newPod repeats the command until it fails.
+func (s *site) newPod(t *testing.T, d rig.Dataset, command string) reader {
 	r := reader{site: s, name: rig.Name("reader"), dataset: d}
 	s.Kubectl(t, fmt.Sprintf(`
 apiVersion: v1
@@ -90,10 +95,10 @@ spec:
   containers:
     - name: reader
       image: %s
-      command: [sh, -ec, "while true; do cat /data/hello; sleep 0.2; done"]
+      command: [sh, -ec, "while true; do %s; sleep 0.2; done"]
       volumeMounts: [{name: data, mountPath: /data}]
   volumes: [{name: data, persistentVolumeClaim: {claimName: %s}}]
-`, r.name, driverImage, d), "create", "-f", "-")
+`, r.name, driverImage, command, d), "create", "-f", "-")
 	return r
 }
 

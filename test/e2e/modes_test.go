@@ -128,14 +128,15 @@ func TestDaemonSetMode(t *testing.T) {
 	})
 
 	step(t, "a label removed under a running pod comes back, and a second pod mounts", func(t *testing.T) {
-		first := s.newReader(t, s.newDataset(t)).requireReading(t)
+		// It outlives its mount, or the kubelet would unstage and stage again, and no repair be needed.
+		first := s.newPod(t, s.newDataset(t), "cat /data/hello || true").requireReading(t)
 		fusePod := "kubectl get pods -l fuse=" + string(first.dataset) + " -o name"
 		doomed := strings.TrimSpace(s.run(t, fusePod))
 		s.Label(t, nodeName, rig.Remove(first.dataset.Key()))
 		s.AwaitLabel(t, nodeName, first.dataset.Key())
 		s.AwaitEvent(t, nodeName, "LabelLost", string(first.pod(t).UID))
 		// The daemon is usually lost by now. Make sure, so that the second pod needs a new one.
-		s.run(t, "kubectl delete --ignore-not-found "+doomed)
+		s.run(t, "kubectl delete --ignore-not-found "+doomed+"; kubectl rollout status --timeout=3m daemonset/"+string(first.dataset)+"-fuse")
 		second := s.newReader(t, first.dataset).requireReading(t)
 		first.delete(t)
 		second.leave(t)

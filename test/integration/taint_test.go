@@ -97,6 +97,7 @@ func TestStartupTaintGoesOnceDriverAndSidecarAreReady(t *testing.T) {
 	rig.Must(cluster.StorageV1().CSINodes().Update(t.Context(), registry, metav1.UpdateOptions{}))(t)
 	rig.Until(t, "the taint to go", func() bool { return !slices.Contains(taintKeys(t, s.Node), startupTaint) })
 	require.Equal(t, []string{"ebs"}, taintKeys(t, s.Node))
+	require.NotContains(t, s.Log(), "nodeward/spec", "a lost race must fail the patch's own test, and raise no denial in the audit log")
 
 	cluster.PatchNode(t, s.Node, taints(t, startupTaint))
 	rig.Until(t, "the taint to go again", func() bool { return len(taintKeys(t, s.Node)) == 0 })
