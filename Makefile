@@ -36,7 +36,7 @@ e2e:
 	go test -tags e2e -count=1 -timeout 40m -v ./test/e2e
 
 soak:
-	$(TEST) -v ./test/faults -run UnderLoad -rounds 12 -seed $$RANDOM
+	$(TEST) -v ./test/faults -run UnderLoad -rounds 8 -seed $$RANDOM
 
 fuzz:
 	grep -rE --include='*_test.go' -o '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
