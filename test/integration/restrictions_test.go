@@ -146,7 +146,6 @@ restrictions:
 	}
 	smuggle := func() error { return register(metav1.ObjectMeta{Labels: rig.Labels(owned)}, metav1.DryRunAll) }
 	rig.Until(t, "the policy", func() bool { return smuggle() != nil })
-	t.Cleanup(func() { rig.Must(cluster.Helm("uninstall", release.Name, "--namespace", release.Name))(t) })
 
 	requireDenied(t, smuggle(), "kubelet-labels")
 	requireDenied(t, register(metav1.ObjectMeta{Annotations: map[string]string{policy.MaxLabelsAnnotation: "999"}}), "kubelet-annotations")

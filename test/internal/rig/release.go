@@ -46,6 +46,8 @@ func (c *Cluster) Install(t T, values string) *Release {
 	r := c.NewRelease(t)
 	r.Upgrade(t, values)
 	r.AwaitPolicy(t, true)
+	// Every policy that is left costs the API server on every write of a Node.
+	t.Cleanup(func() { _, _ = r.Helm("uninstall", r.Name, "--namespace", r.Name) }) // The test may have done so.
 	return r
 }
 
