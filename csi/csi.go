@@ -1,6 +1,6 @@
 // Package csi holds all that nodeward knows about volumes: the csi.v1 services,
-// which labels a volume needs, and what is mounted. It is the sidecar's; a
-// driver wants package delegate.
+// and which labels the mounted volumes need. It is the sidecar's, and its names
+// may change in any release; a driver wants package delegate.
 package csi
 
 import (
@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeward/nodeward/csi/internal/staged"
 	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/internal/volume"
 )
@@ -19,8 +18,6 @@ import (
 type Config struct {
 	Settings *settings.Live
 	NodeName string
-	// RecordDir is where staged volumes are remembered.
-	RecordDir string
 	// GetPV reads a PersistentVolume from the API server.
 	GetPV func(ctx context.Context, name string) (*corev1.PersistentVolume, error)
 }
@@ -29,20 +26,18 @@ func (c Config) resolver() volume.Resolver {
 	return volume.Resolver{Driver: c.Settings.Get().Driver, GetPV: c.GetPV}
 }
 
-// Labeler changes the Node's labels.
+// Labeler changes the Node's labels, and remembers which volume holds which.
 type Labeler interface {
-	// Change sets labels, and removes those that map to nil unless keep, which
-	// may be nil, says otherwise. It asks at the moment of writing, just after it has
-	// scanned the mounts, and refuses to remove a label that they depend on.
-	Change(ctx context.Context, labels map[string]*string, keep func(key string) bool) error
-	// Ready returns nil if changes are accepted.
-	Ready() error
+	// Stage sets the labels, and has the volume hold them.
+	Stage(ctx context.Context, id string, keys []string) error
+	// Unstage lets go of them, and removes those that no other volume needs.
+	Unstage(ctx context.Context, id string, keys []string) error
+	// Staged returns the labels that the volume holds, and whether any stage of it was acknowledged.
+	Staged(id string) (keys []string, acknowledged bool)
 }
 
 // Register adds csi.v1's Identity and Node services to server.
-func Register(server grpc.ServiceRegistrar, config Config, labeler Labeler, mounts *Mounts) {
-	spec.RegisterIdentityServer(server, &identityService{labeler: labeler})
-	spec.RegisterNodeServer(server, &nodeService{
-		config: config, labeler: labeler, mounts: mounts, records: staged.Open(config.RecordDir),
-	})
+func Register(server grpc.ServiceRegistrar, config Config, labeler Labeler, ready func() error) {
+	spec.RegisterIdentityServer(server, &identityService{ready: ready})
+	spec.RegisterNodeServer(server, &nodeService{config: config, labeler: labeler})
 }

@@ -11,7 +11,7 @@ import (
 
 type identityService struct {
 	spec.UnimplementedIdentityServer
-	labeler Labeler
+	ready func() error
 }
 
 func (*identityService) GetPluginInfo(context.Context, *spec.GetPluginInfoRequest) (*spec.GetPluginInfoResponse, error) {
@@ -23,5 +23,5 @@ func (*identityService) GetPluginCapabilities(context.Context, *spec.GetPluginCa
 }
 
 func (s *identityService) Probe(context.Context, *spec.ProbeRequest) (*spec.ProbeResponse, error) {
-	return &spec.ProbeResponse{Ready: wrapperspb.Bool(s.labeler.Ready() == nil)}, nil
+	return &spec.ProbeResponse{Ready: wrapperspb.Bool(s.ready() == nil)}, nil
 }

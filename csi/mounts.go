@@ -2,227 +2,157 @@ package csi
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"k8s.io/klog/v2"
+	"k8s.io/client-go/util/workqueue"
 
-	"github.com/nodeward/nodeward/csi/internal/mounttable"
+	"github.com/nodeward/nodeward/internal/mounttable"
 )
 
-// Mounts learns which labels the mounted volumes depend on. It never touches a mount.
+// Table is the node's mount table.
+type Table interface {
+	// Read returns the pods' CSI mounts, and whether the pods' directory shows at all.
+	Read() (mounts []mounttable.Mount, visible bool, err error)
+	// Changed reports whether the table has changed since the last call.
+	Changed() bool
+	// Watch calls changed soon after each change, until ctx ends.
+	Watch(ctx context.Context, changed func())
+}
+
+// Mounts learns which labels the mounted volumes need. It never touches a mount.
 type Mounts struct {
 	config Config
 	// table is nil when the feature is off.
-	table *mounttable.Table
+	table Table
+	// reads holds the names whose PV is to be read.
+	reads workqueue.TypedRateLimitingInterface[string]
 
-	// last is what the last scan found.
-	last atomic.Pointer[Usage]
-
-	// turn guards what follows. It is a channel so that waiting can be cancelled.
-	turn    chan struct{}
-	changes *mounttable.Changes
-	current bool
+	mu sync.Mutex
 	// reconfigured closes when what is known of the PVs may no longer hold.
 	reconfigured <-chan struct{}
+	changed      chan struct{}
 	mounts       []mounttable.Mount
+	visible      bool
+	tableErr     error
 	pvs          map[string]*mountedPV
-	usage        Usage
+	// usage sums all that up. It is nil while out of date.
+	usage *Usage
 }
 
-// mountedPV is what the API server said about a name in the table.
-type mountedPV struct {
-	MountedVolume
-	// foreign marks an inline volume, or another driver's.
-	foreign bool
-	// filesystem, if set, is a text that a true mount's description holds.
-	filesystem string
-	// pods had it mounted at the last scan. A newcomer makes the entry stale,
-	// since the name may by then belong to another PV.
-	pods  map[string]bool
-	stale bool
-}
-
-// NewMounts follows the mounts below the kubelet's directory. If that is
-// empty, usage stays unknown.
-func NewMounts(config Config, kubeletDir string) (*Mounts, error) {
-	m := &Mounts{config: config, reconfigured: config.Settings.Changed(), turn: make(chan struct{}, 1)}
-	m.last.Store(&Usage{})
-	if kubeletDir == "" {
-		return m, nil
+// NewMounts follows the table while Run does. With none, usage stays unknown.
+func NewMounts(config Config, table Table) *Mounts {
+	return &Mounts{
+		config: config, table: table, reconfigured: config.Settings.Changed(), changed: make(chan struct{}),
+		reads: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute)),
 	}
-	var err error
-	m.table = mounttable.New(kubeletDir)
-	m.changes, err = mounttable.OpenChanges()
-	return m, err
 }
 
-// Close releases the table. No call may be running or follow.
-func (m *Mounts) Close() error {
+// Run works until ctx ends.
+func (m *Mounts) Run(ctx context.Context) {
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer m.reads.ShutDown()
 	if m.table == nil {
-		return nil
+		return
 	}
-	return m.changes.Close()
+	for range parallelReads {
+		readers.Go(func() {
+			for name, ended := m.reads.Get(); !ended; name, ended = m.reads.Get() {
+				m.resolve(ctx, name)
+				m.reads.Done(name)
+			}
+		})
+	}
+	m.table.Watch(ctx, func() { m.Scan() })
 }
 
-// Scan returns the usage as of now, which callers must not change. It is cheap
-// while nothing has changed. With an error, the usage is what could be learned.
-func (m *Mounts) Scan(ctx context.Context) (Usage, error) {
+// Scan returns the usage as of now, which callers must not change, and a channel that
+// closes at its next change. It never waits for the API server, and is cheap while nothing has changed.
+func (m *Mounts) Scan() (Usage, <-chan struct{}) {
 	if m.table == nil {
 		return Usage{}, nil
 	}
-	select {
-	case m.turn <- struct{}{}:
-		defer func() { <-m.turn }()
-	case <-ctx.Done():
-		return Usage{}, status.FromContextError(ctx.Err()).Err()
-	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	select {
 	case <-m.reconfigured:
-		m.reconfigured, m.current, m.pvs = m.config.Settings.Changed(), false, nil
+		m.reconfigured, m.pvs = m.config.Settings.Changed(), nil
 	default:
 	}
-	if m.changes.Wait(0) || !m.current {
+	if m.table.Changed() || m.pvs == nil {
 		m.readTable()
-	} else if m.usage.Complete || !m.usage.Visible {
-		return m.usage, nil
 	}
-	err := m.resolve(ctx)
-	m.summarize()
-	return m.usage, err
+	if m.usage == nil {
+		m.usage = m.summarize()
+	}
+	return *m.usage, m.changed
+}
+
+func (m *Mounts) announce() {
+	close(m.changed)
+	m.usage, m.changed = nil, make(chan struct{})
 }
 
 func (m *Mounts) readTable() {
-	mounts, visible, err := m.table.Read()
-	if err != nil && (m.current || m.pvs == nil) {
-		klog.ErrorS(err, "Cannot read the mount table, so the use of labels is unknown")
+	m.mounts, m.visible, m.tableErr = m.table.Read()
+	pods := map[string]map[string]bool{}
+	for _, mount := range m.mounts {
+		if pods[mount.Volume] == nil {
+			pods[mount.Volume] = map[string]bool{}
+		}
+		pods[mount.Volume][mount.Pod] = true
 	}
-	m.mounts, m.usage.Visible, m.current = mounts, visible, err == nil
 	pvs := map[string]*mountedPV{}
-	for _, mount := range mounts {
-		known, pv := m.pvs[mount.Volume], pvs[mount.Volume]
+	for name, now := range pods {
+		pv := m.pvs[name]
 		if pv == nil {
 			pv = &mountedPV{}
-			if known != nil {
-				*pv = *known
-			}
-			pv.pods = map[string]bool{}
-			pvs[mount.Volume] = pv
 		}
-		pv.pods[mount.Pod] = true
-		pv.stale = pv.stale || known == nil || !known.pods[mount.Pod]
+		// By the time that another pod comes, the name may belong to another PV.
+		for pod := range now {
+			if !pv.pods[pod] {
+				pv.asked++
+				m.reads.Add(name)
+			}
+		}
+		pv.pods, pvs[name] = now, pv
 	}
 	m.pvs = pvs
+	m.announce()
 }
 
-// resolve reads the stale PVs. It fails only on what may pass: a PV that may not
-// be read, or names no label, would otherwise hold up every unstage for good.
-func (m *Mounts) resolve(ctx context.Context) error {
-	for name, entry := range m.pvs {
-		if !entry.stale {
-			continue
-		}
-		switch err := m.lookUp(ctx, name, entry); status.Code(err) {
-		case codes.OK:
-			entry.stale = false
-		case codes.NotFound, codes.FailedPrecondition:
-			klog.ErrorS(err, "Cannot tell which label a mounted volume needs", "pv", name)
-			entry.stale = false
-		case codes.PermissionDenied:
-			klog.V(1).InfoS("Cannot read a mounted volume", "pv", name, "err", err)
-			return nil
-		default:
-			return err
-		}
+func (m *Mounts) summarize() *Usage {
+	usage := &Usage{Visible: m.visible, Complete: m.visible, Volumes: map[string]MountedVolume{}, Needing: map[string][]string{}}
+	if m.tableErr != nil {
+		usage.Err = status.Errorf(codes.Unavailable, "read the mount table: %v", m.tableErr)
 	}
-	return nil
-}
-
-func (m *Mounts) lookUp(ctx context.Context, name string, entry *mountedPV) error {
-	resolver := m.config.resolver()
-	pv, err := resolver.PV(ctx, name)
-	if entry.foreign = status.Code(err) == codes.NotFound; entry.foreign {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	keys, err := resolver.KeysOf(ctx, pv)
-	if err != nil {
-		return err
-	}
-	entry.MountedVolume = MountedVolume{Handle: pv.Spec.CSI.VolumeHandle, Keys: keys}
-	// Fluid publishes only a mount whose line in the table holds the type. If the
-	// daemon's path holds it already, that says nothing about the filesystem.
-	names, attributes := resolver.Driver.Volumes, pv.Spec.CSI.VolumeAttributes
-	if entry.filesystem = attributes[names.TypeAttribute]; strings.Contains(attributes[names.PathAttribute], entry.filesystem) {
-		entry.filesystem = ""
-	}
-	return nil
-}
-
-func (m *Mounts) summarize() {
-	usage := Usage{Visible: m.usage.Visible, Complete: m.usage.Visible, Volumes: map[string]MountedVolume{}, Pods: map[string][]string{}}
 	for _, mount := range m.mounts {
 		pv := m.pvs[mount.Volume]
-		usage.Complete = usage.Complete && !pv.stale
-		if pv.foreign {
-			continue
-		}
 		// Another filesystem is an inline volume that is named after the PV. If it is
 		// FUSE, it may instead be the PV with a wrong type, so nothing is called idle.
 		if !strings.Contains(mount.Filesystem, pv.filesystem) {
 			usage.Complete = usage.Complete && !strings.HasPrefix(mount.Filesystem, "fuse")
 			continue
 		}
-		usage.Complete = usage.Complete && len(pv.Keys) > 0
-		usage.Volumes[mount.Volume] = pv.MountedVolume
-		for _, key := range pv.Keys {
-			usage.Pods[key] = append(usage.Pods[key], mount.Pod)
+		usage.Volumes[mount.Volume] = MountedVolume{pv.handle, pv.keys, append(usage.Volumes[mount.Volume].Pods, mount.Pod)}
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.pvs)) {
+		for _, key := range usage.Volumes[name].Keys {
+			usage.Needing[key] = append(usage.Needing[key], name)
+		}
+		pv := m.pvs[name]
+		if usage.Complete = usage.Complete && !pv.unread() && !pv.nameless; pv.unread() {
+			usage.Unread = append(usage.Unread, name)
+		}
+		if usage.Err == nil {
+			usage.Err = pv.err
 		}
 	}
-	for key, pods := range usage.Pods {
-		slices.Sort(pods)
-		usage.Pods[key] = slices.Compact(pods)
-	}
-	m.usage = usage
-	m.last.Store(&usage)
-}
-
-func (m *Mounts) lastScan() Usage {
-	return *m.last.Load()
-}
-
-// Deleted asks the API server whether the named PV, or the PV that its handle
-// names, is gone or terminating. Mounts of it may outlive it.
-func (m *Mounts) Deleted(ctx context.Context, name string) (bool, error) {
-	return m.config.resolver().Deleted(ctx, name)
-}
-
-// Watch calls changed after each change of the mount table, until ctx ends.
-func (m *Mounts) Watch(ctx context.Context, changed func()) error {
-	if m.table == nil {
-		return nil
-	}
-	changes, err := mounttable.OpenChanges()
-	if err != nil {
-		return err
-	}
-	// The wait cannot be cancelled, so it is kept short. The same time apart
-	// keeps a storm of mounts from becoming a storm of scans.
-	const pace = 200 * time.Millisecond
-	for ctx.Err() == nil {
-		if changes.Wait(pace) {
-			changed()
-			select {
-			case <-time.After(pace):
-			case <-ctx.Done():
-			}
-		}
-	}
-	return changes.Close()
+	return usage
 }

@@ -9,9 +9,7 @@ import (
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"k8s.io/klog/v2"
 
-	"github.com/nodeward/nodeward/csi/internal/staged"
 	"github.com/nodeward/nodeward/internal/policy"
 )
 
@@ -19,8 +17,6 @@ type nodeService struct {
 	spec.UnimplementedNodeServer
 	config  Config
 	labeler Labeler
-	mounts  *Mounts
-	records *staged.Records
 	// busy holds the ids of the volumes that a call is working on.
 	busy sync.Map
 }
@@ -83,67 +79,40 @@ func missing(field string) error {
 }
 
 func (s *nodeService) stage(ctx context.Context, id string, attributes map[string]string) error {
-	resolver := s.config.resolver()
-	keys, err := resolver.Keys(ctx, id, attributes)
-	if err != nil {
-		return err
+	keys, err := s.config.resolver().Keys(ctx, id, attributes)
+	if err == nil {
+		err = s.labeler.Stage(ctx, id, keys)
 	}
-	// The record comes first, so that no label is ever set without one. It keeps
-	// the labels of an earlier stage, which the unstage must remove too.
-	defer s.records.Staging(id)()
-	before := s.records.Keys(id)
-	held := slices.Concat(before, keys)
-	slices.Sort(held)
-	if held = slices.Compact(held); !slices.Equal(held, before) {
-		if err := s.records.Save(id, held); err != nil {
-			return status.Errorf(codes.Internal, "record the volume: %v", err)
-		}
-	}
-	err = s.labeler.Change(ctx, each(keys, &resolver.Driver.Labels.Values[0]), nil)
 	if !refused(err) {
 		return err
 	}
-	// After most refusals the kubelet sends no unstage. An earlier try at the same labels may have set some.
-	undo := s.records.Save(id, before)
-	if undo == nil && slices.Equal(held, before) {
-		undo = s.unstage(ctx, id)
-	}
-	if undo != nil {
-		klog.ErrorS(undo, "Cannot drop the record of a refused volume")
+	// After a refusal the kubelet sends no unstage, though an earlier try that timed out may have set labels.
+	if held, acknowledged := s.labeler.Staged(id); len(held) > 0 && !acknowledged {
+		undo := s.labeler.Unstage(ctx, id, held)
+		if refusal, _ := errors.AsType[policy.Refusal](undo); undo != nil && refusal.Rule != policy.InUse {
+			return status.Errorf(codes.Unavailable, "%s; and the labels of an earlier try stay for now: %s", status.Convert(err).Message(), status.Convert(undo).Message())
+		}
 	}
 	return err
 }
 
-// refused reports whether a change has surely not been made.
+// refused reports whether a stage has surely changed nothing.
 func refused(err error) bool {
 	_, byRule := errors.AsType[policy.Refusal](err)
-	return byRule || slices.Contains([]codes.Code{codes.InvalidArgument, codes.PermissionDenied, codes.ResourceExhausted, codes.FailedPrecondition}, status.Code(err))
+	return byRule || slices.Contains([]codes.Code{codes.NotFound, codes.PermissionDenied, codes.FailedPrecondition}, status.Code(err))
 }
 
-func (s *nodeService) unstage(ctx context.Context, id string) error {
-	recorded := s.records.Keys(id)
-	keys := slices.Clone(recorded)
+func (s *nodeService) unstage(ctx context.Context, id string) (err error) {
+	keys, _ := s.labeler.Staged(id)
 	if len(keys) == 0 {
-		var err error
-		if keys, err = s.keysFromPV(ctx, id); err != nil {
-			return err
-		}
+		keys, err = s.keysFromPV(ctx, id)
 	}
 	// A label that is not ours, as after a change of settings, is not ours to remove.
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !s.config.Settings.Get().Driver.Labels.Owns(key) })
-	if len(keys) > 0 {
-		// Letting go first means that of two volumes that leave together, one
-		// removes the label that they share.
-		s.records.Hold(id, nil)
-		if err := s.removeUnshared(ctx, id, keys); err != nil {
-			s.records.Hold(id, recorded)
-			return err
-		}
+	if len(keys) == 0 {
+		return err
 	}
-	if err := s.records.Save(id, nil); err != nil {
-		return status.Errorf(codes.Internal, "drop the volume's record: %v", err)
-	}
-	return nil
+	return s.labeler.Unstage(ctx, id, keys)
 }
 
 // keysFromPV returns no keys, and no error, for a volume that nobody knows.
@@ -157,43 +126,4 @@ func (s *nodeService) keysFromPV(ctx context.Context, id string) (keys []string,
 		return nil, nil
 	}
 	return keys, err
-}
-
-// removeUnshared removes the labels that no other volume needs. Where only a stage
-// under way needs one, it waits for that stage's outcome and asks again.
-func (s *nodeService) removeUnshared(ctx context.Context, id string, keys []string) error {
-	for {
-		var undecided <-chan struct{}
-		err := s.labeler.Change(ctx, each(keys, nil), func(key string) bool {
-			usage := s.mounts.lastScan()
-			if usage.hasHandle(id) {
-				return false // The labeler refuses, and names the pods.
-			}
-			// Another volume's mount shows that it is staged, even where its record is lost.
-			if len(usage.Pods[key]) > 0 {
-				return true
-			}
-			held, until := s.records.Held(key)
-			if until != nil {
-				undecided = until
-			}
-			return held
-		})
-		if err != nil || undecided == nil {
-			return err
-		}
-		select {
-		case <-undecided:
-		case <-ctx.Done():
-			return status.FromContextError(ctx.Err()).Err()
-		}
-	}
-}
-
-func each(keys []string, value *string) map[string]*string {
-	labels := make(map[string]*string, len(keys))
-	for _, key := range keys {
-		labels[key] = value
-	}
-	return labels
 }

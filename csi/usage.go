@@ -1,42 +1,36 @@
 package csi
 
-import "slices"
-
-// Usage says which of the driver's volumes the pods on this node have mounted.
-// The zero value knows nothing.
+// Usage says which volumes the pods on this node have mounted. The zero value knows nothing.
 type Usage struct {
 	// Visible is false while the mount table cannot be seen.
 	Visible bool
-	// Complete is true when a label that no volume here needs is surely idle.
+	// Complete is true if the labels of every mounted volume are known.
 	Complete bool
-	// Volumes are indexed by the name of their PV.
+	// Volumes has each mounted CSI volume that may be one of the driver's PVs, by name.
 	Volumes map[string]MountedVolume
-	// Pods lists, by label key, the sorted UIDs of the pods that depend on the label.
-	Pods map[string][]string
+	// Needing lists, by label key, the sorted names of the volumes that need the label.
+	Needing map[string][]string
+	// Unread lists the volumes whose PV has yet to be read, in order. They may need any label.
+	Unread []string
+	// Err is a gRPC status that says why the table, or one of those PVs, could not be read.
+	Err error
 }
 
-// MountedVolume is a PV that some pod has mounted.
+// MountedVolume is a volume that some pod has mounted.
 type MountedVolume struct {
 	Handle string
-	// Keys are the labels that it depends on; none if they could not be found.
+	// Keys are the labels that it needs. It has none if the driver has no PV of its name, or no longer has.
 	Keys []string
+	// Pods are the UIDs of those that have it mounted.
+	Pods []string
 }
 
-func (u Usage) hasHandle(handle string) bool {
-	for _, volume := range u.Volumes {
-		if volume.Handle == handle {
-			return true
-		}
-	}
-	return false
+// InDoubt reports whether a read that is under way, or has failed, may yet show any label to be in use.
+func (u Usage) InDoubt() bool {
+	return len(u.Unread) > 0 || u.Err != nil
 }
 
-// VolumesOf returns the names of the mounted PVs that depend on the label.
-func (u Usage) VolumesOf(key string) (names []string) {
-	for name, volume := range u.Volumes {
-		if slices.Contains(volume.Keys, key) {
-			names = append(names, name)
-		}
-	}
-	return names
+// Blind reports whether the mount table should be there to see, and could not be read.
+func (u Usage) Blind() bool {
+	return !u.Visible && u.Err != nil
 }

@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
@@ -11,7 +12,9 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/nodeward/nodeward/csi"
+	"github.com/nodeward/nodeward/internal/mounttable"
 	"github.com/nodeward/nodeward/internal/settings"
+	"github.com/nodeward/nodeward/internal/statefile"
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 	"github.com/nodeward/nodeward/sidecar/internal/credential"
@@ -22,9 +25,7 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/metrics"
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
 	"github.com/nodeward/nodeward/sidecar/internal/proof"
-	"github.com/nodeward/nodeward/sidecar/internal/repair"
 	"github.com/nodeward/nodeward/sidecar/internal/serving"
-	"github.com/nodeward/nodeward/sidecar/internal/taint"
 	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
@@ -35,13 +36,13 @@ type agent struct {
 	volumes  csi.Config
 
 	api      *apiserver.Client
+	store    *statefile.Store
 	view     *nodeview.View
 	events   *events.Recorder
 	metrics  *metrics.Metrics
 	gate     *serving.Gate
 	mounts   *csi.Mounts
 	prover   *proof.Prover
-	restored *repair.Restored
 	writer   *writer.Writer
 	reporter *metrics.Reporter
 
@@ -54,25 +55,39 @@ func assemble(config Config, live *settings.Live, id *identity.Identity, api *ap
 	var err error
 	a := &agent{
 		config: config, settings: live, api: api, view: nodeview.New(api), events: events.New(api.CreateEvent), metrics: metrics.New(),
-		volumes: csi.Config{Settings: live, NodeName: id.Claims().Node, RecordDir: filepath.Join(config.StateDir, "staged"), GetPV: api.PersistentVolume},
+		volumes: csi.Config{Settings: live, NodeName: id.Claims().Node, GetPV: api.PersistentVolume},
 	}
-	if a.mounts, err = csi.NewMounts(a.volumes, config.KubeletDir); err != nil {
+	var table csi.Table
+	if config.KubeletDir != "" {
+		if table, err = mounttable.Open(config.KubeletDir); err != nil {
+			return nil, err
+		}
+	}
+	// Before any state is read, which the last sidecar may write until it has ended.
+	if a.store, err = statefile.Open(config.StateDir, func(err error) {
+		a.events.Warn("StateUnwritable", "Cannot save the state, so a restart of nodeward would lose some: "+err.Error())
+	}); err != nil {
 		return nil, err
 	}
-	a.prover = proof.New(api.Try, a.view, a.events, live)
+	a.mounts = csi.NewMounts(a.volumes, table)
+	a.prover = proof.New(api, a.view, a.events, live)
 	a.gate = serving.NewGate(func(via string, code codes.Code, took time.Duration) {
 		a.keeper.Confirm()
 		a.metrics.ObserveCall(via, code, took)
 	})
-	a.restored = repair.LoadRestored(filepath.Join(config.StateDir, "restored.json"))
 	a.writer = writer.New(writer.Config{
-		Settings: live, View: a.view, Mounts: a.mounts, Patch: a.metrics.CountWrites(api.PatchLabels),
-		Permit: a.prover.Permit, Wanted: a.restored.Forget, RemovalsFile: filepath.Join(config.StateDir, "removals.json"),
+		Settings: live, View: a.view, Mounts: a.mounts, Store: a.store, Events: a.events,
+		Patch: a.metrics.CountWrites(api.PatchLabels), Permit: a.prover.Permit,
 	})
-	a.reporter = &metrics.Reporter{Identity: id, Prover: a.prover, View: a.view, Settings: live, Mounts: a.mounts}
+	a.reporter = &metrics.Reporter{Identity: id, Prover: a.prover, View: a.view, Settings: live, Writer: a.writer, Ready: a.ready}
 	a.metrics.ExportStatus(a.reporter.Status)
-	a.metrics.ExportWaiting(a.writer.Waiting)
+	a.metrics.ExportWriter(a.writer)
 	return a, nil
+}
+
+// ready is what /readyz, gRPC's health, CSI's Probe, the status and the metric all say.
+func (a *agent) ready() error {
+	return cmp.Or(a.prover.Permit(), a.api.Barred(), a.store.Err())
 }
 
 // listen needs no API server. The kubeconfig comes last, since Fluid starts as
@@ -89,7 +104,7 @@ func (a *agent) listen(ctx context.Context) (err error) {
 	if a.socket, err = grpcapi.Listen(ctx, filepath.Join(a.config.StateDir, "nodeward.sock")); err != nil {
 		return err
 	}
-	if a.keeper, err = credential.Open(a.config.StateDir, a.secure.Addr().String(), a.events); err != nil {
+	if a.keeper, err = credential.Open(a.store, a.secure.Addr().String(), a.events); err != nil {
 		return err
 	}
 	a.metrics.ExportCredential(a.keeper)
@@ -106,15 +121,14 @@ func (a *agent) close() {
 	if a.socket != nil {
 		_ = a.socket.Close()
 	}
-	a.restored.Close()
-	_ = a.mounts.Close()
+	_ = a.store.Close()
 }
 
 func (a *agent) startServers(ctx context.Context, group *errgroup.Group) {
 	server := grpcapi.NewServer(ctx, a.gate)
-	csi.Register(server, a.volumes, a.writer, a.mounts)
-	nodewardv1.RegisterNodewardServer(server, &grpcapi.Service{Labeler: a.writer, View: a.view, Status: a.reporter.Status})
-	health := grpcapi.RegisterHealth(server, a.writer.Ready)
+	csi.Register(server, a.volumes, a.writer, a.ready)
+	nodewardv1.RegisterNodewardServer(server, &grpcapi.Service{Writer: a.writer, View: a.view, Status: a.reporter.Status})
+	health := grpcapi.RegisterHealth(server, a.ready)
 	group.Go(func() error { health.Run(ctx); return nil })
 	group.Go(func() error { grpcapi.Serve(ctx, server, a.socket); return nil })
 
@@ -126,20 +140,7 @@ func (a *agent) startServers(ctx context.Context, group *errgroup.Group) {
 	group.Go(func() error { return serving.Serve(ctx, encrypted, handler, a.metrics.StaleCredentials.Inc) })
 
 	if a.endpoint != nil {
-		routes := serving.Routes(a.socket.Ping, a.writer.Ready, a.metrics.Handler())
+		routes := serving.Routes(a.socket.Ping, a.ready, a.metrics.Handler())
 		group.Go(func() error { return serving.Serve(ctx, a.endpoint, routes, func() {}) })
 	}
-}
-
-// startControllers starts what acts without a caller.
-func (a *agent) startControllers(ctx context.Context, group *errgroup.Group) {
-	if a.config.KubeletDir != "" {
-		repairer := &repair.Repairer{
-			Settings: a.settings, HistoryFile: filepath.Join(a.config.StateDir, "witnessed.json"), Restored: a.restored,
-			View: a.view, Mounts: a.mounts, Writer: a.writer, Events: a.events, Metrics: a.metrics,
-		}
-		group.Go(func() error { return repairer.Run(ctx) })
-	}
-	remover := &taint.Remover{Settings: a.settings, API: a.api, View: a.view, Ready: a.writer.Ready, Events: a.events, Present: a.metrics.StartupTaint}
-	group.Go(func() error { remover.Run(ctx); return nil })
 }

@@ -2,17 +2,14 @@ package sidecar
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 	"k8s.io/klog/v2"
 
 	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/internal/version"
+	"github.com/nodeward/nodeward/sidecar/internal/taint"
 )
 
 // Run serves until ctx ends, then lets running calls finish. It leaves the
@@ -29,12 +26,6 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	// Before any state is read, which the last sidecar may write until it has ended.
-	lock, err := lockStateDir(config.StateDir)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
 	a, err := assemble(config, live, id, api)
 	if err != nil {
 		return err
@@ -51,27 +42,13 @@ func Run(ctx context.Context, config Config) error {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	defer stopWork()
-	for _, run := range []func(context.Context){a.settings.Follow, a.view.Run, a.writer.Run, a.prover.Run, a.events.Run, a.keeper.Run} {
+	for _, run := range []func(context.Context){a.settings.Follow, a.view.Run, a.mounts.Run, a.writer.Run, a.prover.Run, a.events.Run, a.store.Run} {
 		workers.Go(func() { run(working) })
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
 	a.startServers(ctx, group)
-	a.startControllers(ctx, group)
+	remover := &taint.Remover{Settings: live, API: api, View: a.view, Ready: a.ready, Events: a.events, Present: a.metrics.StartupTaint}
+	group.Go(func() error { remover.Run(ctx); return nil })
 	return group.Wait()
-}
-
-// lockStateDir keeps two sidecars from taking each other's socket.
-func lockStateDir(path string) (*os.File, error) {
-	if err := os.MkdirAll(path, 0o750); err != nil {
-		return nil, fmt.Errorf("--state-dir: %w", err)
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("--state-dir: %w", err)
-	}
-	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		return nil, errors.Join(fmt.Errorf("another nodeward uses %s: stop it, or choose another --state-dir: %w", path, err), dir.Close())
-	}
-	return dir, nil
 }

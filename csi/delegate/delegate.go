@@ -31,35 +31,42 @@ const (
 // Interceptor labels the Node before the driver's NodeStageVolume, and removes
 // the label after its NodeUnstageVolume has succeeded. Other calls pass through.
 //
-// If nodeward refuses, the call fails with nodeward's code. If the driver's own
-// stage fails with a code that the kubelet takes as final, no unstage will follow,
-// so the label is removed. To keep it for the retry, fail with Unavailable.
+// If nodeward refuses, the call fails with nodeward's code. If a stage fails with a
+// code that the kubelet takes as final, no unstage will follow, so the label that it
+// or an earlier try has set is removed. To keep it for the retry, fail with Unavailable.
 // Secrets, tokens, mount flags, the publish context and metadata are not forwarded.
 func Interceptor(socket string) grpc.UnaryServerInterceptor {
-	// The volumes that the driver has staged. A repeated stage that fails does not undo the first.
-	var staged sync.Map
-	return func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	// stages has each volume that nodeward may have labelled for, and whether the driver has staged it.
+	var stages sync.Map
+	return func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
 		switch req := req.(type) {
 		case *csi.NodeStageVolumeRequest:
-			if err := forward(ctx, socket, csi.NodeClient.NodeStageVolume, withoutSecrets(req)); err != nil {
-				return nil, err
+			id := req.GetVolumeId()
+			if err = forward(ctx, socket, csi.NodeClient.NodeStageVolume, withoutSecrets(req)); err == nil || !isFinal(err) {
+				stages.LoadOrStore(id, false)
 			}
-			resp, err := handler(ctx, req)
 			if err == nil {
-				staged.Store(req.GetVolumeId(), true)
-			} else if _, earlier := staged.Load(req.GetVolumeId()); !earlier && isFinal(err) && ctx.Err() == nil {
-				// While the label may still be there, the kubelet must count on an unstage.
-				if undo := unstage(ctx, socket, req.GetVolumeId(), req.GetStagingTargetPath()); undo != nil && !isFinal(undo) {
-					return nil, status.Errorf(codes.Unavailable, "%s; %s", status.Convert(err).Message(), status.Convert(undo).Message())
-				}
+				resp, err = handler(ctx, req)
 			}
+			if err == nil {
+				stages.Store(id, true)
+			}
+			// A repeated stage that fails does not undo the first.
+			if staged, tried := stages.Load(id); !tried || staged.(bool) || !isFinal(err) || ctx.Err() != nil {
+				return resp, err
+			}
+			// While the label may still be there, and not for a pod's sake, the kubelet must count on an unstage.
+			if undo := unstage(ctx, socket, id, req.GetStagingTargetPath()); undo != nil && status.Code(undo) != codes.FailedPrecondition {
+				return nil, status.Errorf(codes.Unavailable, "%s; %s", status.Convert(err).Message(), status.Convert(undo).Message())
+			}
+			stages.Delete(id)
 			return resp, err
 		case *csi.NodeUnstageVolumeRequest:
 			resp, err := handler(ctx, req)
 			if err != nil {
 				return resp, err
 			}
-			staged.Delete(req.GetVolumeId())
+			stages.Delete(req.GetVolumeId())
 			if err := unstage(ctx, socket, req.GetVolumeId(), req.GetStagingTargetPath()); err != nil {
 				return nil, err
 			}

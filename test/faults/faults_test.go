@@ -170,24 +170,17 @@ func fileFaults() []fault {
 			require.NoError(t, s.sidecar.Change(t.Context(), rig.Set("fluid.io/f-load-extra")), "the last good token must serve")
 		})},
 		{"state directory full", func(t *testing.T, s *scene, endure func()) {
-			var filler string
-			// Unstages free a little room, so fill until a stage finds none.
-			rig.Until(t, "a stage to find no room", func() bool {
-				filler = filepath.Join(s.sidecar.StateDir, rig.Name("filler"))
-				require.ErrorIs(t, os.WriteFile(filler, make([]byte, 1<<20), 0o600), syscall.ENOSPC)
-				err := rig.Stage(t.Context(), s.sidecar.Conn, rig.Name("volume"), rig.KeyAttribute("fluid.io/f-extra"))
-				return err != nil && strings.Contains(err.Error(), "must have free space")
+			// A smaller record frees a little room, so fill until one finds none.
+			rig.Until(t, "a record to find no room", func() bool {
+				require.ErrorIs(t, os.WriteFile(filepath.Join(s.sidecar.StateDir, rig.Name("filler")), make([]byte, 1<<20), 0o600), syscall.ENOSPC)
+				return strings.Contains(s.sidecar.Status(t).GetNotReadyReason(), "must have free space")
 			})
-			require.NoError(t, s.sidecar.Patch(t, rig.Set("fluid.io/f-extra")), "Fluid's way needs no room")
 			endure()
 			rig.Run(t, "find", s.sidecar.StateDir, "-name", "filler-*", "-delete")
 		}},
 		{"state directory damaged", func(t *testing.T, s *scene, endure func()) {
 			s.sidecar.Stop(syscall.SIGKILL)
-			for _, record := range rig.Must(filepath.Glob(filepath.Join(s.sidecar.StateDir, "staged", "*")))(t) {
-				require.NoError(t, os.Truncate(record, 7))
-			}
-			require.NoError(t, os.WriteFile(filepath.Join(s.sidecar.StateDir, "witnessed.json"), []byte("\x00"), 0o600))
+			require.NoError(t, os.Truncate(filepath.Join(s.sidecar.StateDir, "labels.json"), 7))
 			require.NoError(t, os.Remove(s.sidecar.Kubeconfig()))
 			require.NoError(t, os.Mkdir(s.sidecar.Kubeconfig(), 0o755))
 			s.sidecar.Start(s.owner)

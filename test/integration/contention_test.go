@@ -32,6 +32,33 @@ func onWrites(interfere rig.Interference) rig.Interference {
 	}
 }
 
+// sendLate has a load balancer give up on the change's patches, and returns what delivers each of them.
+func sendLate(t *testing.T, s *rig.Sidecar, proxy *rig.Proxy, changes rig.Changes) <-chan func() {
+	late := make(chan func(), 16)
+	proxy.Interfere(onWrites(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		body, err := io.ReadAll(r.Body)
+		assert.NoError(t, err)
+		copied := r.Clone(t.Context())
+		copied.Body = io.NopCloser(bytes.NewReader(body))
+		late <- func() { next.ServeHTTP(httptest.NewRecorder(), copied) }
+		w.WriteHeader(http.StatusBadGateway)
+	}))
+	requireCode(t, s.Change(t.Context(), changes), codes.Unavailable, "unavailable")
+	proxy.Interfere(nil)
+	return late
+}
+
+func TestAnAdditionThatArrivesAfterItsRemovalIsWithdrawn(t *testing.T) {
+	t.Parallel()
+	s, proxy := behindProxy(t, nil)
+	late := sendLate(t, s, proxy, rig.Set(owned))
+	require.NoError(t, s.Change(t.Context(), rig.Remove(owned)))
+	s.Restart(t)
+	(<-late)()
+	cluster.AwaitEvent(t, s.Node, "LabelWithdrawn", "arrived late")
+	requireLabels(t, s.Node)
+}
+
 func TestALatePatchNeverRemovesALabelAcknowledgedAfterIt(t *testing.T) {
 	t.Parallel()
 	for name, meanwhile := range map[string]func(*testing.T, *rig.Sidecar){
@@ -42,19 +69,7 @@ func TestALatePatchNeverRemovesALabelAcknowledgedAfterIt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, proxy := behindProxy(t, rig.Labels(owned))
-			// A load balancer gives up on these patches, and delivers them much later.
-			late := make(chan func(), 16)
-			proxy.Interfere(onWrites(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-				body, err := io.ReadAll(r.Body)
-				assert.NoError(t, err)
-				copied := r.Clone(t.Context())
-				copied.Body = io.NopCloser(bytes.NewReader(body))
-				late <- func() { next.ServeHTTP(httptest.NewRecorder(), copied) }
-				w.WriteHeader(http.StatusBadGateway)
-			}))
-			requireCode(t, s.Change(t.Context(), rig.Remove(owned)), codes.Unavailable, "unavailable")
-			proxy.Interfere(nil)
-
+			late := sendLate(t, s, proxy, rig.Remove(owned))
 			meanwhile(t, s)
 			require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
 			require.NotEmpty(t, late)

@@ -27,8 +27,12 @@ func named(namespace, name string) map[string]string {
 
 func forgetStagedVolumes(t *testing.T, s *rig.Sidecar) {
 	s.Stop(syscall.SIGKILL)
-	require.NoError(t, os.RemoveAll(filepath.Join(s.StateDir, "staged")))
+	require.NoError(t, os.Remove(filepath.Join(s.StateDir, "labels.json")))
 	s.Start(t)
+}
+
+func requireNothingStaged(t *testing.T, s *rig.Sidecar) {
+	require.NotContains(t, rig.Run(t, "cat", filepath.Join(s.StateDir, "labels.json")), "staged")
 }
 
 func TestStageFindsTheLabelOfEveryKindOfPV(t *testing.T) {
@@ -85,7 +89,7 @@ func TestUnstageKeepsASharedLabelAcrossARestart(t *testing.T) {
 	}
 	require.NoError(t, group.Wait())
 	requireLabels(t, s.Node)
-	require.Empty(t, rig.Must(os.ReadDir(filepath.Join(s.StateDir, "staged")))(t))
+	requireNothingStaged(t, s)
 }
 
 func TestAStageUnderWayKeepsASharedLabelOnlyIfItSucceeds(t *testing.T) {
@@ -128,22 +132,59 @@ func TestARefusedRetryLeavesNothingOfTheFirstTry(t *testing.T) {
 	cluster.Annotate(t, s.Node, policy.AllowedLabelsAnnotation, "")
 	requireCode(t, rig.Stage(t.Context(), s.Conn, "volume", attributes), codes.PermissionDenied, "allowed-labels")
 	requireLabels(t, s.Node)
-	require.Empty(t, rig.Must(os.ReadDir(filepath.Join(s.StateDir, "staged")))(t))
+	requireNothingStaged(t, s)
+}
+
+func TestAStageThatTimesOutAndIsThenRefusedLeavesNoLabel(t *testing.T) {
+	t.Parallel()
+	s, proxy := behindProxy(t, nil)
+	pv := rig.Name("pv")
+	cluster.CreatePV(t, rig.PV{Name: pv, Attributes: rig.KeyAttribute(owned)})
+	impatient, leave := context.WithCancel(t.Context())
+	left := make(chan struct{})
+	proxy.Interfere(onWrites(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		leave()
+		<-left
+		next.ServeHTTP(w, r)
+	}))
+	requireCode(t, rig.Stage(impatient, s.Conn, pv, nil), codes.Canceled, "")
+	rig.Until(t, "the sidecar to notice", func() bool { return s.Metric(t, "nodeward_changes_waiting") == 0 })
+	close(left)
+	cluster.AwaitLabel(t, s.Node, owned)
+
+	cluster.RemovePV(t, pv)
+	requireCode(t, rig.Stage(t.Context(), s.Conn, pv, nil), codes.NotFound, "no PersistentVolume")
+	requireLabels(t, s.Node)
+	requireNothingStaged(t, s)
+}
+
+func TestARefusedRepeatOfAStageChangesNothing(t *testing.T) {
+	t.Parallel()
+	s := stock.Serve(t, binary, nil)
+	require.NoError(t, rig.Stage(t.Context(), s.Conn, "volume", rig.KeyAttribute(owned)))
+	requireCode(t, rig.Stage(t.Context(), s.Conn, "volume", nil), codes.NotFound, "no PersistentVolume")
+	requireLabels(t, s.Node, owned)
+	require.NoError(t, rig.Unstage(t.Context(), s.Conn, "volume"))
+	requireLabels(t, s.Node)
 }
 
 func TestDelegateLeavesNothingOfAStageThatFailedForGood(t *testing.T) {
 	t.Parallel()
 	s := stock.Serve(t, binary, nil)
-	stage := func(code codes.Code) {
-		_, err := delegate.Interceptor(s.Socket())(t.Context(), rig.StageRequest("volume", rig.KeyAttribute(owned)), nil,
+	interceptor := delegate.Interceptor(s.Socket())
+	stage := func(attributes map[string]string, code codes.Code) error {
+		_, err := interceptor(t.Context(), rig.StageRequest("volume", attributes), nil,
 			func(context.Context, any) (any, error) { return nil, status.Error(code, "no daemon") })
-		requireCode(t, err, code, "no daemon")
+		return err
 	}
-	stage(codes.Unavailable)
-	requireLabels(t, s.Node, owned)
-	stage(codes.Internal)
-	requireLabels(t, s.Node)
-	require.Empty(t, rig.Must(os.ReadDir(filepath.Join(s.StateDir, "staged")))(t))
+	// The driver's own stage times out. The retry fails in the driver, or else in nodeward.
+	for final, attributes := range map[codes.Code]map[string]string{codes.Internal: rig.KeyAttribute(owned), codes.NotFound: nil} {
+		requireCode(t, stage(rig.KeyAttribute(owned), codes.DeadlineExceeded), codes.DeadlineExceeded, "no daemon")
+		requireLabels(t, s.Node, owned)
+		requireCode(t, stage(attributes, codes.Internal), final, "")
+		requireLabels(t, s.Node)
+		requireNothingStaged(t, s)
+	}
 }
 
 func TestUnstageOfAnUnknownVolumeChangesNothing(t *testing.T) {
@@ -190,8 +231,7 @@ func TestStageAnswersWithTheSpecsCodes(t *testing.T) {
 	}
 	requireCode(t, rig.Unstage(t.Context(), s.Conn, ""), codes.InvalidArgument, "volume_id")
 	requireLabels(t, s.Node)
-	records, _ := os.ReadDir(filepath.Join(s.StateDir, "staged"))
-	require.Empty(t, records)
+	requireNothingStaged(t, s)
 
 	arrived, release := proxy.HoldWrite()
 	var first errgroup.Group

@@ -58,6 +58,22 @@ func refusalToStart(t *testing.T, s *rig.Sidecar) string {
 	return process.Log()
 }
 
+func TestASidecarThatCanChangeNothingIsNotReady(t *testing.T) {
+	t.Parallel()
+	for reason, bar := range map[string]func(*rig.Release){
+		"rejects nodeward's token": func(r *rig.Release) { r.Kubectl(t, "", "delete", "pods", "--all", "--force", "--namespace", r.Name) },
+		"lacks its RBAC":           func(r *rig.Release) { r.Kubectl(t, "", "delete", "clusterrolebinding", r.Name) },
+	} {
+		release := cluster.Install(t, "")
+		s := release.Serve(t, binary, nil)
+		bar(release)
+		rig.Until(t, "a change to fail", func() bool { return s.Patch(t, rig.Set(owned)) != nil })
+		_, err := s.Get("/readyz")
+		require.ErrorContains(t, err, reason)
+		require.Zero(t, s.Metric(t, "nodeward_ready"))
+	}
+}
+
 func TestTokenRotation(t *testing.T) {
 	t.Parallel()
 	s := stock.NewSidecar(t, binary, cluster.NewNode(t, nil))
@@ -68,6 +84,12 @@ func TestTokenRotation(t *testing.T) {
 
 	rig.Replace(t, s.TokenFile, expired)
 	requireCode(t, s.Change(t.Context(), rig.Set(owned)), codes.Unavailable, "rejects nodeward's token")
+	_, err := s.Get("/readyz")
+	require.ErrorContains(t, err, "rejects nodeward's token")
+	// It notices a good token with no call to show it.
+	rig.Replace(t, s.TokenFile, fresh())
+	s.AwaitReady(t)
+	rig.Replace(t, s.TokenFile, expired)
 
 	// The kubelet renews the file while a request with the old token is on its way.
 	var once sync.Once

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -179,19 +182,28 @@ func TestTheProofMissesNoRuleThatItsTokenCanReach(t *testing.T) {
 	}
 }
 
-func TestARuleThatCannotBeReachedAnyMoreDoesNotHoldTheAlarm(t *testing.T) {
+func TestAnAlarmOutlastsARestartAndAnotherPolicysDenial(t *testing.T) {
 	t.Parallel()
 	release := cluster.Install(t, quickProof)
 	s := release.Serve(t, binary, nil)
-	cluster.Annotate(t, s.Node, policy.MaxLabelsAnnotation, "5")
 	whole := rig.Must(cluster.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(t.Context(), release.Name, metav1.GetOptions{}))(t).Spec.Validations
-	release.SetRules(t, whole, policy.MaxLabels)
-	awaitDetail(t, s, "past rule max-labels")
-	denyWith(t, release.Account, "size(object.metadata.?labels.orValue({})) < 5", "too many")
+	release.SetRules(t, whole, policy.ManagedFields)
+	awaitDetail(t, s, "past rule managed-fields")
+
+	s.Stop(syscall.SIGKILL)
+	require.NoError(t, os.RemoveAll(s.StateDir))
+	require.Zero(t, s.Start(t).Metric(t, "nodeward_policy_enforced"))
+	t.Run("while another policy denies that dry run", func(t *testing.T) {
+		denyWith(t, release.Account, "!dyn(object.metadata).?managedFields.orValue([]).exists(m, m.operation == 'Apply')", "no appliers")
+		awaitDetail(t, s, "no appliers")
+		require.Equal(t, nodewardv1.Proof_VERDICT_NOT_ENFORCED, s.Status(t).GetProof().GetVerdict())
+		require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
+	})
+	release.SetRules(t, whole, "")
 	s.AwaitVerdict(t, nodewardv1.Proof_VERDICT_ENFORCED)
 }
 
-func TestIdleLoadIsOneWatchAndAMarkedDryRun(t *testing.T) {
+func TestIdleLoadIsOneWatchAndOneRoundOfMarkedDryRuns(t *testing.T) {
 	t.Parallel()
 	s := stock.NewSidecar(t, binary, cluster.NewNode(t, nil))
 	s.Flags = []string{"--kubelet-dir", rig.TempDir(t)}
@@ -201,7 +213,7 @@ func TestIdleLoadIsOneWatchAndAMarkedDryRun(t *testing.T) {
 		cluster.Label(t, s.Node, rig.Set(key))
 	}
 	rig.Until(t, "the labels to show", func() bool { return len(s.Status(t).GetLabels()) == 5 })
-	rig.Until(t, "the audit log", func() bool { return len(cluster.Audit(t, s.Node)) >= 3 })
+	rig.Until(t, "the audit log", func() bool { return len(cluster.Audit(t, s.Node)) >= 9 })
 
 	var requests []string
 	for _, event := range cluster.Audit(t, s.Node) {
@@ -215,5 +227,5 @@ func TestIdleLoadIsOneWatchAndAMarkedDryRun(t *testing.T) {
 			require.Equal(t, s.Node, event.ObjectRef.Name)
 		}
 	}
-	require.ElementsMatch(t, []string{"watch nodes", "patch nodes", "create events"}, requests)
+	require.ElementsMatch(t, append(slices.Repeat([]string{"patch nodes"}, 6), "get nodes", "watch nodes", "create events"), requests)
 }

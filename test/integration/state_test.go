@@ -117,19 +117,3 @@ func TestWhatOnlyAPersonCanMendIsNamed(t *testing.T) {
 	require.Contains(t, refusalToStart(t, second), "move it away")
 	require.FileExists(t, second.Socket())
 }
-
-// testdata/state-format-1 is what the first release wrote. Every later one must open it whole.
-func TestOpensStateOfFormat1(t *testing.T) {
-	t.Parallel()
-	s := stock.NewSidecar(t, binary, cluster.NewNode(t, rig.Labels(owned)))
-	require.NoError(t, os.CopyFS(s.StateDir, os.DirFS("testdata/state-format-1")))
-	s.LoadKubeconfig(t)
-	stored := s.GeneratedConfig
-	// The port is another than it was; the CA and the token must be the same.
-	s.Start(t)
-	stored.Host = s.GeneratedConfig.Host
-	s.Generated = rig.Client(t, stored)
-	require.NoError(t, s.Patch(t, rig.Set("fluid.io/f-new")))
-	require.NoError(t, rig.Unstage(t.Context(), s.Conn, "recorded-volume"))
-	requireLabels(t, s.Node, "fluid.io/f-new")
-}

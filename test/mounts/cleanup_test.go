@@ -3,23 +3,19 @@
 package mounts
 
 import (
-	"syscall"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
 // deletions are the ways in which a mounted volume's PV can go. Each mounts it, and returns what deletes it.
 func deletions() map[string]func(*testing.T, *node) func() {
-	// No controller removes a PV's protection here, so a delete leaves it terminating.
-	terminate := func(t *testing.T, pv string) { stock.Kubectl(t, "", "delete", "pv", pv, "--wait=false") }
-	remove := func(t *testing.T, pv string) {
-		terminate(t, pv)
-		stock.Kubectl(t, "", "patch", "pv", pv, "--type=merge", "--patch", `{"metadata":{"finalizers":null}}`)
-	}
-	mounting := func(reference bool, deletion func(*testing.T, string)) func(*testing.T, *node) func() {
+	terminate, remove := stock.TerminatePV, stock.RemovePV
+	mounting := func(reference bool, deletion func(rig.T, string)) func(*testing.T, *node) func() {
 		return func(t *testing.T, n *node) func() {
 			source := n.pv
 			if reference {
@@ -27,7 +23,7 @@ func deletions() map[string]func(*testing.T, *node) func() {
 				stock.CreatePV(t, rig.PV{Name: n.pv, Handle: source, Attributes: rig.KeyAttribute(n.key)})
 			}
 			n.publish(t, "pod")
-			n.awaitHistory(t, n.history())
+			n.awaitRecord(t, n.pv, true)
 			return func() { deletion(t, source) }
 		}
 	}
@@ -56,7 +52,7 @@ func TestALaterPVOfTheSameNameInheritsNoLabel(t *testing.T) {
 	n := newNode(t, stock)
 	deletions()["gone"](t, n)()
 	stock.Label(t, n.Node, rig.Remove(n.key))
-	n.awaitAPass(t)
+	rig.Until(t, "the label to be forgotten", func() bool { return !strings.Contains(n.records(), `"volumes"`) })
 	stock.CreatePV(t, rig.PV{Name: n.pv, Attributes: rig.KeyAttribute(n.key)})
 	n.awaitAPass(t)
 	require.NotContains(t, stock.Node(t, n.Node).Labels, n.key)
@@ -67,39 +63,47 @@ func (n *node) loseAndRegain(t *testing.T) {
 	stock.AwaitEvent(t, n.Node, "LabelRestored", n.key)
 }
 
-func TestARestoredLabelIsTakenBackOnceItsVolumeIsDeleted(t *testing.T) {
+func TestARestoredLabelIsTakenBackOnceItsVolumeIsDeletedAndUnmounted(t *testing.T) {
 	t.Parallel()
 	for name, mount := range deletions() {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			n := newNode(t, stock)
 			deleteVolume := mount(t, n)
 			n.loseAndRegain(t)
-			if name == "gone" {
-				// Also when nothing but the record is left to show whose it was.
-				n.Stop(syscall.SIGKILL)
-				rig.Unmount(t, n.CSIPath("pod", n.pv))
-				n.Start(t)
-			}
 			deleteVolume()
+			// After this, only the record can tell that a mount of a PV that is gone needs the label.
+			n.Restart(t)
+			n.awaitAPass(t)
+			require.ErrorContains(t, n.Patch(t, rig.Remove(n.key)), "in use by pod pod")
+			require.Contains(t, stock.Node(t, n.Node).Labels, n.key)
+
+			rig.Unmount(t, n.CSIPath("pod", n.pv))
 			stock.AwaitEvent(t, n.Node, "LabelWithdrawn", n.key)
-			require.Empty(t, stock.Node(t, n.Node).Labels)
+			require.NotContains(t, stock.Node(t, n.Node).Labels, n.key)
 		})
 	}
 }
 
-func TestARestoredLabelThatACallerSetsAgainIsNotTakenBack(t *testing.T) {
+func TestARestoredLabelBecomesTheDriversOnlyByACallThatSucceeds(t *testing.T) {
 	t.Parallel()
-	n := newNode(t, stock)
-	deleteVolume := deletions()["gone"](t, n)
-	n.loseAndRegain(t)
-	record := func() string { return rig.Run(t, "cat", n.StateDir+"/restored.json") }
-	require.Equal(t, `{"format":1,"data":{"`+n.key+`":["`+n.pv+`"]}}`, record())
-	require.NoError(t, n.Patch(t, rig.Set(n.key)))
-	require.Equal(t, `{"format":1,"data":{}}`, record())
-	deleteVolume()
-	n.Restart(t)
-	n.awaitAPass(t)
-	require.Contains(t, stock.Node(t, n.Node).Labels, n.key)
+	for name, also := range map[string][]string{"admitted": nil, "refused": {"fluid.io/f-forbidden"}} {
+		t.Run(name, func(t *testing.T) {
+			n := newNode(t, stock)
+			deleteVolume := deletions()["gone"](t, n)
+			n.loseAndRegain(t)
+			stock.Annotate(t, n.Node, policy.AllowedLabelsAnnotation, "fluid.io/f-default-*")
+			require.Equal(t, also == nil, n.Patch(t, rig.Set(append(also, n.key)...)) == nil)
+			deleteVolume()
+			rig.Unmount(t, n.CSIPath("pod", n.pv))
+			if also != nil {
+				stock.AwaitEvent(t, n.Node, "LabelWithdrawn", n.key)
+			}
+			n.Restart(t)
+			n.awaitAPass(t)
+			require.Equal(t, also == nil, stock.Node(t, n.Node).Labels[n.key] == "true")
+		})
+	}
 }
 
 func TestAnotherDriversHandleNeedNotNameAPV(t *testing.T) {
@@ -109,6 +113,6 @@ func TestAnotherDriversHandleNeedNotNameAPV(t *testing.T) {
 	n.pv = rig.Name("pv")
 	stock.CreatePV(t, rig.PV{Name: n.pv, Handle: "vol-1", Driver: driver, Attributes: rig.KeyAttribute(n.key)})
 	n.publish(t, "pod")
-	n.awaitHistory(t, n.history())
+	n.awaitRecord(t, n.pv, true)
 	n.loseAndRegain(t)
 }

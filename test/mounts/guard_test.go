@@ -40,7 +40,6 @@ func (n *node) requireUnstages(t *testing.T) {
 func TestAMountedLabelCannotBeRemoved(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, stock)
-	n.requireUsage(t, n.key, idle)
 	first, second := n.publish(t, "pod-1"), n.publish(t, "pod-2")
 	n.publish(t, "pod-2")
 	n.requireGuarded(t, "pods pod-1, pod-2")
@@ -131,7 +130,7 @@ func TestASubPathCountsOnceItsCSIMountHasVouchedForIt(t *testing.T) {
 
 func TestNamesThatATenantChoosesProveNothing(t *testing.T) {
 	t.Parallel()
-	n := newNode(t, stock)
+	n := newNode(t, stock).leaveIdle(t)
 	emptyDir := rig.Tmpfs(t, filepath.Join(string(n.KubeletDir), "pods/tenant/volumes/kubernetes.io~empty-dir", n.pv), "")
 	rig.Bind(t, emptyDir, n.SubPath("tenant", n.pv))
 	// An inline volume, which has the very path that the PV would.
@@ -155,7 +154,7 @@ func TestNamesThatATenantChoosesProveNothing(t *testing.T) {
 
 func TestAnotherFUSEFilesystemUnderAPVsNameProvesNothing(t *testing.T) {
 	t.Parallel()
-	n := newNode(t, stock)
+	n := newNode(t, stock).leaveIdle(t)
 	name := rig.Name("pv")
 	stock.CreatePV(t, rig.PV{Name: name, Attributes: map[string]string{"mount_pod_node_selector_key": n.key, "mount_type": "JuiceFS"}})
 	rig.Bind(t, n.source, n.CSIPath("inline", name))
@@ -165,7 +164,7 @@ func TestAnotherFUSEFilesystemUnderAPVsNameProvesNothing(t *testing.T) {
 
 func TestAnInlineVolumeDoesNotHideALaterPVOfItsName(t *testing.T) {
 	t.Parallel()
-	n := newNode(t, stock)
+	n := newNode(t, stock).leaveIdle(t)
 	name := rig.Name("pv")
 	rig.Tmpfs(t, n.CSIPath("squatter", name), "")
 	n.requireUsage(t, n.key, idle)
@@ -188,17 +187,45 @@ func TestUIDKeysAndReferenceDatasets(t *testing.T) {
 	rig.Bind(t, n.source, n.CSIPath("pod", reference))
 	n.requireUsage(t, "fluid.io/f-"+uid, inUse, "pod")
 	n.requireUsage(t, "fluid.io/efc-sessmgr", inUse, "pod")
-	n.requireUsage(t, "fluid.io/f-web-ref", idle)
+	n.requireUsage(t, "fluid.io/f-web-ref", unknown)
 
 	// Fluid staged that one, so there is no record of it; its mount keeps the shared label.
 	require.NoError(t, rig.Stage(t.Context(), n.Conn, n.pv, map[string]string{"mount_pod_node_selector_key": n.key, "efc_sessmgr_workdir": "/x"}))
 	n.requireUnstages(t)
 	require.Contains(t, stock.Node(t, n.Node).Labels, "fluid.io/efc-sessmgr")
+
+	// Another volume that shares it may be published by symlink.
+	n.awaitRecord(t, reference, true)
+	rig.Unmount(t, n.CSIPath("pod", reference))
+	n.requireUsage(t, "fluid.io/f-"+uid, idle)
+	n.requireUsage(t, "fluid.io/efc-sessmgr", unknown)
+}
+
+// leaveIdle has a pod come and go.
+func (n *node) leaveIdle(t *testing.T) *node {
+	path := n.publish(t, "earlier")
+	n.awaitRecord(t, n.pv, true)
+	rig.Unmount(t, path)
+	n.requireUsage(t, n.key, idle)
+	n.awaitRecord(t, n.pv, false)
+	return n
+}
+
+func TestALabelWhoseVolumeIsPublishedBySymlinkIsNeverIdle(t *testing.T) {
+	t.Parallel()
+	// Also where the same volume made mounts before its last stage.
+	n := newNode(t, stock).leaveIdle(t)
+	require.NoError(t, n.Patch(t, rig.Set(n.key)))
+	link := n.CSIPath("pod", n.pv)
+	require.NoError(t, os.MkdirAll(filepath.Dir(link), 0o755))
+	require.NoError(t, os.Symlink(n.source, link))
+	n.requireUsage(t, n.key, unknown)
+	require.Zero(t, n.Metric(t, `nodeward_labels{usage="idle"}`))
 }
 
 func TestWhatCannotBeSeenIsUnknownAndBlocksNothing(t *testing.T) {
 	t.Parallel()
-	n := newNode(t, stock)
+	n := newNode(t, stock).leaveIdle(t)
 	nameless := rig.Name("pv")
 	stock.CreatePV(t, rig.PV{Name: nameless})
 	rig.Bind(t, n.source, n.CSIPath("pod", nameless))

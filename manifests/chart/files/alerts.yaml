@@ -16,6 +16,13 @@ groups:
           severity: warning
         annotations:
           summary: nodeward does not answer on Node {{ $labels.node }}, so new volumes may not mount there. Describe pod {{ $labels.pod }}.
+      - alert: NodewardNotReady
+        expr: nodeward_ready == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: nodeward is not ready on Node {{ $labels.node }}. `nodeward status` there says why.
       - alert: NodewardKubeconfigReplaced
         # With kube-state-metrics it ends when Fluid's plugin restarts, and without, at the node's next stage.
         expr: |-
@@ -66,6 +73,13 @@ groups:
           severity: warning
         annotations:
           summary: A label was removed under running pods on Node {{ $labels.node }}, whose mounts may be broken. The Node's LabelLost Event finds them.
+      - alert: NodewardLabelMissing
+        expr: nodeward_labels_missing > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A lost label is not back on Node {{ $labels.node }}, so new pods cannot mount its volume there. The Node's Events say why.
       - alert: NodewardStartupTaintStuck
         expr: nodeward_startup_taint_present == 1
         for: 15m

@@ -38,6 +38,8 @@ const (
 type Client struct {
 	rest *rest.RESTClient
 	node string
+
+	access
 }
 
 // New returns a client for the named Node.
@@ -50,7 +52,7 @@ func New(config *rest.Config, node string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{rest: client, node: node}, nil
+	return &Client{rest: client, node: node, access: access{lost: make(chan struct{}, 1)}}, nil
 }
 
 // read waits out throttling for as long as its time allows.
@@ -73,7 +75,11 @@ func read[T runtime.Object](ctx context.Context, req *rest.Request, into T) (T, 
 
 // Node reads the Node.
 func (c *Client) Node(ctx context.Context) (*corev1.Node, error) {
-	return read(ctx, c.rest.Get().Resource("nodes").Name(c.node), &corev1.Node{})
+	node, err := read(ctx, c.rest.Get().Resource("nodes").Name(c.node), &corev1.Node{})
+	if barred(err) {
+		c.note(err)
+	}
+	return node, err
 }
 
 // WatchNode starts with the Node as the server's cache has it, so no list is needed.
@@ -95,12 +101,12 @@ func (c *Client) patchNode(kind types.PatchType, manager string, patch []byte) *
 // version, it does so only if the Node is still at that version.
 func (c *Client) PatchLabels(ctx context.Context, changes policy.Changes, resourceVersion string) (*corev1.Node, error) {
 	node := &corev1.Node{}
-	return node, c.patchNode(types.StrategicMergePatchType, writerManager, changes.Patch(resourceVersion)).Timeout(writeTimeout).Do(ctx).Into(node)
+	return node, c.note(c.patchNode(types.StrategicMergePatchType, writerManager, changes.Patch(resourceVersion)).Timeout(writeTimeout).Do(ctx).Into(node))
 }
 
 // Try sends a forbidden write as a dry run.
 func (c *Client) Try(ctx context.Context, trial policy.Trial) error {
-	return c.patchNode(types.MergePatchType, proofManager, trial.Patch).Param("dryRun", metav1.DryRunAll).Timeout(requestTimeout).Do(ctx).Error()
+	return c.note(c.patchNode(types.MergePatchType, proofManager, trial.Patch).Param("dryRun", metav1.DryRunAll).Timeout(requestTimeout).Do(ctx).Error())
 }
 
 type taintOperation struct {

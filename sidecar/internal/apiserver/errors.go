@@ -57,6 +57,11 @@ func MayYetApply(err error) bool {
 	return !throttled && !Refused(err) && !apierrors.IsUnauthorized(err) && !apierrors.IsConflict(err)
 }
 
+// barred reports whether the API server takes no change at all from this token.
+func barred(err error) bool {
+	return apierrors.IsUnauthorized(err) || deniedByRBAC(err)
+}
+
 // Only its text tells an authorizer's 403 from admission's.
 func deniedByRBAC(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), ` resource "nodes" in API group`)

@@ -18,13 +18,18 @@ import (
 // NewServer returns a server with reflection, whose calls are bounded by gate
 // and whose streams end with ctx.
 func NewServer(ctx context.Context, gate *serving.Gate) *grpc.Server {
+	answers := newAnswers()
 	server := grpc.NewServer(
 		grpc.MaxRecvMsgSize(serving.MaxRequestBytes),
 		// Above the gate's bound, so that one call too many is refused, not parked.
 		grpc.MaxConcurrentStreams(2*serving.MaxWaiting),
 		grpc.ConnectionTimeout(5*time.Second),
-		grpc.UnaryInterceptor(gated(gate)),
-		grpc.StreamInterceptor(endingWith(ctx)),
+		// A connection's own buffers would cost more than all else that it holds.
+		grpc.ReadBufferSize(4<<10), grpc.WriteBufferSize(4<<10),
+		grpc.StatsHandler(connections{}),
+		grpc.ForceServerCodecV2(answers),
+		grpc.ChainUnaryInterceptor(gated(gate), answers.unary),
+		grpc.ChainStreamInterceptor(endingWith(ctx), answers.stream),
 	)
 	reflection.Register(server)
 	return server

@@ -10,10 +10,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeward/nodeward/csi"
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
+	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
 const maxWatches = 64
@@ -21,9 +21,9 @@ const maxWatches = 64
 // Service implements nodeward.v1.
 type Service struct {
 	nodewardv1.UnimplementedNodewardServer
-	Labeler csi.Labeler
-	View    *nodeview.View
-	Status  func(context.Context) *nodewardv1.GetStatusResponse
+	Writer *writer.Writer
+	View   *nodeview.View
+	Status func(context.Context) *nodewardv1.GetStatusResponse
 
 	watches atomic.Int32
 }
@@ -72,7 +72,7 @@ func (s *Service) ChangeLabels(ctx context.Context, req *nodewardv1.ChangeLabels
 		}
 		labels[key] = nil
 	}
-	if err := s.Labeler.Change(ctx, labels, nil); err != nil {
+	if _, err := s.Writer.Change(ctx, labels); err != nil {
 		return nil, err
 	}
 	return &nodewardv1.ChangeLabelsResponse{}, nil

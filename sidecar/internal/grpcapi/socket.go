@@ -9,11 +9,15 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/net/netutil"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
 	"github.com/nodeward/nodeward/internal/statefile"
 )
+
+// maxConnections leaves room for the calls that open one each, as package delegate's do.
+const maxConnections = 512
 
 // Socket is the gRPC server's unix socket, open to the sidecar's user and group.
 type Socket struct {
@@ -38,19 +42,18 @@ func (s *Socket) listen(ctx context.Context) error {
 	if info, err := os.Lstat(s.path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 		return fmt.Errorf("%s is a file, not a socket: move it away", s.path)
 	}
-	if err := statefile.Remove(s.path); err != nil {
-		return fmt.Errorf("%w: move it away", err)
-	}
 	// The socket gets its name only once it has its mode, whatever the umask.
 	draft := s.path + "~"
-	if err := statefile.Remove(draft); err != nil {
-		return err
+	for _, stale := range []string{s.path, draft} {
+		if err := os.Remove(stale); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return statefile.Unwritable(err)
+		}
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "unix", draft)
 	if err != nil {
-		return fmt.Errorf("%w: the state directory must be writable, have free space, and a path of at most 90 bytes", err)
+		return fmt.Errorf("%w, and its path may have 90 bytes at most", statefile.Unwritable(err))
 	}
-	s.listener = listener
+	s.listener = netutil.LimitListener(listener, maxConnections)
 	return errors.Join(os.Chmod(draft, 0o660), os.Rename(draft, s.path))
 }
 

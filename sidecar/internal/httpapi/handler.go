@@ -6,6 +6,7 @@ package httpapi
 import (
 	"context"
 	"crypto/subtle"
+	"encoding/json"
 	"net/http"
 	"net/url"
 
@@ -29,20 +30,21 @@ type Handler struct {
 	View     *nodeview.View
 	// Unauthenticated is called for each request with a wrong token.
 	Unauthenticated func()
+
+	answers serving.Answers
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	node, err := h.answer(w, r)
+	answer, err := h.answer(w, r)
 	if err != nil {
 		writeError(w, err)
 		return
 	}
-	typed := *node
-	typed.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
-	writeJSON(w, http.StatusOK, &typed)
+	defer answer.Release()
+	writeJSON(w, http.StatusOK, answer.Data)
 }
 
-func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (node *corev1.Node, err error) {
+func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (answer *serving.Answer, err error) {
 	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+h.Token)) != 1 {
 		if r.Header.Get("Authorization") != "" {
 			h.Unauthenticated()
@@ -54,16 +56,16 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (node *corev1.N
 		return nil, err
 	}
 	err = h.Gate.Do(r.Context(), "kubeconfig", r.Method, func(ctx context.Context) error {
-		if r.Method == http.MethodPatch {
-			node, err = h.patch(ctx, w, r)
+		node, err := h.node(ctx, w, r)
+		if err != nil {
 			return err
 		}
-		if node, err = h.View.Refresh(ctx); err != nil {
-			return apiserver.Explain(err)
-		}
-		return nil
+		typed := *node
+		typed.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
+		answer, err = h.answers.Hold(func() ([]byte, error) { return json.Marshal(&typed) })
+		return err
 	})
-	return node, err
+	return answer, err
 }
 
 func (h *Handler) checkTarget(r *http.Request) error {
@@ -89,10 +91,18 @@ func (h *Handler) checkTarget(r *http.Request) error {
 	return nil
 }
 
-func (h *Handler) patch(ctx context.Context, w http.ResponseWriter, r *http.Request) (*corev1.Node, error) {
+// node reads the Node, or patches it.
+func (h *Handler) node(ctx context.Context, w http.ResponseWriter, r *http.Request) (*corev1.Node, error) {
+	if r.Method == http.MethodGet {
+		node, err := h.View.Refresh(ctx)
+		if err != nil {
+			return nil, apiserver.Explain(err)
+		}
+		return node, nil
+	}
 	labels, err := readPatch(w, r)
 	if err != nil {
 		return nil, err
 	}
-	return h.Writer.Apply(ctx, writer.Request{Changes: labels})
+	return h.Writer.Change(ctx, labels)
 }

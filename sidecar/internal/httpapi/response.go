@@ -48,13 +48,14 @@ func writeError(w http.ResponseWriter, err error) {
 			answer.Details = &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: metav1.CauseType(refusal.GetReason()), Field: refusal.GetMetadata()["key"]}}}
 		}
 	}
-	writeJSON(w, int(answer.Code), &answer)
+	body, _ := json.Marshal(&answer) // A Status always marshals.
+	writeJSON(w, int(answer.Code), body)
 }
 
-func writeJSON(w http.ResponseWriter, code int, object runtime.Object) {
+func writeJSON(w http.ResponseWriter, code int, body []byte) {
 	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	w.WriteHeader(code)
-	if err := json.NewEncoder(w).Encode(object); err != nil {
+	if _, err := w.Write(body); err != nil {
 		klog.V(2).InfoS("The caller left before its answer", "err", err)
 	}
 }

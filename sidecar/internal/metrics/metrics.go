@@ -27,8 +27,6 @@ type Metrics struct {
 	StaleCredentials prometheus.Counter
 	// StartupTaint is 1 while the Node has the taint.
 	StartupTaint prometheus.Gauge
-	// LabelsLost and LabelsRestored count labels that vanished under a mount.
-	LabelsLost, LabelsRestored prometheus.Counter
 
 	registry    *prometheus.Registry
 	calls       *prometheus.CounterVec
@@ -48,12 +46,6 @@ func New() *Metrics {
 		}),
 		StartupTaint: add.NewGauge(prometheus.GaugeOpts{
 			Name: "nodeward_startup_taint_present", Help: "1 while the Node has the startup taint.",
-		}),
-		LabelsLost: add.NewCounter(prometheus.CounterOpts{
-			Name: "nodeward_labels_lost_total", Help: "Labels that someone else removed while a mount depended on them.",
-		}),
-		LabelsRestored: add.NewCounter(prometheus.CounterOpts{
-			Name: "nodeward_labels_restored_total", Help: "Lost labels that were put back.",
 		}),
 		calls: add.NewCounterVec(prometheus.CounterOpts{
 			Name: "nodeward_calls_total", Help: "Calls that read or change the Node, by gRPC code, and by the API that took them (front).",
@@ -89,9 +81,21 @@ func (m *Metrics) ObserveCall(api string, code codes.Code, took time.Duration) {
 	m.callSeconds.WithLabelValues(api).Observe(took.Seconds())
 }
 
-// ExportWaiting adds the gauge of the writer's queue.
-func (m *Metrics) ExportWaiting(waiting func() float64) {
-	promauto.With(m.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "nodeward_changes_waiting", Help: "Changes that wait for the API server."}, waiting)
+// ExportWriter adds the writer's figures.
+func (m *Metrics) ExportWriter(w *writer.Writer) {
+	add := promauto.With(m.registry)
+	add.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "nodeward_changes_waiting", Help: "Changes that wait for the API server.",
+	}, func() float64 { return float64(w.Counts().Waiting) })
+	add.NewCounterFunc(prometheus.CounterOpts{
+		Name: "nodeward_labels_lost_total", Help: "Labels that someone else removed while a mount depended on them.",
+	}, func() float64 { return float64(w.Counts().Lost) })
+	add.NewCounterFunc(prometheus.CounterOpts{
+		Name: "nodeward_labels_restored_total", Help: "Lost labels that were put back.",
+	}, func() float64 { return float64(w.Counts().Restored) })
+	add.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "nodeward_labels_missing", Help: "Lost labels that a mount needs, or may need, and that are not back.",
+	}, func() float64 { return float64(w.Counts().Missing) })
 }
 
 // ExportCredential adds the gauges of the generated kubeconfig.

@@ -2,14 +2,11 @@ package metrics
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/nodeward/nodeward/csi"
 	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/internal/version"
@@ -17,6 +14,7 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/identity"
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
 	"github.com/nodeward/nodeward/sidecar/internal/proof"
+	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
 // scanTimeout keeps a report prompt while the API server hangs.
@@ -28,12 +26,13 @@ type Reporter struct {
 	Prover   *proof.Prover
 	View     *nodeview.View
 	Settings *settings.Live
-	Mounts   *csi.Mounts
+	Writer   *writer.Writer
+	Ready    func() error
 }
 
 // Status describes the sidecar as it is now.
 func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
-	claims, notReady := r.Identity.Claims(), r.Prover.Permit()
+	claims, notReady := r.Identity.Claims(), r.Ready()
 	report := &nodewardv1.GetStatusResponse{
 		Version:        version.String(),
 		Identity:       &nodewardv1.Identity{NodeName: claims.Node, Username: claims.Username, TokenExpiry: timestamppb.New(claims.Expiry)},
@@ -45,21 +44,18 @@ func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
 	if node == nil {
 		return report
 	}
-	judge := policy.NewRules(r.Settings.Get())
-	limits := judge.Restrictions(node)
+	limits := policy.NewRules(r.Settings.Get()).Restrictions(node)
 	report.Restrictions = &nodewardv1.Restrictions{
 		MaxLabels: int32(limits.MaxLabels), AllowedLabels: limits.AllowedLabels, Error: status.Convert(limits.Unreadable).Message(),
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
-	usage, _ := r.Mounts.Scan(ctx) // What could not be learned shows as unknown.
-	owned := judge.Owned(node.Labels)
-	for _, key := range slices.Sorted(maps.Keys(owned)) {
-		label := &nodewardv1.Label{Key: key, Value: owned[key], Usage: nodewardv1.Label_USAGE_UNKNOWN, PodUids: usage.Pods[key]}
-		if len(label.PodUids) > 0 {
+	for _, owned := range r.Writer.Labels(ctx) {
+		label := &nodewardv1.Label{Key: owned.Key, Value: owned.Value, Usage: nodewardv1.Label_USAGE_UNKNOWN, PodUids: owned.Pods}
+		if len(owned.Pods) > 0 {
 			label.Usage = nodewardv1.Label_USAGE_IN_USE
-		} else if usage.Complete {
+		} else if owned.Idle {
 			label.Usage = nodewardv1.Label_USAGE_IDLE
 		}
 		report.Labels = append(report.Labels, label)

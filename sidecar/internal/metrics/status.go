@@ -24,7 +24,7 @@ func (status statusCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	report := status(context.Background())
 	gauge("build_info", "The running version.", 1, prometheus.Labels{"version": report.GetVersion()})
-	gauge("ready", "1 while changes are accepted.", indicator(report.GetReady()), nil)
+	gauge("ready", "1 while /readyz passes.", indicator(report.GetReady()), nil)
 	gauge("policy_enforced", "1 while recent dry runs show that the policy denies.",
 		indicator(report.GetProof().GetVerdict() == nodewardv1.Proof_VERDICT_ENFORCED), nil)
 	gauge("policy_proof_timestamp_seconds", "The time of the last conclusive dry run.", float64(report.GetProof().GetTime().GetSeconds()), nil)

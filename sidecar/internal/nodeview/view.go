@@ -24,12 +24,11 @@ type API interface {
 type View struct {
 	api API
 
-	// reads counts those that have started. reading is a lock whose wait can be
-	// cancelled, and guards lastRead and its number.
-	reads      atomic.Int64
-	reading    chan struct{}
-	lastRead   *corev1.Node
-	lastNumber int64
+	// reads counts those that have started, and finished is the number of lastRead.
+	// reading is a lock whose wait can be cancelled, and guards lastRead.
+	reads, finished atomic.Int64
+	reading         chan struct{}
+	lastRead        *corev1.Node
 
 	mu      sync.Mutex
 	node    *corev1.Node
@@ -57,23 +56,37 @@ func (v *View) Observe(node *corev1.Node) {
 	v.advance(trim(node), node.ResourceVersion)
 }
 
+// Get returns the Node, and reads it if it is unknown.
+func (v *View) Get(ctx context.Context) (*corev1.Node, error) {
+	if node, _ := v.Current(); node != nil {
+		return node, nil
+	}
+	// A read that is under way will do.
+	return v.readAfter(ctx, v.finished.Load())
+}
+
 // Refresh returns the Node from a read that started after this call did. Callers
 // that wait together share one, so that many of them cost no more memory than one.
 func (v *View) Refresh(ctx context.Context) (*corev1.Node, error) {
-	earlier := v.reads.Load()
+	return v.readAfter(ctx, v.reads.Load())
+}
+
+// readAfter returns the Node from a read whose number is above earlier.
+func (v *View) readAfter(ctx context.Context, earlier int64) (*corev1.Node, error) {
 	select {
 	case v.reading <- struct{}{}:
 		defer func() { <-v.reading }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if v.lastNumber <= earlier {
+	if v.finished.Load() <= earlier {
 		number := v.reads.Add(1)
 		node, err := v.read(ctx)
 		if err != nil {
 			return nil, err
 		}
-		v.lastRead, v.lastNumber = node, number
+		v.lastRead = node
+		v.finished.Store(number)
 	}
 	return v.lastRead, nil
 }

@@ -43,6 +43,10 @@ func (v *View) watch(ctx context.Context, lifetime time.Duration) error {
 	// The deadline is for a watch that has stalled.
 	ctx, cancel := context.WithTimeout(ctx, lifetime+time.Minute)
 	defer cancel()
+	// A watch starts from a cache, which may be older than what an earlier sidecar has written.
+	if _, err := v.Get(ctx); err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
 	watcher, err := v.api.WatchNode(ctx, lifetime)
 	if err != nil {
 		return err

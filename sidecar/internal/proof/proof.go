@@ -1,10 +1,12 @@
 // Package proof finds out whether the admission policy really confines the
-// sidecar's token, by trying forbidden writes as dry runs, one rule in turn.
+// sidecar's token, by trying forbidden writes as dry runs.
 package proof
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -12,17 +14,17 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 
 	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
-	"github.com/nodeward/nodeward/sidecar/internal/events"
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
 )
 
-// Verdict is the outcome of the last conclusive dry run, unless that has expired.
+// Verdict is what the dry runs have shown of a rule, or of the whole policy.
 type Verdict int
 
 // The verdicts.
@@ -34,36 +36,53 @@ const (
 
 // State is what the dry runs have found.
 type State struct {
+	// Verdict is Enforced once every rule has denied its dry run, and NotEnforced
+	// from when one has not until that same rule does.
 	Verdict Verdict
 	// Time is that of the last conclusive dry run.
 	Time time.Time
-	// Detail describes the last dry run, conclusive or not.
+	// Detail describes the dry run that stands in the way of Enforced, or else the last.
 	Detail string
-	// everEnforced tells a policy that has gone from one that never came.
-	everEnforced bool
+	// everDenied tells a policy that has gone from one that never came.
+	everDenied bool
+}
+
+// API is the part of the API server that the proof needs.
+type API interface {
+	Try(context.Context, policy.Trial) error
+	// Barred and AccessLost tell whether, and when, it stops taking the token's changes.
+	Barred() error
+	AccessLost() <-chan struct{}
+}
+
+// Events tells operators what has happened.
+type Events interface {
+	Warn(reason, message string)
+	Inform(reason, message string)
 }
 
 // Prover tests the policy.
 type Prover struct {
-	try      func(context.Context, policy.Trial) error
+	api      API
 	view     *nodeview.View
-	events   *events.Recorder
+	events   Events
 	settings *settings.Live
 
-	// These belong to the goroutine of Run. admitted is the rule that last failed
-	// to deny, and inconclusive counts the dry runs since the last verdict.
-	turn, inconclusive int
-	admitted           policy.Rule
+	// These belong to the goroutine of Run. rules has each one's last conclusive
+	// verdict, and inconclusive counts the dry runs since the last such.
+	rules        map[policy.Rule]Verdict
+	inconclusive int
 
 	mu    sync.Mutex
 	state State
 }
 
-// New returns a prover that knows nothing yet.
-func New(try func(context.Context, policy.Trial) error, view *nodeview.View, recorder *events.Recorder, live *settings.Live) *Prover {
+// New returns a prover that knows nothing yet. It tries every rule before it says
+// Enforced, so a restart ends no alarm.
+func New(api API, view *nodeview.View, events Events, live *settings.Live) *Prover {
 	return &Prover{
-		try: try, view: view, events: recorder, settings: live,
-		state: State{Detail: "the first dry run has not been answered"},
+		api: api, view: view, events: events, settings: live, rules: map[policy.Rule]Verdict{},
+		state: State{Detail: "the first dry runs have not been answered"},
 	}
 }
 
@@ -79,7 +98,7 @@ func (p *Prover) State() State {
 // and would not stop the use of a stolen token.
 func (p *Prover) Permit() error {
 	switch state := p.State(); {
-	case !state.everEnforced:
+	case !state.everDenied:
 		return status.Errorf(codes.Unavailable, "nodeward's admission policy is not proven: %s", state.Detail)
 	case state.Verdict != Enforced && p.settings.Get().Proof.Strict:
 		return status.Errorf(codes.Unavailable, "nodeward's admission policy is not known to be enforced, and proof.strict is set: %s", state.Detail)
@@ -87,46 +106,103 @@ func (p *Prover) Permit() error {
 	return nil
 }
 
-// Run tries until ctx ends: rarely, unless writes wait for the policy or it is known to be gone.
+// Run tries until ctx ends: rarely while all is well, and often while writes wait or the policy is known to be gone.
 func (p *Prover) Run(ctx context.Context) {
-	soon := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Cap: 10 * time.Second, Steps: math.MaxInt}
+	soon := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Cap: time.Hour, Steps: math.MaxInt}
 	retry := soon
-	for ; ; p.turn++ {
+	for turn := 0; ; turn++ {
 		changed := p.settings.Changed()
-		trials := p.trials()
-		// A rule that has failed is tried until it holds: the others must not end the alarm.
-		if i := slices.IndexFunc(trials, func(t policy.Trial) bool { return t.Rule == p.admitted }); i >= 0 {
-			p.turn = i
-		}
-		trial := trials[p.turn%len(trials)]
-		err := p.try(ctx, trial)
+		state := p.round(ctx, turn)
 		if ctx.Err() != nil {
 			return
 		}
-		p.record(trial.Rule, err, len(trials))
+		p.publish(state)
 
 		interval := p.settings.Get().Proof.Interval.Duration
-		pause := min(retry.Step(), interval)
-		if p.Permit() == nil && p.State().Verdict != NotEnforced {
-			pause, retry = wait.Jitter(interval*4/5, 0.5), soon
+		pause := wait.Jitter(interval*4/5, 0.5)
+		switch {
+		case p.Permit() != nil || p.api.Barred() != nil || state.Verdict == NotEnforced:
+			pause = min(retry.Step(), wait.Jitter(10*time.Second, 0.5), interval)
+		case state.Verdict == Unproven:
+			pause = min(retry.Step(), pause)
+		default:
+			retry = soon
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-changed: // The policy has changed with them.
+		case <-p.api.AccessLost(): // Only a request can show that it is back.
 		case <-time.After(pause):
 		}
 	}
 }
 
+// round tries the rules that have not been seen to hold, and one other in turn.
+func (p *Prover) round(ctx context.Context, turn int) State {
+	state := p.State()
+	node, err := p.view.Get(ctx)
+	trials := p.trials(node)
+	if err != nil {
+		p.inconclusive++
+		state.Detail = status.Convert(apiserver.Explain(err)).Message()
+		return p.conclude(state, trials, false)
+	}
+	unproven := ""
+	for i, trial := range trials {
+		if p.rules[trial.Rule] == Enforced && i != turn%len(trials) {
+			continue
+		}
+		err := p.api.Try(ctx, trial)
+		var verdict Verdict
+		if verdict, state.Detail = Interpret(trial.Rule, err, p.settings.Get().PolicyName); verdict != Unproven {
+			p.rules[trial.Rule], p.inconclusive, state.Time = verdict, 0, time.Now()
+			state.everDenied = state.everDenied || verdict == Enforced
+		} else if p.inconclusive++; p.rules[trial.Rule] != Enforced {
+			unproven = state.Detail
+		}
+		// Every node does this, so a policy or a server that is gone gets one request, and not one for each rule.
+		if verdict == NotEnforced {
+			return p.conclude(state, trials, false)
+		}
+		if verdict == Unproven && !apiserver.RefusedContent(err) {
+			break
+		}
+	}
+	state.Detail = cmp.Or(unproven, state.Detail)
+	for rule, verdict := range p.rules {
+		if verdict == NotEnforced && !slices.ContainsFunc(trials, func(t policy.Trial) bool { return t.Rule == rule }) {
+			state.Detail = fmt.Sprintf("a forbidden dry run was admitted, past rule %s, which this Node's annotations no longer give a way to try; "+
+				"once `nodeward check` passes, restart this sidecar", rule)
+		}
+	}
+	return p.conclude(state, trials, !slices.ContainsFunc(trials, func(t policy.Trial) bool { return p.rules[t.Rule] != Enforced }))
+}
+
+// conclude lets Enforced expire once as many dry runs as there are rules have shown nothing.
+func (p *Prover) conclude(state State, trials []policy.Trial, allHeld bool) State {
+	switch {
+	case slices.Contains(slices.Collect(maps.Values(p.rules)), NotEnforced):
+		state.Verdict = NotEnforced
+	case p.inconclusive >= len(trials):
+		state.Verdict = Unproven
+		clear(p.rules)
+	case allHeld:
+		state.Verdict = Enforced
+	case state.Verdict == NotEnforced:
+		state.Verdict = Unproven
+	}
+	return state
+}
+
 // trials leaves out the chart's default restrictions. After an upgrade that lifts
 // one, the settings file lags behind the policy, and a dry run would raise a false alarm.
-func (p *Prover) trials() []policy.Trial {
+func (p *Prover) trials(node *corev1.Node) []policy.Trial {
 	current := p.settings.Get()
 	current.Restrictions = settings.Restrictions{MaxLabels: math.MaxInt32, AllowedLabels: []string{"*"}}
 	rules := policy.NewRules(current)
 	trials := rules.Trials()
-	if node, _ := p.view.Current(); node != nil {
+	if node != nil {
 		if trial, found := rules.RestrictionTrial(node, policy.MaxChanges); found {
 			trials = append(trials, trial)
 		}
@@ -134,56 +210,23 @@ func (p *Prover) trials() []policy.Trial {
 	return trials
 }
 
-// record lets the verdict Enforced expire once a whole round of dry runs has shown nothing.
-func (p *Prover) record(rule policy.Rule, err error, round int) {
-	verdict, detail := Interpret(rule, err, p.settings.Get().PolicyName)
+func (p *Prover) publish(state State) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before := p.state
-	p.state.Detail = detail
-	if verdict == Unproven {
-		if apiserver.RefusedContent(err) {
-			p.admitted = "" // It cannot be reached now, so it could never be seen to hold.
-		}
-		if p.inconclusive++; p.inconclusive >= round && before.Verdict == Enforced {
-			p.state.Verdict = Unproven
-			p.events.Warn("PolicyNotProven", "nodeward can no longer tell whether its token is confined: "+detail)
-		} else if p.inconclusive <= round {
-			klog.InfoS("The dry run against the admission policy was not conclusive", "detail", detail)
-		}
-		return
-	}
-	if p.inconclusive, p.admitted = 0, ""; verdict == NotEnforced {
-		p.admitted = rule
-	}
-	p.state.Verdict, p.state.Time = verdict, time.Now()
-	p.state.everEnforced = before.everEnforced || verdict == Enforced
+	p.state = state
 	switch {
-	case verdict == before.Verdict:
-	case verdict == NotEnforced:
-		p.events.Warn("PolicyNotEnforced", "nodeward's token is not confined: "+detail)
-	case before.Verdict == NotEnforced || before.everEnforced:
-		p.events.Inform("PolicyEnforced", "nodeward's token is confined: "+detail)
+	case state.Verdict == before.Verdict:
+		if state.Verdict == Unproven && state.Detail != before.Detail {
+			klog.InfoS("The admission policy is not proven", "detail", state.Detail)
+		}
+	case state.Verdict == NotEnforced:
+		p.events.Warn("PolicyNotEnforced", "nodeward's token is not confined: "+state.Detail)
+	case state.Verdict == Unproven:
+		p.events.Warn("PolicyNotProven", "nodeward can no longer tell whether its token is confined: "+state.Detail)
+	case before.Verdict == NotEnforced || before.everDenied:
+		p.events.Inform("PolicyEnforced", "nodeward's token is confined: "+state.Detail)
 	default:
-		klog.InfoS("The admission policy is enforced", "detail", detail)
+		klog.InfoS("The admission policy is enforced", "detail", state.Detail)
 	}
-}
-
-// Interpret says what the answer to a dry run against the rule shows: Unproven if nothing.
-// An empty policyName accepts any policy that the chart rendered.
-func Interpret(rule policy.Rule, err error, policyName string) (verdict Verdict, detail string) {
-	const cure = "restore the chart's policy and its binding, with validationActions Deny"
-	denial, ours := policy.DenialOf(err)
-	ours = ours && (policyName == "" || denial.Policy == policyName)
-	switch {
-	case err == nil:
-		return NotEnforced, fmt.Sprintf("a forbidden dry run was admitted, past rule %s; %s", rule, cure)
-	case ours && rule.Precedes(denial.Rule):
-		return NotEnforced, fmt.Sprintf("a forbidden dry run got past rule %s; only rule %s denied it; %s", rule, denial.Rule, cure)
-	case ours && denial.Rule == rule:
-		return Enforced, fmt.Sprintf("policy %s denied a forbidden dry run by rule %s", denial.Policy, rule)
-	case apiserver.RefusedContent(err):
-		return Unproven, fmt.Sprintf("something else denied the dry run first; have it let this account's dry runs pass: %v", err)
-	}
-	return Unproven, status.Convert(apiserver.Explain(err)).Message()
 }

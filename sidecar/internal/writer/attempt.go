@@ -3,10 +3,8 @@ package writer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -14,144 +12,119 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/nodeward/nodeward/csi"
 	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 )
 
-// scanTimeout bounds how long additions wait while a removal's scan reads PVs.
-const scanTimeout = 5 * time.Second
-
-// attempt judges the batch and writes what is admitted. The Node and the verdicts,
-// one per call, hold only if the error is nil.
-func (w *Writer) attempt(ctx context.Context, batch []*call, reread bool) (node *corev1.Node, verdicts []error, err error) {
-	removing := slices.ContainsFunc(batch, (*call).removes)
+// attempt judges the batch, writes what is admitted, and records it. The Node and the verdicts hold only if the error is nil.
+func (w *Writer) attempt(ctx context.Context, batch []*call, reread bool) (node *corev1.Node, verdicts []verdict, err error) {
 	node, _ = w.config.View.Current()
-	if reread = reread || node == nil || removing && (node.ResourceVersion == w.outdated || w.removals.newerThan(node)); reread {
+	if reread = reread || node == nil; reread {
 		if node, err = w.config.View.Refresh(ctx); err != nil {
 			return nil, nil, err
 		}
 	}
-	var usage csi.Usage
-	var blind error
-	if removing {
-		scan, cancel := context.WithTimeout(ctx, scanTimeout)
-		defer cancel()
-		usage, blind = w.config.Mounts.Scan(scan)
-	}
-	changes, verdicts := w.judge(node, batch, usage, blind)
-	// The watch may lag, and nobody is refused for a limit that has been lifted.
-	if !reread && slices.ContainsFunc(verdicts, isRestriction) {
+	w.mu.Lock()
+	verdicts, patch := w.judge(node, batch)
+	conditional := len(patch.Removals()) > 0
+	if !reread && (conditional && node.ResourceVersion == w.outdated || slices.ContainsFunc(verdicts, verdict.mayBeStale)) {
+		w.mu.Unlock()
 		return w.attempt(ctx, batch, true)
 	}
-	forget, err := w.removals.record(node, changes)
-	if err != nil {
-		changes, verdicts = w.judge(node, batch, usage, status.Errorf(codes.Internal, "record the removal: %v", err))
+	before := w.expect(node, verdicts, patch)
+	w.mu.Unlock()
+
+	if len(patch) > 0 {
+		node, err = w.send(ctx, node, patch, conditional)
 	}
-	if len(changes) == 0 {
-		return node, verdicts, nil
-	}
-	if node, err = w.send(ctx, node, changes); err != nil {
-		if !apiserver.MayYetApply(err) {
-			forget()
-		}
+	if err != nil && apiserver.MayYetApply(err) {
 		return nil, nil, err
 	}
-	if exposed := w.removals.couldUndo(node, changes); len(exposed) > 0 {
-		return w.outrun(ctx, batch, exposed, node, verdicts)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	defer w.records.save(w.config.Store)
+	for key, earlier := range before {
+		r := w.records[key]
+		r.unanswered, r.Staged = earlier.unanswered, earlier.Staged
+		w.records[key] = r
 	}
+	if err != nil {
+		return nil, nil, err
+	}
+	// Together with the records, so that repair never sees one without the other.
+	w.config.View.Observe(node)
+	for _, v := range verdicts {
+		w.enter(v)
+	}
+	notify(w.repair.committed)
 	return node, verdicts, nil
 }
 
-func isRestriction(verdict error) bool {
-	refusal, refused := errors.AsType[policy.Refusal](verdict)
-	return refused && refusal.Rule != policy.InUse
+// mayBeStale reports whether a newer Node could change the verdict. The watch may
+// lag, and nobody is refused for a limit that has been lifted.
+func (v verdict) mayBeStale() bool {
+	refusal, refused := errors.AsType[policy.Refusal](v.err)
+	return refused && refusal.Rule != policy.InUse || v.again || status.Code(v.err) == codes.Unavailable
 }
 
-// judge merges the admitted calls in their order, so that the last change of a key
-// wins. An obstacle fails each call that would remove a label.
-func (w *Writer) judge(node *corev1.Node, batch []*call, usage csi.Usage, obstacle error) (policy.Changes, []error) {
-	ledger := policy.NewRules(w.config.Settings.Get()).Open(node)
-	merged := policy.Changes{}
-	verdicts := make([]error, len(batch))
-	for i, c := range batch {
-		changes, err := c.effective(usage)
-		if err == nil && len(changes.Removals()) > 0 {
-			err = obstacle
+// expect saves the patch as unanswered before it is sent, since the process may not
+// live to see the answer. It returns the records as they were.
+func (w *Writer) expect(node *corev1.Node, verdicts []verdict, patch policy.Changes) records {
+	before := records{}
+	for key, value := range patch {
+		r := w.records[key]
+		before[key] = r
+		r.Staged = maps.Clone(r.Staged)
+		if _, present := node.Labels[key]; value != nil {
+			r.AdditionUntil = time.Now().Add(longestDelay)
+		} else if present {
+			r.RemovalAt = node.ResourceVersion
 		}
-		if err == nil {
-			err = ledger.Admit(changes)
-		}
-		if verdicts[i] = err; err == nil {
-			maps.Copy(merged, changes)
-		}
+		w.records[key] = r
 	}
-	return merged, verdicts
-}
-
-// effective is the one place that decides whether a label may go. It returns the
-// call's changes, less the removals that its caller vetoes.
-func (c *call) effective(usage csi.Usage) (policy.Changes, error) {
-	changes := maps.Clone(c.Changes)
-	for _, key := range changes.Removals() {
-		switch {
-		case c.Keep != nil && c.Keep(key):
-			delete(changes, key)
-		case slices.ContainsFunc(usage.VolumesOf(key), func(pv string) bool { return !slices.Contains(c.Deleted, pv) }):
-			return nil, policy.Refusal{
-				Rule: policy.InUse, Key: key,
-				Message: "label " + key + " is in use by " + DescribePods(usage.Pods[key]) + ": it can go once the volume is unmounted",
+	for _, v := range verdicts {
+		for key, value := range v.admitted {
+			if v.stage != "" && value != nil {
+				w.records[key] = w.records[key].withStaged(v.stage, false)
 			}
 		}
 	}
-	return changes, nil
+	w.records.save(w.config.Store)
+	return before
 }
 
-// send makes only removals conditional. An addition that arrives late leaves no
-// more than an idle label, and a condition would make mounts lose to other writers.
-func (w *Writer) send(ctx context.Context, node *corev1.Node, changes policy.Changes) (*corev1.Node, error) {
+// send makes only removals conditional, since a condition would make mounts lose to
+// other writers. An addition that arrives after its label was removed is withdrawn.
+func (w *Writer) send(ctx context.Context, node *corev1.Node, patch policy.Changes, conditional bool) (*corev1.Node, error) {
 	version := ""
-	if len(changes.Removals()) > 0 {
+	if conditional {
 		version = node.ResourceVersion
 	}
-	written, err := w.config.Patch(ctx, changes, version)
-	if err == nil {
-		w.config.View.Observe(written)
-	} else if apierrors.IsConflict(err) {
+	written, err := w.config.Patch(ctx, patch, version)
+	if apierrors.IsConflict(err) {
 		w.outdated = version
 	}
 	return written, err
 }
 
-// outrun handles labels that were set without changing the Node, while an earlier
-// removal of them may yet arrive. Carrying that removal out moves the Node's version
-// past its condition, and the batch then sets them again.
-func (w *Writer) outrun(ctx context.Context, batch []*call, exposed policy.Changes, node *corev1.Node, verdicts []error) (*corev1.Node, []error, error) {
-	_, removal, err := w.attempt(ctx, []*call{{Request: Request{Changes: exposed}}}, false)
-	if err != nil {
-		return nil, nil, err
+// enter records a call that the API server has committed. A refused one changes nothing.
+func (w *Writer) enter(v verdict) {
+	acknowledged := v.ctx.Err() == nil && !v.again
+	for key, value := range v.admitted {
+		// A removal that no driver hears of is like anyone else's: a mount that has come meanwhile gets the label back.
+		if value == nil && !acknowledged {
+			continue
+		}
+		r := w.records[key].commit(value, v.restoredFor, time.Now())
+		if v.stage != "" && value != nil {
+			r = r.withStaged(v.stage, acknowledged)
+		}
+		w.records[key] = r
 	}
-	if removal[0] == nil {
-		return w.attempt(ctx, batch, false)
-	}
-	for i, c := range batch {
-		if slices.ContainsFunc(exposed.Removals(), func(key string) bool { return c.Changes[key] != nil }) {
-			verdicts[i] = status.Errorf(codes.Unavailable, "an earlier removal got no answer, and could undo this change until the Node next changes: %v", removal[0])
+	if v.unstage != "" && v.err == nil {
+		for _, r := range w.records {
+			delete(r.Staged, v.unstage)
 		}
 	}
-	return node, verdicts, nil
-}
-
-// mostPods keeps a message short enough for an Event.
-const mostPods = 10
-
-// DescribePods names pods by UID.
-func DescribePods(uids []string) string {
-	switch {
-	case len(uids) == 1:
-		return "pod " + uids[0]
-	case len(uids) > mostPods:
-		return fmt.Sprintf("pods %s and %d more", strings.Join(uids[:mostPods], ", "), len(uids)-mostPods)
-	}
-	return "pods " + strings.Join(uids, ", ")
 }

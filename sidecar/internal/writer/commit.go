@@ -24,18 +24,18 @@ func (w *Writer) commit(ctx context.Context, batch []*call) {
 	node, verdicts, err := w.attempt(ctx, batch, false)
 	giveUp := func(on func(*call) bool) {
 		for _, c := range batch {
-			if on(c) {
+			if c.parked == nil && on(c) {
 				w.queue.fail(c, apiserver.Explain(err))
 			}
 		}
 	}
 	switch throttled, isThrottled := errors.AsType[apiserver.Throttled](err); {
 	case err == nil:
-		for i, c := range batch {
-			if verdicts[i] == nil {
-				w.queue.succeed(c, node)
-			} else {
-				w.queue.fail(c, verdicts[i])
+		for _, v := range verdicts {
+			if v.err != nil {
+				w.queue.fail(v.call, v.err)
+			} else if !v.again {
+				w.queue.succeed(v.call, node)
 			}
 		}
 	case apierrors.IsConflict(err):
@@ -51,8 +51,9 @@ func (w *Writer) commit(ctx context.Context, batch []*call) {
 	case apiserver.Refused(err):
 		giveUp(func(*call) bool { return true })
 	default:
-		giveUp(func(c *call) bool { c.failures++; return c.failures > maxRetries })
-		if failures := batch[0].failures; failures <= maxRetries {
+		failures := 1
+		giveUp(func(c *call) bool { c.failures++; failures = max(failures, c.failures); return c.failures > maxRetries })
+		if failures <= maxRetries {
 			pause(ctx, wait.Jitter(firstPause<<(2*(failures-1)), 0.5), nil)
 		}
 	}

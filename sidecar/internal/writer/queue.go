@@ -12,11 +12,20 @@ import (
 )
 
 type call struct {
-	Request
+	changes policy.Changes
+	// stage or unstage is the id of the volume that the changes are for, if there is one.
+	stage, unstage string
+	// repair is set if no driver has asked for the change. It holds what was learned of the label's volumes.
+	repair *deletions
+	// restoredFor are the volumes that a repair puts the label back for.
+	restoredFor []string
+
 	ctx    context.Context
 	answer chan answer
 	// conflicts and failures count its attempts that ended so.
 	conflicts, failures int
+	// parked, if set, keeps it from its turn until that closes.
+	parked <-chan struct{}
 }
 
 type answer struct {
@@ -25,7 +34,7 @@ type answer struct {
 }
 
 func (c *call) removes() bool {
-	return len(c.Changes.Removals()) > 0
+	return len(c.changes.Removals()) > 0
 }
 
 // queue holds the calls whose callers are still waiting, in order, so the bound
@@ -41,8 +50,13 @@ func (q *queue) add(c *call) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.calls = append(q.calls, c)
+	notify(q.arrived)
+}
+
+// notify never waits: one signal stands for all that have not been taken.
+func notify(signals chan<- struct{}) {
 	select {
-	case q.arrived <- struct{}{}:
+	case signals <- struct{}{}:
 	default:
 	}
 }
@@ -64,10 +78,20 @@ func (q *queue) snapshot() []*call {
 	return slices.Clone(q.calls)
 }
 
-// next returns the calls for one PATCH. Only removals meet conflicts, so after
-// one, additions go first and alone: a mount must not wait for an unmount.
-func (q *queue) next() []*call {
-	batch := q.snapshot()
+// next returns the calls for one PATCH, and what the parked ones wait for. Only removals
+// meet conflicts, so after one, additions go first and alone: a mount must not wait for an unmount.
+func (q *queue) next() (batch []*call, parked <-chan struct{}) {
+	batch = slices.DeleteFunc(q.snapshot(), func(c *call) bool {
+		select {
+		case <-c.parked:
+			c.parked = nil
+		default:
+		}
+		if c.parked != nil {
+			parked = c.parked
+		}
+		return c.parked != nil
+	})
 	if slices.ContainsFunc(batch, func(c *call) bool { return c.conflicts > 0 }) {
 		if additions := slices.DeleteFunc(slices.Clone(batch), (*call).removes); len(additions) > 0 {
 			batch = additions
@@ -75,17 +99,17 @@ func (q *queue) next() []*call {
 	}
 	changes := 0
 	for i, c := range batch {
-		if changes += len(c.Changes); changes > policy.MaxChanges {
-			return batch[:i]
+		if changes += len(c.changes); changes > policy.MaxChanges {
+			return batch[:i], parked
 		}
 	}
-	return batch
+	return batch, parked
 }
 
-// succeed answers c. A removal that c has overtaken counts as done, and undone by c.
+// succeed answers c. A removal that a driver has overtaken counts as done, and undone by that driver.
 func (q *queue) succeed(c *call, node *corev1.Node) {
 	for _, overtaken := range q.remove(c) {
-		maps.DeleteFunc(overtaken.Changes, func(key string, value *string) bool { return value == nil && c.Changes[key] != nil })
+		maps.DeleteFunc(overtaken.changes, func(key string, value *string) bool { return value == nil && c.changes[key] != nil && c.repair == nil })
 	}
 	c.answer <- answer{node: node}
 }

@@ -1,11 +1,17 @@
 // Package writer is the only place that changes the Node's labels. It sends one
 // PATCH at a time, and puts whatever arrives meanwhile into the next: concurrent
 // patches of one Node would spend their time retrying each other's conflicts.
+//
+// A driver's call goes from writer.go through queue.go to commit.go, where judge.go
+// admits it and the patch is sent. repair.go follows the Node and the mounts, and makes
+// calls of its own when record.go says so.
 package writer
 
 import (
 	"context"
 	"maps"
+	"slices"
+	"sync"
 
 	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
@@ -19,80 +25,110 @@ import (
 // Patch writes labels, on condition of the resource version if there is one.
 type Patch func(ctx context.Context, changes policy.Changes, resourceVersion string) (*corev1.Node, error)
 
+// Events tells operators what has happened.
+type Events interface {
+	Warn(reason, message string)
+	Inform(reason, message string)
+}
+
 // Config holds what a writer works with.
 type Config struct {
 	Settings *settings.Live
 	View     *nodeview.View
 	Mounts   *csi.Mounts
+	Store    Store
+	Events   Events
 	Patch    Patch
 	// Permit returns nil while changes are accepted, and else the reason.
 	Permit func() error
-	// Wanted is told of each label that a caller is about to set, other than as a repair.
-	Wanted func(key string)
-	// RemovalsFile is where the writer records the removals that may yet arrive.
-	RemovalsFile string
 }
 
-// Request is one caller's change, which is applied whole or not at all.
-type Request struct {
-	Changes policy.Changes
-	// Keep, if set, may veto single removals. It is asked when the request has
-	// its turn, so its answer is ordered with every other change of the key.
-	Keep func(key string) bool
-	// Repair marks a change that no caller has asked for.
-	Repair bool
-	// Deleted names PVs whose mounts no longer keep a label from going.
-	Deleted []string
-}
-
-// Writer judges and batches label changes.
+// Writer judges and batches label changes, and repairs those of others.
 type Writer struct {
 	config Config
 	queue  queue
+	repair *repairer
 
-	// These belong to the goroutine of Run.
-	removals *removals
-	// outdated is the last version of the Node that met a conflict.
+	// mu guards the records. It is never held during a request.
+	mu      sync.Mutex
+	records records
+
+	// outdated is the last version of the Node that met a conflict. It belongs to the goroutine that commits.
 	outdated string
 }
 
-// New returns a writer, which works while Run does.
+// New loads the records, and returns a writer that works while Run does.
 func New(config Config) *Writer {
-	return &Writer{config: config, queue: queue{arrived: make(chan struct{}, 1)}, removals: loadRemovals(config.RemovalsFile)}
+	all, err := loadRecords(config.Store, config.Settings.Get().Driver.Labels.Values[0])
+	if err != nil {
+		config.Events.Warn("StateDamaged", "Left out damaged state, so labels that went while nodeward was down may not be restored, nor restored ones withdrawn: "+err.Error())
+	}
+	w := &Writer{config: config, queue: queue{arrived: make(chan struct{}, 1)}, records: all}
+	w.repair = newRepairer(w)
+	return w
 }
 
-// Ready returns nil if changes are accepted, and else the reason.
-func (w *Writer) Ready() error {
-	return w.config.Permit()
+// Run writes until ctx ends.
+func (w *Writer) Run(ctx context.Context) {
+	var repairs sync.WaitGroup
+	defer repairs.Wait()
+	repairs.Go(func() { w.repair.run(ctx) })
+	for ctx.Err() == nil {
+		batch, mountsChanged := w.queue.next()
+		if len(batch) > 0 {
+			w.commit(ctx, batch)
+			continue
+		}
+		select {
+		case <-w.queue.arrived:
+		case <-mountsChanged:
+		case <-ctx.Done():
+		}
+	}
 }
 
-// Waiting counts the callers that have not had their answer.
-func (w *Writer) Waiting() float64 {
-	return float64(len(w.queue.snapshot()))
+// Change applies the changes whole or not at all, and returns the Node that the API
+// server has committed with them. Its error is a policy.Refusal or a gRPC status.
+func (w *Writer) Change(ctx context.Context, changes policy.Changes) (*corev1.Node, error) {
+	return w.submit(ctx, &call{changes: maps.Clone(changes)})
 }
 
-// Change is Apply, in the form that package csi asks for.
-func (w *Writer) Change(ctx context.Context, labels map[string]*string, keep func(key string) bool) error {
-	_, err := w.Apply(ctx, Request{Changes: labels, Keep: keep})
+// Stage sets the labels, and has the volume hold them.
+func (w *Writer) Stage(ctx context.Context, id string, keys []string) error {
+	_, err := w.submit(ctx, &call{changes: each(keys, &w.config.Settings.Get().Driver.Labels.Values[0]), stage: id})
 	return err
 }
 
-// Apply returns the Node that the API server has committed with the request in
-// it. Its error is a policy.Refusal or a gRPC status.
-func (w *Writer) Apply(ctx context.Context, req Request) (*corev1.Node, error) {
-	if err := policy.NewRules(w.config.Settings.Get()).Check(req.Changes); err != nil {
-		return nil, err
-	}
-	if err := w.Ready(); err != nil {
-		return nil, err
-	}
-	for key, value := range req.Changes {
-		if value != nil && !req.Repair {
-			w.config.Wanted(key)
+// Unstage lets go of the volume's labels, and removes those that no other volume needs.
+func (w *Writer) Unstage(ctx context.Context, id string, keys []string) error {
+	_, err := w.submit(ctx, &call{changes: each(keys, nil), unstage: id})
+	return err
+}
+
+// Staged returns the labels that the volume holds, and whether any stage of it was acknowledged.
+func (w *Writer) Staged(id string) (keys []string, acknowledged bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for key, r := range w.records {
+		if answered, holds := r.Staged[id]; holds {
+			keys, acknowledged = append(keys, key), acknowledged || answered
 		}
 	}
-	req.Changes = maps.Clone(req.Changes)
-	c := &call{Request: req, ctx: ctx, answer: make(chan answer, 1)}
+	slices.Sort(keys)
+	return keys, acknowledged
+}
+
+func (w *Writer) submit(ctx context.Context, c *call) (*corev1.Node, error) {
+	if err := w.rules().Check(c.changes); err != nil {
+		return nil, err
+	}
+	if err := w.config.Permit(); err != nil {
+		return nil, err
+	}
+	if c.removes() {
+		w.config.Mounts.Retry()
+	}
+	c.ctx, c.answer = ctx, make(chan answer, 1)
 	w.queue.add(c)
 	select {
 	case a := <-c.answer:
@@ -104,16 +140,14 @@ func (w *Writer) Apply(ctx context.Context, req Request) (*corev1.Node, error) {
 	}
 }
 
-// Run writes until ctx ends.
-func (w *Writer) Run(ctx context.Context) {
-	for ctx.Err() == nil {
-		if batch := w.queue.next(); len(batch) > 0 {
-			w.commit(ctx, batch)
-			continue
-		}
-		select {
-		case <-w.queue.arrived:
-		case <-ctx.Done():
-		}
+func (w *Writer) rules() policy.Rules {
+	return policy.NewRules(w.config.Settings.Get())
+}
+
+func each(keys []string, value *string) policy.Changes {
+	changes := policy.Changes{}
+	for _, key := range keys {
+		changes[key] = value
 	}
+	return changes
 }

@@ -218,6 +218,17 @@ func (c *Cluster) CreatePV(t T, pv PV) {
 	}, metav1.CreateOptions{}))(t)
 }
 
+// TerminatePV deletes the PV. No controller removes its protection here, so it stays terminating.
+func (c *Cluster) TerminatePV(t T, name string) {
+	require.NoError(t, c.CoreV1().PersistentVolumes().Delete(t.Context(), name, metav1.DeleteOptions{}))
+}
+
+// RemovePV deletes the PV for good.
+func (c *Cluster) RemovePV(t T, name string) {
+	c.TerminatePV(t, name)
+	Must(c.CoreV1().PersistentVolumes().Patch(t.Context(), name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{}))(t)
+}
+
 // KeyAttribute returns the attributes by which Fluid's master names a volume's label.
 func KeyAttribute(key string) map[string]string {
 	return map[string]string{"mount_pod_node_selector_key": key}

@@ -24,22 +24,29 @@ type Mount struct {
 	Filesystem string
 }
 
-// Table reads the mounts below one kubelet directory. It is not for concurrent use.
+// Table reads the mounts below one kubelet directory. Only Watch may run beside another call.
 type Table struct {
 	podsDir string
-	visible bool
+	// Each descriptor gets each notification once.
+	polled, watched changes
+	visible         bool
 	// vouched holds the subPaths that were seen beside their pod's CSI mount.
 	vouched map[Mount]bool
 }
 
-// New returns the table of the kubelet directory, which need not be readable.
-func New(kubeletDir string) *Table {
+// Open returns the table of the kubelet directory, which need not be readable.
+// It stays open for the life of the process.
+func Open(kubeletDir string) (t *Table, err error) {
 	// The table has real paths. Resolving fails where the directory is sealed
 	// off, and there the chart has given the real path.
 	if resolved, err := filepath.EvalSymlinks(kubeletDir); err == nil {
 		kubeletDir = resolved
 	}
-	return &Table{podsDir: filepath.Join(kubeletDir, "pods") + "/"}
+	t = &Table{podsDir: filepath.Join(kubeletDir, "pods") + "/"}
+	if t.polled, err = openChanges(); err == nil {
+		t.watched, err = openChanges()
+	}
+	return t, err
 }
 
 // Read returns the CSI mounts, each once. visible is false until some pod's

@@ -1,0 +1,49 @@
+package mounttable
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// changes learns from the kernel when the mount table has changed. It is a raw
+// descriptor, because Go's poller would consume the notifications.
+type changes int
+
+func openChanges() (changes, error) {
+	fd, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, fmt.Errorf("open /proc/self/mountinfo: %w", err)
+	}
+	return changes(fd), nil
+}
+
+// wait reports whether the table has changed since the last call, waiting up
+// to timeout for that. An interrupted wait is a short one: the notification stays.
+func (c changes) wait(timeout time.Duration) bool {
+	ready, err := unix.Poll([]unix.PollFd{{Fd: int32(c), Events: unix.POLLPRI}}, int(timeout.Milliseconds()))
+	return err == nil && ready > 0
+}
+
+// Changed reports whether the table has changed since the last call.
+func (t *Table) Changed() bool {
+	return t.polled.wait(0)
+}
+
+// Watch calls changed after each change of the table, until ctx ends.
+func (t *Table) Watch(ctx context.Context, changed func()) {
+	// The wait cannot be cancelled, so it is kept short. The same time apart
+	// keeps a storm of mounts from becoming a storm of scans.
+	const pace = 200 * time.Millisecond
+	for ctx.Err() == nil {
+		if t.watched.wait(pace) {
+			changed()
+			select {
+			case <-time.After(pace):
+			case <-ctx.Done():
+			}
+		}
+	}
+}

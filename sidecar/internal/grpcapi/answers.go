@@ -1,0 +1,113 @@
+package grpcapi
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/stats"
+	"google.golang.org/protobuf/proto"
+
+	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
+	"github.com/nodeward/nodeward/sidecar/internal/serving"
+)
+
+// answers bounds the messages that grow with the Node. gRPC queues an answer after its
+// call has ended, for as long as the caller does not read, so no limit on calls can.
+// Its interceptors encode those messages, and as the codec it passes them on.
+type answers struct {
+	encoding.CodecV2
+	held serving.Answers
+	// reporting bounds the statuses that wait to be encoded. Unlike the Node, each is a copy.
+	reporting chan struct{}
+}
+
+func newAnswers() *answers {
+	return &answers{CodecV2: encoding.GetCodecV2(protocodec.Name), reporting: make(chan struct{}, 16)}
+}
+
+func (a *answers) Marshal(message any) (mem.BufferSlice, error) {
+	if encoded, ok := message.(mem.Buffer); ok {
+		return mem.BufferSlice{encoded}, nil
+	}
+	return a.CodecV2.Marshal(message)
+}
+
+func (a *answers) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	switch info.FullMethod {
+	case nodewardv1.Nodeward_GetStatus_FullMethodName:
+		a.reporting <- struct{}{}
+		defer func() { <-a.reporting }()
+	case nodewardv1.Nodeward_GetNode_FullMethodName:
+	default:
+		return handler(ctx, req)
+	}
+	resp, err := handler(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return a.encode(ctx, resp.(proto.Message))
+}
+
+func (a *answers) stream(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	return handler(server, encodingStream{stream, a})
+}
+
+type encodingStream struct {
+	grpc.ServerStream
+	answers *answers
+}
+
+func (s encodingStream) SendMsg(message any) (err error) {
+	if node, ok := message.(*nodewardv1.WatchNodeResponse); ok {
+		if message, err = s.answers.encode(s.Context(), node); err != nil {
+			return err
+		}
+	}
+	return s.ServerStream.SendMsg(message)
+}
+
+func (a *answers) encode(ctx context.Context, message proto.Message) (mem.Buffer, error) {
+	answer, err := a.held.Hold(func() ([]byte, error) { return proto.MarshalOptions{Deterministic: true}.Marshal(message) })
+	if err != nil {
+		return nil, err
+	}
+	// gRPC tells a buffer's pool when it has sent the buffer, unless that is small or the connection ends first.
+	if mem.IsBelowBufferPoolingThreshold(cap(answer.Data)) {
+		answer.Release()
+		return mem.SliceBuffer(answer.Data), nil
+	}
+	stop := context.AfterFunc(ctx.Value(connections{}).(connection).alive, answer.Release)
+	return mem.NewBuffer(&answer.Data, onPut{sent: func() { stop(); answer.Release() }}), nil
+}
+
+type onPut struct {
+	mem.NopBufferPool
+	sent func()
+}
+
+func (p onPut) Put(*[]byte) { p.sent() }
+
+// connections puts its connection into the context of each call. It is the key there too.
+type connections struct{}
+
+type connection struct {
+	alive context.Context
+	end   context.CancelFunc
+}
+
+func (connections) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context {
+	alive, end := context.WithCancel(ctx)
+	return context.WithValue(ctx, connections{}, connection{alive, end})
+}
+
+func (connections) HandleConn(ctx context.Context, event stats.ConnStats) {
+	if _, ended := event.(*stats.ConnEnd); ended {
+		ctx.Value(connections{}).(connection).end()
+	}
+}
+
+func (connections) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context { return ctx }
+func (connections) HandleRPC(context.Context, stats.RPCStats)                       {}

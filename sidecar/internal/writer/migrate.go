@@ -1,0 +1,64 @@
+package writer
+
+import (
+	"errors"
+	"io/fs"
+)
+
+// Release 0.1.0 kept a label's state in these.
+const (
+	stagedDir     = "staged"
+	witnessedFile = "witnessed.json"
+	restoredFile  = "restored.json"
+	removalsFile  = "removals.json"
+)
+
+// migrate takes in those files. It does not know a restored label's value unless that was witnessed, so it is given one.
+func (all records) migrate(dir fs.FS, value string) error {
+	update := func(key string, change func(*record)) {
+		r := all[key]
+		change(&r)
+		all[key] = r
+	}
+
+	restoredFor, err := loadIfThere[map[string][]string](dir, restoredFile)
+	errs := []error{err}
+	for key, volumes := range restoredFor {
+		update(key, func(r *record) { r.State, r.Value, r.Volumes = restored, value, volumes })
+	}
+
+	witnessed, err := loadIfThere[map[string]map[string]string](dir, witnessedFile)
+	errs = append(errs, err)
+	for pv, labels := range witnessed {
+		for key, value := range labels {
+			update(key, func(r *record) {
+				if _, was := restoredFor[key]; !was {
+					r.State = set
+				}
+				r.Value, r.Volumes, r.Mounted = value, union(r.Volumes, []string{pv}), true
+			})
+		}
+	}
+
+	removals, err := loadIfThere[struct {
+		ResourceVersion string
+		Keys            []string
+	}](dir, removalsFile)
+	errs = append(errs, err)
+	for _, key := range removals.Keys {
+		update(key, func(r *record) { r.RemovalAt = removals.ResourceVersion })
+	}
+
+	names, _ := fs.Glob(dir, stagedDir+"/*.json") // Its only error is a bad pattern.
+	for _, name := range names {
+		volume, err := loadIfThere[struct {
+			VolumeID string
+			Keys     []string
+		}](dir, name)
+		errs = append(errs, err)
+		for _, key := range volume.Keys {
+			all[key] = all[key].withStaged(volume.VolumeID, true)
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,211 @@
+package writer
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/nodeward/nodeward/csi"
+)
+
+// This file alone decides when a label is restored, withdrawn or forgotten. It does no I/O.
+
+// state is where a label stands.
+type state string
+
+const (
+	// unseen: nothing has been committed, and the Node has not been seen to have it.
+	unseen state = ""
+	// set: a driver has set it, or it was found on the Node.
+	set state = "set"
+	// lost: someone else removed it while a volume that needs it was mounted, or may have been.
+	lost state = "lost"
+	// restored: it is on the Node only because nodeward put it back.
+	restored state = "restored"
+	// removed: a driver removed it, or it went while nothing needed it.
+	removed state = "removed"
+)
+
+// record is all that is known of one label. It is saved before each patch that names the label, and after it.
+type record struct {
+	State state  `json:"state,omitempty"`
+	Value string `json:"value,omitempty"`
+	// Volumes are the mounted PVs that need the label. A restored label also keeps those that have been unmounted.
+	Volumes []string `json:"volumes,omitempty"`
+	// Suspects were mounted when the label was lost, and their PVs have yet to be read.
+	Suspects []string `json:"suspects,omitempty"`
+	// Mounted is true once a mount has needed the label since a driver last set it.
+	// Until then its volume may be about to be mounted, or be published by symlink.
+	Mounted bool `json:"mounted,omitempty"`
+	// Staged has the ids of the volumes staged through gRPC, and whether each stage was acknowledged.
+	Staged map[string]bool `json:"staged,omitempty"`
+	unanswered
+
+	// since is when State was last set.
+	since time.Time
+}
+
+// unanswered describes the patches that got no answer, and may yet arrive.
+type unanswered struct {
+	// AdditionUntil is how long an addition is still expected.
+	AdditionUntil time.Time `json:"additionUntil,omitzero"`
+	// RemovalAt is the version of the Node that a removal was conditional on. It can apply only to that.
+	RemovalAt string `json:"removalAt,omitempty"`
+}
+
+// longestDelay is well past the 15 minutes for which TCP goes on sending a request.
+const longestDelay = time.Hour
+
+// facts are what is known of the world. The Node is read first, since a label goes after its mount comes.
+type facts struct {
+	now   time.Time
+	node  *corev1.Node
+	usage csi.Usage
+	deletions
+}
+
+// deletions are PVs that were deleted, by reads that started at that time.
+type deletions struct {
+	deleted []string
+	asked   time.Time
+}
+
+// step is what a label calls for.
+type step int
+
+const (
+	rest step = iota
+	// restore it, once its volumes have been read and not all are deleted.
+	restore
+	// report that it has gone, and that nodeward cannot tell whether a mount needs it.
+	report
+	// poll its volumes, since it must go once they are deleted.
+	poll
+	// withdraw it from the Node.
+	withdraw
+)
+
+// next brings the record up to date with the facts, and returns the label's next step.
+func (r record) next(key string, f facts) (record, step) {
+	r = r.follow(key, f)
+	_, present := f.node.Labels[key]
+	unused := len(r.users(key, f.usage)) == 0 && !f.usage.InDoubt()
+
+	switch {
+	case r.State == lost && len(r.Volumes) > 0:
+		return r, restore
+	case r.State == lost && f.usage.Err != nil:
+		return r, report
+	case r.State == restored && unused && f.usage.Visible && r.allDeleted(r.Volumes, f):
+		return r, withdraw
+	case r.State == restored && unused && f.usage.Visible:
+		return r, poll
+	case r.State == removed && present && unused:
+		return r, withdraw
+	}
+	return r, rest
+}
+
+// follow takes in what others have done to the Node and the mounts.
+func (r record) follow(key string, f facts) record {
+	needing := f.usage.Needing[key]
+	value, present := f.node.Labels[key]
+	// Another value stops a FUSE pod as a removal does.
+	intact := present && (value == r.Value || len(needing) == 0)
+	expected := !r.AdditionUntil.IsZero()
+
+	switch {
+	case r.State == unseen && present, r.State == removed && present && !expected:
+		r.become(set, f.now)
+	case r.State == lost && intact && expected && len(r.Volumes) > 0:
+		r.become(restored, f.now)
+	case r.State == lost && intact:
+		r.become(set, f.now)
+	case (r.State == set || r.State == restored) && !intact:
+		r.become(lost, f.now)
+		r.Suspects = union(needing, f.usage.Unread, r.users(key, f.usage))
+		r.Volumes = nil
+	}
+
+	switch r.State {
+	case set:
+		r.Value, r.Volumes, r.Mounted = value, r.users(key, f.usage), r.Mounted || len(needing) > 0
+	case restored:
+		r.Value, r.Volumes, r.Mounted = value, union(r.Volumes, needing), true
+	case lost:
+		// Only what was mounted at the loss counts, so no later mount of a tenant's brings the label back.
+		earlier := union(r.Volumes, r.Suspects)
+		if expected && len(r.Volumes) > 0 {
+			// It may have been back, and been lost again, with nobody looking.
+			earlier = union(earlier, needing, f.usage.Unread)
+		}
+		r.Volumes, r.Suspects = nil, filter(earlier, func(pv string) bool { return f.usage.Blind() || slices.Contains(f.usage.Unread, pv) })
+		// Fluid removes a label on purpose once it has deleted the volume, mounted or not.
+		if slices.ContainsFunc(needing, func(pv string) bool { return slices.Contains(earlier, pv) }) && !r.allDeleted(needing, f) {
+			r.Volumes = needing
+		}
+		if len(r.Volumes)+len(r.Suspects) == 0 {
+			r.become(removed, f.now)
+		}
+	}
+
+	// A late addition that has arrived stays expected until it has been withdrawn.
+	if f.now.After(r.AdditionUntil) && (r.State != removed || !present) {
+		r.AdditionUntil = time.Time{}
+	}
+	if r.RemovalAt != f.node.ResourceVersion {
+		r.RemovalAt = ""
+	}
+	return r
+}
+
+// commit takes in a change that the API server has committed: a driver's, or else a repair for those volumes.
+func (r record) commit(value *string, restoredFor []string, now time.Time) record {
+	switch {
+	case value == nil:
+		r.become(removed, now)
+	case len(restoredFor) == 0:
+		r.become(set, now)
+		r.Value, r.Mounted = *value, false
+	default:
+		r.become(restored, now)
+		r.Value, r.Volumes = *value, union(r.Volumes, restoredFor)
+	}
+	return r
+}
+
+func (r *record) become(s state, now time.Time) {
+	r.State, r.since, r.Suspects = s, now, nil
+	if s == removed {
+		r.Value, r.Volumes, r.Mounted = "", nil, false
+	}
+}
+
+// users returns the mounted volumes that keep the label from being removed. One
+// whose PV is gone, or cannot be read, counts if it was seen to need the label.
+func (r record) users(key string, usage csi.Usage) []string {
+	return union(usage.Needing[key], filter(r.Volumes, func(pv string) bool {
+		volume, mounted := usage.Volumes[pv]
+		return usage.Blind() || mounted && len(volume.Keys) == 0
+	}))
+}
+
+// allDeleted ignores an answer from before the label's present state: the PVs may have been made anew since.
+func (r record) allDeleted(volumes []string, f facts) bool {
+	return len(volumes) > 0 && !f.asked.Before(r.since) && sets.New(f.deleted...).HasAll(volumes...)
+}
+
+// spent reports whether the record says nothing that the Node does not.
+func (r record) spent() bool {
+	return (r.State == unseen || r.State == removed) && len(r.Staged) == 0 && r.unanswered == unanswered{}
+}
+
+func union(lists ...[]string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
+}
+
+func filter(list []string, keep func(string) bool) []string {
+	return slices.DeleteFunc(slices.Clone(list), func(item string) bool { return !keep(item) })
+}

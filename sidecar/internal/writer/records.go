@@ -1,0 +1,76 @@
+package writer
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodeward/nodeward/internal/statefile"
+)
+
+const recordsFile = "labels.json"
+
+// Store is the state directory. It reports and retries a write that fails.
+type Store interface {
+	fs.FS
+	Put(name string, data []byte) error
+	Delete(name string)
+}
+
+// records has each label's, by key.
+type records map[string]record
+
+// loadRecords leaves out what is damaged, and names it in the error. A label
+// with no record is never restored or withdrawn, so damage changes no Node.
+func loadRecords(store Store, value string) (records, error) {
+	all := records{}
+	stored, err := loadIfThere[records](store, recordsFile)
+	maps.Copy(all, stored)
+	err = errors.Join(err, all.migrate(store, value))
+	for key, r := range all {
+		if !r.valid() {
+			delete(all, key)
+			err = errors.Join(err, fmt.Errorf("the record of label %.320q is damaged", key))
+		}
+	}
+	all.save(store)
+	for _, name := range []string{stagedDir, witnessedFile, restoredFile, removalsFile} {
+		store.Delete(name)
+	}
+	return all, err
+}
+
+func loadIfThere[T any](dir fs.FS, name string) (T, error) {
+	value, err := statefile.Load[T](dir, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return value, err
+}
+
+func (r record) valid() bool {
+	// What cannot name a PV would pass for a deleted one.
+	unnamed := func(pv string) bool { return len(validation.IsDNS1123Subdomain(pv)) > 0 }
+	return slices.Contains([]state{unseen, set, lost, restored, removed}, r.State) &&
+		!slices.ContainsFunc(r.Volumes, unnamed) && (r.State != restored || len(r.Volumes) > 0)
+}
+
+// save goes on from memory if the disk fails: a full directory must not stop the node's mounts.
+func (all records) save(store Store) {
+	maps.DeleteFunc(all, func(_ string, r record) bool { return r.spent() })
+	data, _ := statefile.Encode(all) // Strings and times always marshal.
+	_ = store.Put(recordsFile, data)
+}
+
+// withStaged returns the record with the volume among those that hold the label.
+func (r record) withStaged(id string, acknowledged bool) record {
+	if r.Staged == nil {
+		r.Staged = map[string]bool{}
+	}
+	r.Staged[id] = r.Staged[id] || acknowledged
+	return r
+}

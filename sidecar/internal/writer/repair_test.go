@@ -1,0 +1,259 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeward/nodeward/internal/policy"
+)
+
+const keyA, keyB = "fluid.io/f-a", "fluid.io/f-b"
+
+// scene is a world that has the PVs a and b, and their labels from before nodeward's install.
+type scene struct {
+	*world
+	t *testing.T
+}
+
+func stage(t *testing.T, play func(scene)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := scene{newWorld(0, keyA, keyB), t}
+		s.createPV("a", "a", keyA)
+		s.createPV("b", "b", keyB)
+		s.start()
+		defer func() {
+			if s.kill(); t.Failed() {
+				t.Log(strings.Join(s.story, "\n"))
+			}
+		}()
+		s.then(time.Second, func() {})
+		play(s)
+	})
+}
+
+// then does something to the world, and lets that much of the bubble's time pass.
+func (s scene) then(duration time.Duration, action func()) {
+	s.do(action)
+	time.Sleep(duration)
+}
+
+func (s scene) mount(pv string, mounted bool) {
+	s.then(time.Second, func() { s.setMounted("pod", pv, mounted) })
+}
+
+func (s scene) remove(keys ...string) { s.then(time.Second, func() { s.label(each(keys, nil)) }) }
+
+func (s scene) change(changes policy.Changes) error {
+	ctx, cancel := context.WithTimeout(s.t.Context(), 20*time.Second)
+	defer cancel()
+	_, err := s.sidecar.Change(ctx, changes)
+	return err
+}
+
+func (s scene) requireLabels(keys ...string) {
+	s.t.Helper()
+	want := map[string]string{}
+	for _, key := range keys {
+		want[key] = "true"
+	}
+	s.do(func() { require.Equal(s.t, want, s.node().Labels) })
+}
+
+func (s scene) count(event string) (n int) {
+	s.do(func() { n = strings.Count(strings.Join(s.events, "\n"), event) })
+	return n
+}
+
+func TestARepairThatWaitsBehindAnUnstageIsDropped(t *testing.T) {
+	stage(t, func(s scene) {
+		s.mount("a", true)
+		// The writer is busy while the repair and the unstage come.
+		s.then(0, func() { s.latency = 3 * time.Second })
+		go func() { _ = s.change(policy.Changes{keyB: new("true")}) }() // It only takes time.
+		s.then(time.Millisecond, func() {})
+		s.then(0, func() { s.latency = time.Millisecond })
+		s.remove(keyA)
+		s.mount("a", false)
+		require.NoError(t, s.change(policy.Changes{keyA: nil}))
+		s.then(time.Hour, func() {})
+		s.requireLabels(keyB)
+		require.Zero(t, s.count("LabelRestored"))
+	})
+}
+
+func TestALabelThatGoesWhileItsPVIsUnreadComesBack(t *testing.T) {
+	stage(t, func(s scene) {
+		s.then(0, func() { s.brokenPVs["a"], s.slowPVs["b"] = true, 6*time.Second })
+		s.mount("a", true)
+		s.mount("b", true)
+		s.remove(keyA, keyB)
+		s.then(time.Minute, func() {})
+		s.requireLabels(keyB)
+		require.Equal(t, 1, s.count("LabelNotRestored: Cannot put label "+keyA+" back: cannot tell"))
+		require.Equal(t, 1, s.sidecar.Counts().Missing)
+
+		s.kill()
+		s.start()
+		s.then(2*time.Minute, func() { clear(s.brokenPVs) })
+		s.requireLabels(keyA, keyB)
+		require.Zero(t, s.sidecar.Counts().Missing)
+	})
+}
+
+func TestAMountAfterTheLossBringsNothingBack(t *testing.T) {
+	stage(t, func(s scene) {
+		s.then(0, func() { s.brokenPVs["b"] = true })
+		s.mount("b", true)
+		s.remove(keyA)
+		s.mount("a", true)
+		s.then(time.Hour, func() { clear(s.brokenPVs) })
+		s.requireLabels(keyB)
+		require.Zero(t, s.sidecar.Counts().Missing)
+	})
+}
+
+func TestAPVThatCannotBeReadAgainCountsAsNotDeleted(t *testing.T) {
+	stage(t, func(s scene) {
+		s.mount("a", true)
+		s.mount("b", true)
+		s.then(0, func() { s.brokenPVs["a"] = true })
+		s.remove(keyA, keyB)
+		s.requireLabels(keyA, keyB)
+	})
+}
+
+func TestARemovalWaitsForAnUnreadPVAndAnAdditionDoesNot(t *testing.T) {
+	stage(t, func(s scene) {
+		s.then(0, func() { s.slowPVs["a"] = 6 * time.Second })
+		s.mount("a", true)
+		removal := make(chan error, 1)
+		go func() { removal <- s.change(policy.Changes{keyA: nil}) }()
+		synctest.Wait()
+		require.NoError(t, s.change(policy.Changes{keyB: new("true")}))
+		require.Empty(t, removal)
+		require.ErrorContains(t, <-removal, "in use by pod pod")
+
+		s.then(0, func() { s.brokenPVs["b"] = true })
+		s.mount("b", true)
+		require.Equal(t, codes.Unavailable, status.Code(s.change(policy.Changes{keyB: nil})))
+		s.then(0, func() { clear(s.brokenPVs) })
+		require.ErrorContains(t, s.change(policy.Changes{keyB: nil}), "in use by pod pod")
+	})
+}
+
+func TestNothingIsRemovedOrForgottenWhileTheMountTableCannotBeRead(t *testing.T) {
+	stage(t, func(s scene) {
+		s.mount("a", true)
+		s.then(0, func() { s.tableErr = errors.New("token too long") })
+		s.mount("other", true)
+		require.ErrorContains(t, s.change(policy.Changes{keyB: nil}), "token too long")
+		s.remove(keyA)
+		require.Equal(t, 1, s.count("LabelNotRestored"))
+
+		s.then(0, func() { s.tableErr = nil })
+		s.mount("other", false)
+		s.then(time.Minute, func() {})
+		s.requireLabels(keyA, keyB)
+	})
+}
+
+func TestAnotherValueUnderAMountIsALoss(t *testing.T) {
+	stage(t, func(s scene) {
+		s.mount("a", true)
+		s.then(time.Second, func() { s.label(policy.Changes{keyA: new("false")}) })
+		s.requireLabels(keyA, keyB)
+	})
+}
+
+func TestALateAdditionIsWithdrawnForAnHour(t *testing.T) {
+	stage(t, func(s scene) {
+		s.then(0, func() { s.dropPatches = true })
+		require.Equal(t, codes.Unavailable, status.Code(s.change(policy.Changes{keyA: new("true")})))
+		s.then(0, func() { s.dropPatches = false })
+		require.NoError(t, s.change(policy.Changes{keyA: nil}))
+		s.kill()
+		s.start()
+		for _, arrive := range s.late {
+			s.then(time.Minute, arrive)
+			s.requireLabels(keyB)
+		}
+		require.Equal(t, 1+maxRetries, s.count("LabelWithdrawn"))
+
+		// Later it is somebody's own, such as that of a driver that has moved back.
+		s.then(2*longestDelay, func() {})
+		s.then(time.Hour, func() { s.label(policy.Changes{keyA: new("true")}) })
+		s.requireLabels(keyA, keyB)
+	})
+}
+
+func TestALabelThatAnotherSetsAfterAnUnstageStays(t *testing.T) {
+	stage(t, func(s scene) {
+		require.NoError(t, s.change(policy.Changes{keyA: new("true")}))
+		require.NoError(t, s.change(policy.Changes{keyA: nil}))
+		s.then(time.Hour, func() { s.label(policy.Changes{keyA: new("true")}) })
+		s.requireLabels(keyA, keyB)
+	})
+}
+
+func TestRepairBacksOffFromAFight(t *testing.T) {
+	stage(t, func(s scene) {
+		s.mount("a", true)
+		s.mount("b", true)
+		for range 600 {
+			s.remove(keyA)
+		}
+		require.InDelta(t, 10, s.count("LabelRestored"), 1, "at 1, 2, 4 and so on seconds")
+		s.remove(keyA, keyB)
+		s.requireLabels(keyB)
+		s.then(7*time.Minute, func() {})
+		s.requireLabels(keyA, keyB)
+	})
+}
+
+func TestAnObstacleIsReportedOnce(t *testing.T) {
+	stage(t, func(s scene) {
+		s.mount("a", true)
+		s.then(0, func() { s.dropPatches = true })
+		s.remove(keyA)
+		s.then(10*time.Minute, func() {})
+		s.then(10*time.Minute, func() {
+			s.dropPatches = false
+			s.edit(func(node *corev1.Node) { node.Annotations[policy.MaxLabelsAnnotation] = "1" })
+		})
+		require.Equal(t, []int{1, 1, 1}, []int{s.count("LabelLost"), s.count("back: the API server is unavailable"), s.count("back: " + policy.MaxLabelsAnnotation)})
+		require.Equal(t, Counts{Lost: 1, Missing: 1}, s.sidecar.Counts())
+	})
+}
+
+func TestDamagedStateChangesNoNode(t *testing.T) {
+	for name, c := range map[string]struct{ file, data string }{
+		"no volumes":       {restoredFile, `{"fluid.io/f-a":[]}`},
+		"null volumes":     {restoredFile, `{"fluid.io/f-a":null}`},
+		"a nameless PV":    {restoredFile, `{"fluid.io/f-a":[""]}`},
+		"half of a file":   {restoredFile, `{"fluid.io/f-a":["gone"],"fluid.io/f-b":7}`},
+		"a cut file":       {witnessedFile, `{"a":{"fluid`},
+		"a bare record":    {recordsFile, `{"fluid.io/f-a":{"state":"restored"}}`},
+		"an unknown state": {recordsFile, `{"fluid.io/f-a":{"state":"restorde","volumes":["gone"]}}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			stage(t, func(s scene) {
+				s.kill()
+				s.disk = fstest.MapFS{c.file: {Data: []byte(`{"format":1,"data":` + c.data + `}`)}}
+				s.start()
+				s.then(time.Hour, func() {})
+				s.requireLabels(keyA, keyB)
+				require.Equal(t, 1, s.count("StateDamaged"))
+			})
+		})
+	}
+}
