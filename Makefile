@@ -9,12 +9,19 @@ CONTAINER_TOOL ?= docker
 # Every release that is supported and can be had, oldest first.
 K8S_VERSIONS ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 FUZZTIME ?= 20s
-# The commits whose exported Go names must keep working.
-RELEASES := 4f296ae
+# The commits against which these packages' exported names must keep working.
+RELEASES := 4f296ae 9b7eacc
+PINNED := csi/delegate sidecar/api/v1
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/nodeward/nodeward/internal/version.stamped=$(VERSION)'
-# One package at a time, since several start an API server.
-TEST := go test -race -count=1 -p 1 -timeout 40m
+# The same for every build, test and linter, so that each package is compiled once, and once more for the race detector.
+export GOFLAGS += -trimpath
+export CGO_ENABLED := 0
+BUILD := go build -ldflags '-s -w -X github.com/nodeward/nodeward/internal/version.stamped=$(VERSION)'
+# These tests mostly wait, for programs that they build with the race detector.
+TEST := go test -count=1 -p 2 -timeout 20m
+# The integration tests whose outcome depends on the release of Kubernetes or Helm.
+VERSIONED := Survives|RulesAndPolicyAgree|FluidsWrites|ProofMissesNoRule|LargestRequest|Cures|CheckOfAgents|NoGrantComesBefore|TokenRotation|StartupTaint|Notes
 # Pinned, so that generated files do not depend on the Helm that is installed.
 RENDER := "$$(test/tool helm 3.19.0)" template nodeward manifests/chart --namespace nodeward-system --kube-version 1.30.0 --skip-tests
 WITH_IMAGE := sed -e '/^ *\#/!s|localhost/nodeward|$(IMAGE_REPOSITORY)|'
@@ -32,10 +39,12 @@ demo:
 	go run ./test/demo
 
 test:
-	$(TEST) ./...
+	CGO_ENABLED=1 go test -count=1 -race -short ./cmd/... ./csi/... ./internal/... ./sidecar/...
+	$(TEST) ./sidecar/internal/writer ./test/...
 
 test-versions:
-	for version in $(K8S_VERSIONS); do echo "Kubernetes $$version"; K8S_VERSION=$$version $(TEST) ./test/policy ./test/integration ./test/mounts; done
+	for version in $(K8S_VERSIONS); do echo "Kubernetes $$version"; export K8S_VERSION=$$version; \
+		$(TEST) ./test/policy; $(TEST) ./test/integration -run '$(VERSIONED)'; done
 
 test-plugin:
 	go -C $(PLUGIN) build -o $(CURDIR)/bin/admission-plugin .
@@ -62,7 +71,7 @@ lint:
 generate:
 	PATH="$$(dirname "$$(test/tool protoc-gen-go)"):$$(dirname "$$(test/tool protoc-gen-go-grpc)"):$$PATH" \
 		"$$(test/tool buf)" generate --template sidecar/api/buf.gen.yaml
-	{ cat manifests/install-header.yaml; $(RENDER) -s templates/policy.yaml -s templates/rbac.yaml -s templates/settings.yaml -s templates/daemonset.yaml \
+	{ cat manifests/install-header.yaml; $(RENDER) -s templates/policy.yaml -s templates/kubelet-policy.yaml -s templates/rbac.yaml -s templates/settings.yaml -s templates/daemonset.yaml \
 		| sed -e '/managed-by: Helm/d' -e '/helm.sh\/chart:/d'; } >manifests/install.yaml
 	cp cmd/nodeward/internal/inject/sidecar.yaml manifests/kustomize/sidecar.yaml
 
@@ -74,18 +83,19 @@ check-api:
 	apidiff=$$(test/tool apidiff) module=$$(go list -m) work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
 	for release in $(RELEASES); do \
 		git archive --prefix $$release/ $$release | tar -x -C "$$work"; \
-		(cd "$$work/$$release" && "$$apidiff" -m -w ../$$release.api $$module); \
-		"$$apidiff" -m -incompatible "$$work/$$release.api" $$module | diff /dev/null -; done
+		for package in $(PINNED); do \
+			(cd "$$work/$$release" && "$$apidiff" -w ../released.api $$module/$$package); \
+			"$$apidiff" -incompatible "$$work/released.api" $$module/$$package | diff /dev/null -; done; done
 
 image:
 	$(CONTAINER_TOOL) build --build-arg VERSION=$(VERSION) --tag $(IMAGE) .
 
 dist:
 	rm -rf dist && mkdir dist
-	for os in linux darwin; do for arch in amd64 arm64; do \
+	for platform in $(PLATFORMS); do os=$${platform%/*} arch=$${platform#*/}; \
 		GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/nodeward-$$os-$$arch ./cmd/nodeward; \
 		"$$(test/tool cyclonedx-gomod)" bin -json -version $(VERSION) -output dist/nodeward-$$os-$$arch.cdx.json dist/nodeward-$$os-$$arch; \
-	done; done
+	done
 	cp -R manifests/chart manifests/fluid-values.yaml LICENSE dist
 	$(WITH_IMAGE) manifests/chart/values.yaml >dist/chart/values.yaml
 	$(WITH_IMAGE) manifests/install.yaml >dist/install.yaml

@@ -21,13 +21,13 @@ metadata:
     app.kubernetes.io/component: policy
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.1.0
+    app.kubernetes.io/version: v0.2.0
     nodeward.io/system: "true"
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
     # For `nodeward check`.
-    nodeward.io/checksum: "1073fa90e5e1cbf9572faca4b6b9e67dd6e9d6504098d4cddcf7b564957c1f1e"
-    nodeward.io/installation: "{\"actions\":{\"system:serviceaccount:fluid-system:fluid-csi\":\"enforce\",\"system:serviceaccount:nodeward-system:nodeward\":\"enforce\"},\"confineKubelets\":false,\"driverAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"mode\":\"daemonset\",\"namespace\":\"nodeward-system\",\"noDriver\":false,\"settings\":{\"driver\":{\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"mounts\":{\"repair\":true},\"policyName\":\"nodeward\",\"proof\":{\"interval\":\"10m\",\"strict\":false},\"restrictions\":{\"allowedLabels\":[\"*\"],\"maxLabels\":1000,\"pools\":[]},\"startupTaint\":{\"key\":\"\"}},\"stateDir\":\"/run/nodeward\",\"topChart\":true}"
+    nodeward.io/checksum: "1b7b8b968ccc11f9e4e796c720dbb2379abcdb7e3a494b4cf93b6d6dcc545aaf"
+    nodeward.io/installation: "{\"actions\":{\"system:serviceaccount:fluid-system:fluid-csi\":\"enforce\",\"system:serviceaccount:nodeward-system:nodeward\":\"enforce\"},\"confineKubelets\":false,\"driverAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"holdsKubelets\":true,\"mode\":\"daemonset\",\"namespace\":\"nodeward-system\",\"noDriver\":false,\"settings\":{\"driver\":{\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"mounts\":{\"repair\":true},\"policyName\":\"nodeward\",\"proof\":{\"interval\":\"10m\",\"strict\":false},\"restrictions\":{\"allowedLabels\":[\"*\"],\"maxLabels\":1000,\"pools\":[]},\"startupTaint\":{\"key\":\"\"}},\"stateDir\":\"/run/nodeward\",\"topChart\":true}"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -93,9 +93,9 @@ spec:
       expression: |-
         []
   
-    # What the request changes.
+    # The Node before and after. One that registers has no old object.
     - name: oldLabels
-      expression: oldObject.metadata.?labels.orValue({})
+      expression: "oldObject == null ? {} : oldObject.metadata.?labels.orValue({})"
     - name: newLabels
       expression: object.metadata.?labels.orValue({})
     - name: changedLabels
@@ -105,9 +105,32 @@ spec:
         dyn(variables).oldLabels.filter(k, !(k in dyn(variables).newLabels))
     
     - name: oldAnnotations
-      expression: oldObject.metadata.?annotations.orValue({})
+      expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
     - name: newAnnotations
       expression: object.metadata.?annotations.orValue({})
+    
+    # Clients can write managedFields, and the server rewrites it on honest writes too.
+    - name: oldManagers
+      expression: "oldObject == null ? [] : dyn(oldObject.metadata).?managedFields.orValue([])"
+    - name: newManagers
+      expression: dyn(object.metadata).?managedFields.orValue([])
+    # Past ten updaters the server merges the oldest into ancient-changes. Where another is as old as that, it may drop it instead.
+    - name: oldUpdaters
+      expression: dyn(variables).oldManagers.filter(m, m.operation != 'Apply')
+    - name: lastingUpdaters
+      expression: |-
+        dyn(variables).oldUpdaters.filter(m, size(dyn(variables).oldUpdaters) < 10 || m.?manager.orValue('') != 'ancient-changes' ||
+          m == dyn(variables).oldUpdaters[0] && m.?time != dyn(variables).oldUpdaters[9].?time)
+    # Labels or annotations, if an updater's entry listed a key of Kubernetes' or nodeward's own there and none does now.
+    - name: orphaned
+      expression: |-
+        ['f:labels', 'f:annotations'].filter(f,
+          !dyn(variables).newManagers.exists(m, m.operation == 'Update' &&
+            m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))) &&
+          dyn(variables).lastingUpdaters.exists(m,
+            m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+  
+    # What else the request changes.
     - name: changedAnnotations
       expression: |-
         dyn(variables).newAnnotations.filter(k, dyn(variables).newAnnotations[?k] != dyn(variables).oldAnnotations[?k]) +
@@ -194,14 +217,34 @@ spec:
           !dyn(variables).prefixes.exists(p, c.startsWith(p) &&
             (size(p) >= c.indexOf('/') || !c.matches('(?i)[ .](kubernetes|k8s|nodeward)[.]io/'))))
     
-    # The driver's restrictions: each from the Node's annotation, else its first pool, else the cluster.
+    # The driver's labels that it sets, and those of them that are new.
     - name: setLabels
       expression: "dyn(variables).isDriver ? dyn(variables).changedLabels.filter(k, k in dyn(variables).newLabels) : []"
     - name: addedLabels
       expression: dyn(variables).setLabels.filter(k, !(k in dyn(variables).oldLabels))
+    
+    # What it does to managedFields.
+    - name: changedAppliers
+      expression: dyn(variables).newManagers.filter(n, n.operation == 'Apply' && !(n in dyn(variables).oldManagers))
+    - name: forgedAppliers
+      expression: |-
+        dyn(variables).changedAppliers.filter(n, !dyn(variables).oldManagers.exists(o,
+          o.operation == 'Apply' && o.?manager == n.?manager && o.?subresource == n.?subresource &&
+          size('%s'.format([n])) <= size('%s'.format([o])) &&
+          n.fieldsV1.all(a, a in o.fieldsV1 &&
+            n.fieldsV1[a].all(b, b in o.fieldsV1[a] &&
+              n.fieldsV1[a][b].all(c, c in o.fieldsV1[a][b])))))
+    - name: oldUpdatersSize
+      expression: size('%s'.format([dyn(variables).oldUpdaters]))
+    - name: newUpdatersSize
+      expression: size('%s'.format([dyn(variables).newManagers.filter(n, n.operation != 'Apply')]))
+  
+    # The restrictions on `addedLabels`: each from the Node's annotation, else its first pool, else the cluster.
+    - name: poolLabels
+      expression: "oldObject == null ? dyn(variables).newLabels : dyn(variables).oldLabels"
     - name: pool
       expression: |-
-        dyn(variables).pools.filter(p, p.nodeSelector.all(k, dyn(variables).oldLabels[?k] == p.nodeSelector[?k]))[?0].restrictions.orValue({})
+        dyn(variables).pools.filter(p, p.nodeSelector.all(k, dyn(variables).poolLabels[?k] == p.nodeSelector[?k]))[?0].restrictions.orValue({})
     # Commas and white space separate entries, with the no-break and zero-width spaces that pasting brings.
     - name: allowed
       expression: |-
@@ -219,26 +262,7 @@ spec:
       expression: |-
         dyn(variables).newLabels.filter(k, k in dyn(variables).driverLabels.keys || dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p) &&
           (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
-    
-    # Clients can write managedFields, and the server rewrites it on honest writes too.
-    - name: oldManagers
-      expression: dyn(oldObject.metadata).?managedFields.orValue([])
-    - name: newManagers
-      expression: dyn(object.metadata).?managedFields.orValue([])
-    - name: changedAppliers
-      expression: dyn(variables).newManagers.filter(n, n.operation == 'Apply' && !(n in dyn(variables).oldManagers))
-    - name: forgedAppliers
-      expression: |-
-        dyn(variables).changedAppliers.filter(n, !dyn(variables).oldManagers.exists(o,
-          o.operation == 'Apply' && o.?manager == n.?manager && o.?subresource == n.?subresource &&
-          size('%s'.format([n])) <= size('%s'.format([o])) &&
-          n.fieldsV1.all(a, a in o.fieldsV1 &&
-            n.fieldsV1[a].all(b, b in o.fieldsV1[a] &&
-              n.fieldsV1[a][b].all(c, c in o.fieldsV1[a][b])))))
-    - name: oldUpdatersSize
-      expression: size('%s'.format([dyn(variables).oldManagers.filter(o, o.operation != 'Apply')]))
-    - name: newUpdatersSize
-      expression: size('%s'.format([dyn(variables).newManagers.filter(n, n.operation != 'Apply')]))
+  
   validations:
     # The API server reports the first rule that fails. It falls back on `message`
     # where a name would not fit into one line.
@@ -302,14 +326,14 @@ spec:
       message: "nodeward/status: this account may not make that change to a Node's status"
       messageExpression: "'nodeward/status: this account may not change ' + dyn(variables).refused.filter(c, c.matches('^(condition|field status)'))[0]"
     
-    # The next five bind the driver alone. Its labels are switches, and carry no data.
+    # The driver's labels are switches, and carry no data.
     - expression: dyn(variables).setLabels.all(k, dyn(variables).newLabels[k] in dyn(variables).driverLabels.values)
       reason: Forbidden
       message: "nodeward/label-value: the label's value is not an allowed one; see the chart's driver.labels.values"
       messageExpression: |-
         'nodeward/label-value: label ' + dyn(variables).setLabels.filter(k, !(dyn(variables).newLabels[k] in dyn(variables).driverLabels.values))[0] +
         " may not have that value; see the chart's driver.labels.values"
-    
+  
     # A list that cannot be read allows nothing. Restrictions bind additions only, so none blocks a removal.
     - expression: |-
         size(dyn(variables).addedLabels) == 0 ||
@@ -335,7 +359,7 @@ spec:
       reason: Forbidden
       message: "nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for the label; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid"
       messageExpression: "'nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for ' + dyn(variables).addedLabels[0] + '; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid'"
-    
+  
     # An applier removes what its entry holds and its manifest lacks, so a forged entry would borrow its rights.
     - expression: size(dyn(variables).forgedAppliers) == 0
       reason: Forbidden
@@ -347,6 +371,16 @@ spec:
         dyn(variables).newUpdatersSize <= dyn(variables).oldUpdatersSize
       reason: Forbidden
       message: "nodeward/managed-fields: this account may not make managedFields that large; leave it out of the request"
+  
+    # When an applier drops its last label, and no other entry lists one, the server removes them all. Likewise annotations.
+    # So some updater must go on listing a key of the kind that every Node has, unless none of that kind is left to protect.
+    - expression: |-
+        !('f:labels' in dyn(variables).orphaned && (dyn(variables).poolKeys.exists(k, k in dyn(variables).newLabels) ||
+          dyn(variables).newLabels.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))) &&
+        !('f:annotations' in dyn(variables).orphaned &&
+          dyn(variables).newAnnotations.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
+      reason: Forbidden
+      message: "nodeward/managed-fields: this account may not drop other managers' labels or annotations from managedFields; leave it out of the request"
 ---
 # Source: nodeward/templates/policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -357,12 +391,244 @@ metadata:
     app.kubernetes.io/component: policy
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.1.0
+    app.kubernetes.io/version: v0.2.0
     nodeward.io/system: "true"
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
 spec:
   policyName: "nodeward"
+  validationActions: [Deny]
+---
+# Source: nodeward/templates/kubelet-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "nodeward-kubelets"
+  labels:
+    app.kubernetes.io/component: policy
+    app.kubernetes.io/instance: nodeward
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: v0.2.0
+    nodeward.io/system: "true"
+  annotations:
+    nodeward.io/checksum: "03952e08e57f1757b80d3fb4f35f5ae6391b95db2712202a903c7d18bd4ed082"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: ["CREATE","UPDATE"]
+        resources: ["nodes","nodes/status"]
+        scope: "*"
+  matchConditions:
+    # A kubelet's usual write changes only the status, and is spared the rules.
+    - name: kubelet
+      expression: |-
+        'system:nodes' in request.userInfo.?groups.orValue([]) && (
+          oldObject == null ||
+          ['labels', 'annotations', 'ownerReferences'].exists(f, dyn(object.metadata)[?f] != dyn(oldObject.metadata)[?f]) ||
+          dyn(object.metadata).?managedFields.orValue([]).map(m, [m.operation, m.?manager.orValue(dyn('')), m.?fieldsV1[?'f:metadata'].orValue(dyn({}))]) !=
+          dyn(oldObject.metadata).?managedFields.orValue([]).map(m, [m.operation, m.?manager.orValue(dyn('')), m.?fieldsV1[?'f:metadata'].orValue(dyn({}))]))
+  
+  variables:
+    # The chart's values.
+    - name: confineKubelets
+      expression: |-
+        false
+    - name: driverLabels
+      expression: |-
+        {
+          "keys": [
+            "fluid.io/efc-sessmgr"
+          ],
+          "prefixes": [
+            "fluid.io/f-"
+          ],
+          "values": [
+            "true"
+          ]
+        }
+    - name: poolKeys
+      expression: |-
+        []
+    - name: restrictions
+      expression: |-
+        {
+          "allowedLabels": "*",
+          "maxLabels": "1000"
+        }
+    - name: pools
+      expression: |-
+        []
+  
+    # The Node before and after. One that registers has no old object.
+    - name: oldLabels
+      expression: "oldObject == null ? {} : oldObject.metadata.?labels.orValue({})"
+    - name: newLabels
+      expression: object.metadata.?labels.orValue({})
+    - name: changedLabels
+      expression: |-
+        dyn(variables).newLabels == dyn(variables).oldLabels ? [] :
+        dyn(variables).newLabels.filter(k, dyn(variables).newLabels[?k] != dyn(variables).oldLabels[?k]) +
+        dyn(variables).oldLabels.filter(k, !(k in dyn(variables).newLabels))
+    
+    - name: oldAnnotations
+      expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
+    - name: newAnnotations
+      expression: object.metadata.?annotations.orValue({})
+    
+    # Clients can write managedFields, and the server rewrites it on honest writes too.
+    - name: oldManagers
+      expression: "oldObject == null ? [] : dyn(oldObject.metadata).?managedFields.orValue([])"
+    - name: newManagers
+      expression: dyn(object.metadata).?managedFields.orValue([])
+    # Past ten updaters the server merges the oldest into ancient-changes. Where another is as old as that, it may drop it instead.
+    - name: oldUpdaters
+      expression: dyn(variables).oldManagers.filter(m, m.operation != 'Apply')
+    - name: lastingUpdaters
+      expression: |-
+        dyn(variables).oldUpdaters.filter(m, size(dyn(variables).oldUpdaters) < 10 || m.?manager.orValue('') != 'ancient-changes' ||
+          m == dyn(variables).oldUpdaters[0] && m.?time != dyn(variables).oldUpdaters[9].?time)
+    # Labels or annotations, if an updater's entry listed a key of Kubernetes' or nodeward's own there and none does now.
+    - name: orphaned
+      expression: |-
+        ['f:labels', 'f:annotations'].filter(f,
+          !dyn(variables).newManagers.exists(m, m.operation == 'Update' &&
+            m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))) &&
+          dyn(variables).lastingUpdaters.exists(m,
+            m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+  
+    - name: changedDriverLabels
+      expression: |-
+        dyn(variables).changedLabels.filter(k, k in dyn(variables).driverLabels.keys || dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p) &&
+          (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
+    - name: addedLabels
+      expression: dyn(variables).changedDriverLabels.filter(k, !(k in dyn(variables).oldLabels))
+    - name: restrictionKeys
+      expression: "['nodeward.io/allowed-labels', 'nodeward.io/max-labels']"
+    - name: changedRestrictions
+      expression: dyn(variables).restrictionKeys.filter(k, dyn(variables).newAnnotations[?k] != dyn(variables).oldAnnotations[?k])
+    - name: changedPoolLabels
+      expression: "oldObject == null ? [] : dyn(variables).changedLabels.filter(k, k in dyn(variables).poolKeys)"
+    # The appliers whose entry comes to list one of those annotations or labels.
+    - name: heldPoolKeys
+      expression: dyn(variables).poolKeys.filter(k, k in dyn(variables).oldLabels)
+    - name: guarded
+      expression: "{'f:annotations': dyn(dyn(variables).restrictionKeys), 'f:labels': dyn(dyn(variables).heldPoolKeys)}"
+    - name: forgedAppliers
+      expression: |-
+        dyn(variables).newManagers.filter(n, n.operation == 'Apply' && dyn(variables).guarded.exists(f, dyn(variables).guarded[f].exists(k,
+          n.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue() && !dyn(variables).oldManagers.exists(o,
+            o.operation == 'Apply' && o.?manager == n.?manager && o.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
+  
+    # The restrictions on `addedLabels`: each from the Node's annotation, else its first pool, else the cluster.
+    - name: poolLabels
+      expression: "oldObject == null ? dyn(variables).newLabels : dyn(variables).oldLabels"
+    - name: pool
+      expression: |-
+        dyn(variables).pools.filter(p, p.nodeSelector.all(k, dyn(variables).poolLabels[?k] == p.nodeSelector[?k]))[?0].restrictions.orValue({})
+    # Commas and white space separate entries, with the no-break and zero-width spaces that pasting brings.
+    - name: allowed
+      expression: |-
+        dyn(variables).oldAnnotations[?'nodeward.io/allowed-labels'].or(dyn(variables).pool.?allowedLabels).orValue(dyn(variables).restrictions.allowedLabels)
+          .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 101)
+    - name: quota
+      expression: |-
+        dyn(variables).oldAnnotations[?'nodeward.io/max-labels'].or(dyn(variables).pool.?maxLabels).orValue(dyn(variables).restrictions.maxLabels)
+          .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 2)
+    - name: allowedPrefixes
+      expression: dyn(variables).allowed.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
+    - name: unlisted
+      expression: dyn(variables).addedLabels.filter(k, !dyn(variables).allowedPrefixes.exists(p, k.startsWith(p)) && !(k in dyn(variables).allowed))
+    - name: ownedLabels
+      expression: |-
+        dyn(variables).newLabels.filter(k, k in dyn(variables).driverLabels.keys || dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p) &&
+          (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
+  
+  validations:
+    # Once the driver has stopped borrowing the kubelet's credential, that has no use for the driver's labels.
+    - expression: "!dyn(variables).confineKubelets || size(dyn(variables).changedDriverLabels) == 0"
+      reason: Forbidden
+      message: "nodeward/kubelet-labels: a kubelet may not change the driver's labels"
+      messageExpression: |-
+        "nodeward/kubelet-labels: a kubelet may not change the driver's label " + dyn(variables).changedDriverLabels[0] +
+        '; point the driver at nodeward, or unset restrictions.confineKubelets'
+    
+    # A kubelet may not lift its Node's restrictions,
+    - expression: size(dyn(variables).changedRestrictions) == 0
+      reason: Forbidden
+      message: "nodeward/kubelet-annotations: a kubelet may not change nodeward's restrictions on its Node"
+      messageExpression: "'nodeward/kubelet-annotations: a kubelet may not change annotation ' + dyn(variables).changedRestrictions[0]"
+    
+    # or move its Node to a pool that has others.
+    - expression: size(dyn(variables).changedPoolLabels) == 0
+      reason: Forbidden
+      message: "nodeward/kubelet-pool: a kubelet may not change a label that chooses its Node's restrictions"
+      messageExpression: "'nodeward/kubelet-pool: a kubelet may not change label ' + dyn(variables).changedPoolLabels[0] + ', which chooses the restrictions'"
+    
+    # A dangling owner has the garbage collector delete the Node, which sheds its annotations.
+    - expression: "object.metadata.?ownerReferences == (oldObject == null ? optional.none() : oldObject.metadata.?ownerReferences)"
+      reason: Forbidden
+      message: "nodeward/kubelet-owners: a kubelet may not change its Node's ownerReferences"
+    
+    # An applier removes what its entry holds and its manifest lacks.
+    - expression: size(dyn(variables).forgedAppliers) == 0
+      reason: Forbidden
+      message: "nodeward/managed-fields: a kubelet may not add its Node's restrictions, or a label that chooses them, to an Apply entry of managedFields"
+  
+    # A list that cannot be read allows nothing. Restrictions bind additions only, so none blocks a removal.
+    - expression: |-
+        size(dyn(variables).addedLabels) == 0 ||
+        size(dyn(variables).allowed) <= 100 && dyn(variables).allowed.all(p, p.matches('^([A-Za-z0-9][-A-Za-z0-9_./]*[*]?|[*])$'))
+      reason: Forbidden
+      message: "nodeward/allowed-labels-syntax: Node annotation nodeward.io/allowed-labels cannot be read; list at most 100 label keys, or prefixes that end in *"
+    
+    # Each label starts a privileged pod, so the administrator says which may start here.
+    - expression: size(dyn(variables).unlisted) == 0
+      reason: Forbidden
+      message: "nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list the label; add it to that annotation or, if the Node has none, to the restrictions in the chart"
+      messageExpression: "'nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list ' + dyn(variables).unlisted[0] + '; add it to that annotation or, if the Node has none, to the restrictions in the chart'"
+    
+    # A quota that cannot be read leaves no room.
+    - expression: size(dyn(variables).addedLabels) == 0 || size(dyn(variables).quota) == 1 && dyn(variables).quota[0].matches('^[0-9]{1,6}$')
+      reason: Forbidden
+      message: "nodeward/max-labels-syntax: Node annotation nodeward.io/max-labels cannot be read; make it one number of up to six digits"
+    
+    # The administrator also says how many of those pods may start.
+    - expression: |-
+        size(dyn(variables).addedLabels) == 0 ||
+        size(dyn(variables).newLabels) <= int(dyn(variables).quota[0]) || size(dyn(variables).ownedLabels) <= int(dyn(variables).quota[0])
+      reason: Forbidden
+      message: "nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for the label; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid"
+      messageExpression: "'nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for ' + dyn(variables).addedLabels[0] + '; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid'"
+  
+    # When an applier drops its last label, and no other entry lists one, the server removes them all. Likewise annotations.
+    # So some updater must go on listing a key of the kind that every Node has, unless none of that kind is left to protect.
+    - expression: |-
+        !('f:labels' in dyn(variables).orphaned && (dyn(variables).poolKeys.exists(k, k in dyn(variables).newLabels) ||
+          dyn(variables).newLabels.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))) &&
+        !('f:annotations' in dyn(variables).orphaned &&
+          dyn(variables).newAnnotations.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
+      reason: Forbidden
+      message: "nodeward/managed-fields: this account may not drop other managers' labels or annotations from managedFields; leave it out of the request"
+---
+# Source: nodeward/templates/kubelet-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "nodeward-kubelets"
+  labels:
+    app.kubernetes.io/component: policy
+    app.kubernetes.io/instance: nodeward
+    app.kubernetes.io/name: nodeward
+    app.kubernetes.io/version: v0.2.0
+    nodeward.io/system: "true"
+spec:
+  policyName: "nodeward-kubelets"
   validationActions: [Deny]
 ---
 # Source: nodeward/templates/rbac.yaml
@@ -374,7 +640,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.1.0
+    app.kubernetes.io/version: v0.2.0
     nodeward.io/system: "true"
 automountServiceAccountToken: false
 ---
@@ -385,7 +651,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.1.0
+    app.kubernetes.io/version: v0.2.0
     nodeward.io/system: "true"
   name: nodeward
 rules:
@@ -411,7 +677,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.1.0
+    app.kubernetes.io/version: v0.2.0
     nodeward.io/system: "true"
   name: nodeward
 roleRef:
@@ -430,7 +696,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.1.0
+    app.kubernetes.io/version: v0.2.0
     nodeward.io/system: "true"
   name: nodeward-events
   namespace: default
@@ -449,7 +715,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.1.0
+    app.kubernetes.io/version: v0.2.0
     nodeward.io/system: "true"
   name: nodeward-events
   namespace: default
@@ -471,7 +737,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.1.0
+    app.kubernetes.io/version: v0.2.0
     nodeward.io/system: "true"
 data:
   settings.yaml: |
@@ -519,7 +785,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.1.0
+    app.kubernetes.io/version: v0.2.0
     nodeward.io/system: "true"
 spec:
   selector:
@@ -536,7 +802,7 @@ spec:
       labels:
         app.kubernetes.io/instance: nodeward
         app.kubernetes.io/name: nodeward
-        app.kubernetes.io/version: v0.1.0
+        app.kubernetes.io/version: v0.2.0
         nodeward.io/sidecar: "true"
         nodeward.io/system: "true"
       annotations:
@@ -570,7 +836,7 @@ spec:
       initContainers:
         # The kubelet makes the state directory for root.
         - name: prepare
-          image: "localhost/nodeward:v0.1.0"
+          image: "localhost/nodeward:v0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
@@ -593,7 +859,7 @@ spec:
               mountPath: /run/nodeward
       containers:
         - name: nodeward
-          image: "localhost/nodeward:v0.1.0"
+          image: "localhost/nodeward:v0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           resources:

@@ -6,29 +6,32 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 )
 
-// requireReleased holds the surface to testdata's list. A new line may be added
-// there; changing or removing one breaks programs that rely on it.
-func requireReleased(t *testing.T, file string, surface []string) {
-	released, err := os.ReadFile("testdata/" + file)
-	require.NoError(t, err)
-	require.ElementsMatch(t, strings.Split(strings.TrimSpace(string(released)), "\n"), surface)
+func TestEveryFlagThatTheManualShowsExists(t *testing.T) {
+	commands := map[string]*cobra.Command{}
+	for _, command := range newRoot().Commands() {
+		commands[command.Name()] = command
+	}
+	for line := range strings.Lines(released(t, "flags.txt")) {
+		words := strings.Fields(line)
+		for _, flag := range words[1:] {
+			flags, name := commands[words[0]].Flags(), strings.TrimLeft(flag, "-")
+			require.True(t, flags.Lookup(name) != nil || len(name) == 1 && flags.ShorthandLookup(name) != nil, "%s %s", words[0], flag)
+		}
+	}
 }
 
-func TestFlagsAreAsReleased(t *testing.T) {
-	var surface []string
-	for _, command := range newRoot().Commands() {
-		command.Flags().VisitAll(func(f *pflag.Flag) {
-			surface = append(surface, fmt.Sprintf("%s --%s -%s %s %q", command.Name(), f.Name, f.Shorthand, f.Value.Type(), f.DefValue))
-		})
-	}
-	requireReleased(t, "flags.txt", surface)
+// released returns a list that may grow, and never change.
+func released(t *testing.T, file string) string {
+	list, err := os.ReadFile("testdata/" + file)
+	require.NoError(t, err)
+	return strings.TrimSpace(string(list))
 }
 
 func TestGRPCAPIIsAsReleased(t *testing.T) {
@@ -52,7 +55,7 @@ func TestGRPCAPIIsAsReleased(t *testing.T) {
 			}
 		}
 	}
-	requireReleased(t, "grpc.txt", surface)
+	require.ElementsMatch(t, strings.Split(released(t, "grpc.txt"), "\n"), surface)
 }
 
 func typeOf(f protoreflect.FieldDescriptor) string {

@@ -50,8 +50,20 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newScan(), newLearn(), newCheck(), newNodes(), newServe(), newStatus(), newInject(), newPrepare(), newProbe())
+	root.AddCommand(newScan(), newLearn(), newCheck(), newNodes(), newServe(), newStatus(), newInject(), newPrepare(), newProbe(), newVersion())
 	return root
+}
+
+func newVersion() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Show the version",
+		Args:  cobra.NoArgs,
+		RunE: work(func(command *cobra.Command) error {
+			_, err := fmt.Fprintln(command.OutOrStdout(), "nodeward version", version.String())
+			return err
+		}),
+	}
 }
 
 // failure is an error of a command's work, as opposed to one of its usage.

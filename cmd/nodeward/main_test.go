@@ -13,6 +13,7 @@ import (
 func TestExitCodes(t *testing.T) {
 	for args, want := range map[string]int{
 		"--version":                   0,
+		"version":                     0,
 		"serf":                        exitUsage,
 		"serve --logging-format xml":  exitUsage,
 		"inject":                      exitUsage,

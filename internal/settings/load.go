@@ -1,6 +1,8 @@
 package settings
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -27,13 +29,19 @@ func load(path string) (Settings, error) {
 
 // Parse lays YAML or JSON over the defaults.
 func Parse(data []byte) (Settings, error) {
+	// By way of JSON, since the YAML library would turn 010 into the text "8" where text is meant.
+	document, err := yaml.YAMLToJSONStrict(data)
+	if err != nil {
+		return Settings{}, fmt.Errorf("%w; correct the file", err)
+	}
 	// An emptied file must not turn another driver's sidecar into Fluid's.
-	if document, err := yaml.YAMLToJSON(data); err == nil && string(document) == "null" {
+	if string(document) == "null" {
 		return Settings{}, errors.New("the file is empty: restore the chart's ConfigMap with `helm upgrade`, or write {} for Fluid's defaults")
 	}
-	s := Default()
-	if err := yaml.UnmarshalStrict(data, &s); err != nil {
-		return Settings{}, fmt.Errorf("%w; correct the file, or upgrade the image if the chart is newer", err)
+	s, decoder := Default(), json.NewDecoder(bytes.NewReader(document))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&s); err != nil {
+		return Settings{}, fmt.Errorf("%w; correct the file, with quotes where text is meant, or upgrade the image if the chart is newer", err)
 	}
 	return s, s.validate()
 }

@@ -10,7 +10,7 @@ func TestParseLaysTheFileOverTheDefaults(t *testing.T) {
 	want := Default()
 	want.Restrictions.MaxLabels, want.Driver.Labels.Values = 5, []string{"true", "7"}
 	for _, text := range []string{
-		"restrictions: {maxLabels: 5}\ndriver: {labels: {values: [true, 7]}}",
+		"restrictions: {maxLabels: 5}\ndriver: {labels: {values: ['true', \"7\"]}}",
 		"\ufeff---\r\nrestrictions:\r\n  maxLabels: 5\r\ndriver:\r\n  labels:\r\n    values: ['true', '7']\r\n",
 		`{"restrictions": {"maxLabels": 5}, "driver": {"labels": {"values": ["true", "7"]}}}`,
 	} {
@@ -22,10 +22,12 @@ func TestParseLaysTheFileOverTheDefaults(t *testing.T) {
 
 func TestParseNamesWhatIsWrong(t *testing.T) {
 	for text, want := range map[string]string{
-		"restrictions: {maxLables: 5}": "maxLables",
-		"":                             "the file is empty",
-		"\ufeff# Nothing.\r\n---\r\n":  "the file is empty",
-		"driver: {name: ''}":           "driver.name",
+		"restrictions: {maxLables: 5}":      "maxLables",
+		"":                                  "the file is empty",
+		"\ufeff# Nothing.\r\n---\r\n":       "the file is empty",
+		"driver: {labels: {values: [010]}}": "driver.labels.values",
+		"restrictions: {pools: [{nodeSelector: {tier: yes}}]}": "quotes where text is meant",
+		"driver: {name: ''}":                                         "driver.name",
 		"driver: {labels: {prefixes: [], keys: []}}":                 "owns no label",
 		"driver: {labels: {prefixes: ['']}}":                         "the proof needs",
 		"driver: {labels: {values: []}}":                             "driver.labels.values",

@@ -1,7 +1,6 @@
 # null unsets a value, as does "" for text and [] for a list. {} keeps a map's defaults.
 # These cannot be unset: enabled, mode, driver.name, driver.serviceAccount, driver.labels.values,
 # restrictions.maxLabels and allowedLabels, rbac, image.repository, stateDir, kubeletDir and ports.
-# Quote a tag or a label's value: YAML reads 010 as 8, and yes as true.
 
 # false renders nothing, for use as a subchart.
 enabled: true
@@ -78,9 +77,8 @@ restrictions:
   #     maxLabels: 20
   #     allowedLabels: [fluid.io/f-ml-*]
   pools: []
-  # Adds a policy that keeps kubelets from changing owned labels, the two
-  # annotations and their pool. Turn it on only once the driver has stopped
-  # borrowing the kubelet's kubeconfig.
+  # Kubelets are held to these limits too. true keeps them from changing owned labels
+  # at all: turn it on only once the driver has stopped borrowing the kubelet's kubeconfig.
   confineKubelets: false
 
 proof:

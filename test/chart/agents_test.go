@@ -30,6 +30,7 @@ func names(objects []object) (names []string) {
 }
 
 func TestAgentsChangeOnlyThePolicies(t *testing.T) {
+	t.Parallel()
 	others := func(objects []object) []object {
 		return slices.DeleteFunc(objects, func(o object) bool { return strings.HasPrefix(o.Kind, "ValidatingAdmissionPolicy") })
 	}
@@ -37,6 +38,7 @@ func TestAgentsChangeOnlyThePolicies(t *testing.T) {
 }
 
 func TestAtMostTwoPoliciesHoweverManyAgents(t *testing.T) {
+	t.Parallel()
 	audited := []string{"--set", "driver.enabled=false", valuesFile(t, rig.AllAgents(t, "audit"))}
 	auditing := []string{"ValidatingAdmissionPolicy r-nodeward-audit ", "ValidatingAdmissionPolicyBinding r-nodeward-audit "}
 	require.ElementsMatch(t, append(auditing, "ValidatingAdmissionPolicy r-nodeward ", "ValidatingAdmissionPolicyBinding r-nodeward "), names(render(t, audited...)))
@@ -46,7 +48,11 @@ func TestAtMostTwoPoliciesHoweverManyAgents(t *testing.T) {
 }
 
 func TestTheRulesAreTheFilesButForDyn(t *testing.T) {
-	file := string(rig.Must(os.ReadFile(rig.Root(t, "manifests/chart/files/policy/rules.yaml")))(t))
+	t.Parallel()
+	var file string
+	for _, name := range []string{"account", "restriction", "manager", "metadata"} {
+		file += string(rig.Must(os.ReadFile(rig.Root(t, "manifests/chart/files/policy", name+"-rules.yaml")))(t))
+	}
 	var want []admissionv1.Validation
 	require.NoError(t, yaml.UnmarshalStrict([]byte(strings.ReplaceAll(file, "variables.", "dyn(variables).")), &want))
 	ruleOf := func(v admissionv1.Validation) policy.Rule {
@@ -56,7 +62,7 @@ func TestTheRulesAreTheFilesButForDyn(t *testing.T) {
 	for i, later := range want[1:] {
 		require.True(t, ruleOf(want[i]) == ruleOf(later) || ruleOf(want[i]).Precedes(ruleOf(later)), "the proof relies on the rules' order")
 	}
-	policies := all[admissionv1.ValidatingAdmissionPolicy](t, render(t, valuesFile(t, rig.AllAgents(t, "audit"))), "ValidatingAdmissionPolicy")
+	policies := all[admissionv1.ValidatingAdmissionPolicy](t, render(t, "--set", "driver.enabled=false", valuesFile(t, rig.AllAgents(t, "audit"))), "ValidatingAdmissionPolicy")
 	require.Len(t, policies, 2)
 	for _, rendered := range policies {
 		require.Equal(t, want, rendered.Spec.Validations)
@@ -64,6 +70,7 @@ func TestTheRulesAreTheFilesButForDyn(t *testing.T) {
 }
 
 func TestBadAgentsAreRefusedWithTheirCause(t *testing.T) {
+	t.Parallel()
 	tuner := func(allow string) string {
 		return "agents: {tuner: {serviceAccount: {namespace: tools, name: tuner}, action: audit, allow: {" + allow + "}}}"
 	}

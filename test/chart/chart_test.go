@@ -63,6 +63,7 @@ const everything = "monitoring.podMonitor.enabled=true,monitoring.rules.enabled=
 	"agents.a.profile=kured,agents.a.action=enforce,agents.b.profile=flannel,agents.b.action=audit"
 
 func TestDefaultsAreTheBinarys(t *testing.T) {
+	t.Parallel()
 	// Laid over nothing, so that a field missing from the chart would show.
 	var got settings.Settings
 	require.NoError(t, yaml.UnmarshalStrict([]byte(all[corev1.ConfigMap](t, render(t), "ConfigMap")[0].Data["settings.yaml"]), &got))
@@ -72,8 +73,9 @@ func TestDefaultsAreTheBinarys(t *testing.T) {
 }
 
 func TestEveryObjectCarriesTheLabels(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []string{"daemonset", "sidecar", "policyOnly"} {
-		objects := render(t, "--set", everything+",mode="+mode+`,commonLabels.team=7,commonLabels.nodeward\.io/system=false`)
+		objects := render(t, "--set", everything+",mode="+mode+`,commonLabels.nodeward\.io/system=no`, "--set-string", "commonLabels.team=7")
 		for _, set := range all[appsv1.DaemonSet](t, objects, "DaemonSet") {
 			objects = append(objects, object{PartialObjectMetadata: metav1.PartialObjectMetadata{ObjectMeta: set.Spec.Template.ObjectMeta}})
 		}
@@ -86,6 +88,7 @@ func TestEveryObjectCarriesTheLabels(t *testing.T) {
 }
 
 func TestRightsOfEachMode(t *testing.T) {
+	t.Parallel()
 	const nodes, volumes, events = "nodes: get watch patch", "persistentvolumes: get", "events: create"
 	const own, fluid = "ns/r-nodeward ", "fluid-system/fluid-csi "
 	for values, want := range map[string][]string{
@@ -105,7 +108,7 @@ func TestRightsOfEachMode(t *testing.T) {
 		for i, role := range roles {
 			subject := bindings[i].Subjects[0]
 			require.Equal(t, role.Name, bindings[i].RoleRef.Name)
-			require.Contains(t, string(objects[slices.IndexFunc(objects, func(o object) bool { return o.Kind == "ValidatingAdmissionPolicy" })].text),
+			require.Contains(t, string(objects[slices.IndexFunc(objects, func(o object) bool { return o.Kind == "ValidatingAdmissionPolicy" && o.Name == "r-nodeward" })].text),
 				`"system:serviceaccount:`+subject.Namespace+":"+subject.Name+`"`, "rights without the policy")
 			for _, rule := range role.Rules {
 				got = append(got, subject.Namespace+"/"+subject.Name+" "+strings.Join(rule.Resources, " ")+": "+strings.Join(rule.Verbs, " "))
@@ -113,7 +116,7 @@ func TestRightsOfEachMode(t *testing.T) {
 		}
 		require.ElementsMatch(t, want, got, values)
 		for _, o := range objects {
-			if strings.HasPrefix(o.Kind, "ValidatingAdmissionPolicy") {
+			if strings.HasPrefix(o.Kind, "ValidatingAdmissionPolicy") && o.Name == "r-nodeward" {
 				require.Equal(t, "-1", o.Annotations["argocd.argoproj.io/sync-wave"])
 				require.Equal(t, strings.Contains(values, "policyOnly"), o.Annotations["helm.sh/resource-policy"] == "keep")
 			}
@@ -123,6 +126,7 @@ func TestRightsOfEachMode(t *testing.T) {
 }
 
 func TestThePodIsHardened(t *testing.T) {
+	t.Parallel()
 	spec := pod(t, render(t))
 	serving := spec.Containers[0]
 	require.Equal(t, &corev1.SecurityContext{
@@ -146,9 +150,10 @@ func TestThePodIsHardened(t *testing.T) {
 }
 
 func TestValuesReachThePod(t *testing.T) {
+	t.Parallel()
 	digest := "sha256:" + strings.Repeat("ab", 32)
 	spec := pod(t, render(t, "--set", "image.repository=example.com/nw,image.digest="+digest+",image.pullSecrets={a},image.pullSecrets[1].name=b,"+
-		"seLinuxOptions.type=spc_t,stateDir=/run/other/,kubeletDir=/data/kubelet/,nodeSelector.gpu=true"))
+		"seLinuxOptions.type=spc_t,stateDir=/run/other/,kubeletDir=/data/kubelet/", "--set-string", "nodeSelector.gpu=true"))
 	require.Equal(t, "example.com/nw@"+digest, spec.Containers[0].Image)
 	require.Equal(t, []corev1.LocalObjectReference{{Name: "a"}, {Name: "b"}}, spec.ImagePullSecrets)
 	require.Equal(t, "spc_t", spec.SecurityContext.SELinuxOptions.Type)
@@ -160,6 +165,7 @@ func TestValuesReachThePod(t *testing.T) {
 }
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
+	t.Parallel()
 	for values, want := range map[string]string{
 		"mode=deamonset":                                         "mode",
 		"restrictions.maxLables=3":                               "maxLables",
@@ -168,7 +174,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		`driver.labels.prefixes={a'b}`:                           "prefixes",
 		"driver.labels.prefixes={}":                              "prefixes",
 		"driver.labels.prefixes={node}":                          "the proof needs it to be forbidden",
-		`restrictions.pools[0].nodeSelector.fluid\.io/f-a=true`:  "could choose its own pool",
+		`restrictions.pools[0].nodeSelector.fluid\.io/f-a=yes`:   "could choose its own pool",
 		"restrictions.pools[0].maxLabels=1":                      "nodeSelector",
 		"startupTaint.key=node.kubernetes.io/unschedulable":      "a taint of Kubernetes' own",
 		"startupTaint.key=example.com/not-ready,mode=policyOnly": "nothing would remove",
@@ -188,7 +194,29 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 	rig.Must(template(t, "", rig.Chart(t), "--kube-version", "v1.30.2-eks-1552ad0"))(t)
 }
 
+// Flux gives the chart the commit as its version.
+func TestAnotherVersionOfTheChartRestartsNoPod(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	rig.Run(t, rig.Tool(t, "helm"), "package", rig.Chart(t), "--version", "0.2.0+a1b2c3", "--destination", dir)
+	committed := rig.Must(template(t, "", filepath.Join(dir, "nodeward-0.2.0+a1b2c3.tgz")))(t)
+	require.Contains(t, committed, "a1b2c3")
+	require.Equal(t, all[appsv1.DaemonSet](t, render(t), "DaemonSet")[0].Spec, daemonSet(t, committed).Spec)
+}
+
+func TestKubeletsAreHeldWhereverTheDriverIs(t *testing.T) {
+	t.Parallel()
+	for values, held := range map[string]bool{
+		"mode=daemonset": true, "mode=policyOnly": true, "mode=policyOnly,driver.action=audit": false,
+		"driver.enabled=false": false, "driver.enabled=false,restrictions.confineKubelets=true": true,
+		`restrictions.pools[0].nodeSelector.topology\.gke\.io/zone=a`: true,
+	} {
+		require.Equal(t, held, slices.Contains(names(render(t, "--set", values)), "ValidatingAdmissionPolicyBinding r-nodeward-kubelets "), values)
+	}
+}
+
 func TestHelm3And4RenderTheSame(t *testing.T) {
+	t.Parallel()
 	texts := func(helm string) (documents []string) {
 		for _, o := range parse(t, rig.Must(template(t, helm, rig.Chart(t), "--set", everything))(t)) {
 			documents = append(documents, string(rig.Must(yaml.YAMLToJSON(o.text))(t)))
@@ -199,6 +227,7 @@ func TestHelm3And4RenderTheSame(t *testing.T) {
 }
 
 func TestAsASubchart(t *testing.T) {
+	t.Parallel()
 	parent := t.TempDir()
 	require.NoError(t, os.CopyFS(filepath.Join(parent, "charts/nodeward"), os.DirFS(rig.Root(t, "manifests/chart"))))
 	rig.Replace(t, filepath.Join(parent, "Chart.yaml"), []byte(`
@@ -210,6 +239,7 @@ func TestAsASubchart(t *testing.T) {
 
 // testdata/values-v0.1.0.yaml sets every value of that release. Later charts must take it.
 func TestReleasedValuesAndExamplesRender(t *testing.T) {
+	t.Parallel()
 	for _, file := range append(rig.Must(filepath.Glob(rig.Root(t, "manifests/examples/values-*.yaml")))(t), "testdata/values-v0.1.0.yaml") {
 		objects := render(t, "--values", file)
 		rig.Must(settings.Parse([]byte(all[corev1.ConfigMap](t, objects, "ConfigMap")[0].Data["settings.yaml"])))(t)
@@ -218,5 +248,6 @@ func TestReleasedValuesAndExamplesRender(t *testing.T) {
 }
 
 func TestAlertsFire(t *testing.T) {
+	t.Parallel()
 	rig.Promtool(t, "testdata/alerts_test.yaml")
 }

@@ -10,6 +10,7 @@ import (
 )
 
 func TestNullMeansUnset(t *testing.T) {
+	t.Parallel()
 	// Each optional value, with what null must give the same as.
 	optional := map[string]string{
 		"fullnameOverride": `""`, "commonLabels": "{}", "commonLabels.team": "", "agents": "{}",
@@ -45,7 +46,7 @@ func TestNullMeansUnset(t *testing.T) {
 				rig.Must(with("agents.a", `{profile: kured, action: audit, serviceAccount: {name: null, namespace: ""}}`))(t))
 
 			bare := pod(t, parse(t, rig.Must(template(t, helm, rig.Chart(t), "--set", "resources=null,nodeSelector=null,affinity=null,image.tag=null"))(t)))
-			require.Equal(t, "localhost/nodeward:v0.1.0", bare.Containers[0].Image)
+			require.Equal(t, "localhost/nodeward:v0.2.0", bare.Containers[0].Image)
 			require.True(t, bare.NodeSelector == nil && bare.Affinity == nil && bare.Containers[0].Resources.Limits == nil)
 
 			// Unset, each of these would have to be guessed, and could allow more than was meant.
@@ -57,4 +58,30 @@ func TestNullMeansUnset(t *testing.T) {
 			require.ErrorContains(t, err, "tier")
 		})
 	}
+}
+
+func TestANumberOrABooleanIsRefusedWhereTextIsMeant(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{
+		"image: {tag: 0123456}": "image.tag must be text, and was read as 42798: quote it",
+		"image: {tag: 1.10}":    "image.tag must be text, and was read as 1.1",
+		"image: {tag: 0}":       "image.tag must be text",
+		"restrictions: {pools: [{nodeSelector: {tier: yes}, maxLabels: 1}]}": "restrictions.pools[0].nodeSelector.tier must be text, and was read as true",
+		"restrictions: {pools: [{nodeSelector: {maxLabels: 1}}]}":            "nodeSelector.maxLabels must be text",
+		"driver: {labels: {values: [a, 010]}}":                               "driver.labels.values[1] must be text",
+		"commonLabels: {team: 7}":                                            "commonLabels.team must be text",
+		"nodeSelector: {gpu: no}":                                            "nodeSelector.gpu must be text",
+		"podAnnotations: {port: 9742}":                                       "podAnnotations.port must be text",
+		"monitoring: {rules: {labels: {tier: 1}}}":                           "monitoring.rules.labels.tier must be text",
+		"tolerations: [{key: gpu, value: true, tolerationSeconds: 1}]":       "tolerations[0].value must be text",
+		"affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {matchExpressions: [{values: [1]}]}}]}}": "matchExpressions[0].values[0] must be text",
+		"driver: {serviceAccount: {namespace: 010}}": "namespace",
+	} {
+		for _, helm := range []string{"3.19.0", "4.2.0"} {
+			_, err := template(t, helm, rig.Chart(t), valuesFile(t, values))
+			require.ErrorContains(t, err, want, values)
+		}
+	}
+	quoted := valuesFile(t, `{image: {tag: "0123456"}, tolerations: [{key: a, tolerationSeconds: 1}], affinity: {podAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1}]}}}`)
+	require.Equal(t, "localhost/nodeward:0123456", pod(t, render(t, quoted)).Containers[0].Image)
 }

@@ -62,11 +62,11 @@ func (d dice) annotations() rig.Changes {
 func TestRulesAndPolicyAgree(t *testing.T) {
 	t.Parallel()
 	release := cluster.Install(t, `
-driver: {labels: {prefixes: [fluid.io/f-, example.com/Gpu, k, node.kubernetes.io/m], values: [true, 7]}}
+driver: {labels: {prefixes: [fluid.io/f-, example.com/Gpu, k, node.kubernetes.io/m], values: ["true", "7"]}}
 restrictions:
   maxLabels: 5
   pools:
-    - {nodeSelector: {pool: ml, spot: true}, allowedLabels: [fluid.io/f-ml-*, fluid.io/efc-sessmgr]}
+    - {nodeSelector: {pool: ml, spot: "true"}, allowedLabels: [fluid.io/f-ml-*, fluid.io/efc-sessmgr]}
     - {nodeSelector: {pool: ml}, maxLabels: 2}
     - {nodeSelector: {pool: closed}, allowedLabels: [], maxLabels: 0}
 `)

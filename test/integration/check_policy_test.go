@@ -115,9 +115,9 @@ func TestCheckOfOtherInstalls(t *testing.T) {
 	})
 
 	t.Run("a pool that selects no Node", func(t *testing.T) {
-		s.Upgrade(t, "restrictions: {pools: [{nodeSelector: {tier: yes}, maxLabels: 1}]}")
+		s.Upgrade(t, "restrictions: {pools: [{nodeSelector: {tier: gold}, maxLabels: 1}]}")
 		s.Label(t, s.node, rig.Changes{"tier": new("yes")})
-		require.Contains(t, s.await(t, ""), "warn pools restrictions.pools[0] selects tier=true")
+		require.Contains(t, s.await(t, ""), "warn pools restrictions.pools[0] selects tier=gold")
 		s.Upgrade(t, `restrictions: {pools: [{nodeSelector: {tier: "yes"}, maxLabels: 1}]}`)
 		require.NotContains(t, s.await(t, ""), "warn")
 	})
@@ -137,7 +137,7 @@ func TestCheckOfOtherInstalls(t *testing.T) {
 	t.Run("a chart of another release", func(t *testing.T) {
 		chart := filepath.Join(t.TempDir(), "chart")
 		require.NoError(t, os.CopyFS(chart, os.DirFS(rig.Chart(t))))
-		rules := filepath.Join(chart, "files/policy/rules.yaml")
+		rules := filepath.Join(chart, "files/policy/metadata-rules.yaml")
 		rig.Replace(t, rules, append(rig.Must(os.ReadFile(rules))(t), "- {expression: 'true', message: 'nodeward/later: a later rule'}\n"...))
 		rig.Must(s.Helm("install", s.Name, chart, "-n", s.Name, "--set", "driver.serviceAccount.namespace="+s.Name))(t)
 		require.Contains(t, s.await(t, "--policy", "policy-rules", "policy-accounts"), "an added rule", "it claims to be this release")

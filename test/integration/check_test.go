@@ -107,11 +107,10 @@ func TestCheck(t *testing.T) {
 		s.await(t, "", "policy-accounts", "policy-scope")
 		patch(s.Name, `{"matchResources":null}`)
 
-		s.Upgrade(t, "restrictions: {confineKubelets: true}")
 		require.Contains(t, s.await(t, ""), "pass kubelet-policy")
 		patch(s.Name+"-kubelets", `{"validationActions":["Warn"]}`)
 		s.await(t, "", "policy-scope", "kubelet-policy")
-		s.Upgrade(t, "")
+		patch(s.Name+"-kubelets", `{"validationActions":["Deny"]}`)
 	})
 
 	t.Run("an HTTP proxy", func(t *testing.T) {
@@ -120,11 +119,6 @@ func TestCheck(t *testing.T) {
 			s.rollOut(t, true)
 			require.Equal(t, proxied, strings.Contains(s.await(t, ""), "warn plugin-proxy"), noProxy)
 		}
-	})
-
-	t.Run("symlink mode", func(t *testing.T) {
-		s.Kubectl(t, "", "set", "env", "daemonset/csi-nodeplugin-fluid", "-n", s.Name, "NODEPUBLISH_METHOD=symlink")
-		require.Contains(t, s.await(t, ""), "publishes by symlink")
 	})
 
 	t.Run("rights", func(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 func TestTheTransitionalGrantIsConfined(t *testing.T) {
 	t.Parallel()
-	release, node := cluster.Install(t, "driver: {transitionalGrant: true}"), cluster.NewNode(t, nil)
+	release, node := cluster.InstallInSteps(t, "driver: {transitionalGrant: true}"), cluster.NewNode(t, nil)
 	oldPod := rig.Client(t, cluster.WithToken(cluster.Token(t, release.Driver, node)))
 	rig.Must(oldPod.CoreV1().Nodes().Get(t.Context(), node, metav1.GetOptions{}))(t)
 	require.NoError(t, rig.PatchLabels(t, oldPod, node, rig.Set(owned), metav1.PatchOptions{}))
@@ -31,7 +31,7 @@ func TestNoUninstallLeavesRightsWithoutThePolicy(t *testing.T) {
 		uninstall := func(release *rig.Release) {
 			rig.Must(rig.Output(cluster.Command(rig.Tool(t, "helm", helm), "uninstall", release.Name, "--namespace", release.Name)))(t)
 		}
-		release := cluster.Install(t, "mode: sidecar")
+		release := cluster.InstallInSteps(t, "mode: sidecar")
 		binding := rig.Must(cluster.RbacV1().ClusterRoleBindings().Watch(t.Context(), metav1.SingleObject(metav1.ObjectMeta{Name: release.Name, ResourceVersion: "0"})))(t)
 		guard := rig.Must(cluster.AdmissionregistrationV1().ValidatingAdmissionPolicies().Watch(t.Context(), metav1.SingleObject(metav1.ObjectMeta{Name: release.Name, ResourceVersion: "0"})))(t)
 		<-binding.ResultChan()
@@ -56,12 +56,12 @@ func TestNoUninstallLeavesRightsWithoutThePolicy(t *testing.T) {
 
 func TestNotesGiveTheNextCommand(t *testing.T) {
 	t.Parallel()
-	release := cluster.NewRelease(t)
+	release := cluster.Install(t, "")
 	for values, want := range map[string]string{
-		"stateDir: /run/other":             "--set csi.kubelet.kubeConfigFile=/run/other/kubeconfig",
-		"{mode: sidecar, image: {tag: 7}}": "--post-renderer-args --image=localhost/nodeward:7\n",
-		"mode: policyOnly":                 "--set csi.useNodeAuthorization=false",
-		"rbac: {nodeAccess: false}":        "--set rbac.nodeAccess=true",
+		"stateDir: /run/other":              "--set csi.kubelet.kubeConfigFile=/run/other/kubeconfig",
+		"{mode: sidecar, image: {tag: v7}}": "--post-renderer-args --image=localhost/nodeward:v7\n",
+		"mode: policyOnly":                  "--set csi.useNodeAuthorization=false",
+		"rbac: {nodeAccess: false}":         "--set rbac.nodeAccess=true",
 	} {
 		require.Contains(t, release.Upgrade(t, values, "--dry-run=server"), want)
 	}

@@ -17,11 +17,11 @@ func TestTheManualsCodeWorksInADriverWithOlderDependencies(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/olddriver")))
 	rig.Replace(t, filepath.Join(dir, "nodeward.go"), []byte("package main\n"+rig.ManualStep(t, "without-delegate")))
-	rig.Run(t, "go", "-C", dir, "build", "-mod=readonly", "-o", "driver")
+	driver := rig.BuildIn(t, dir, "./", false)
 
 	s := stock.NewSidecar(t, binary, cluster.NewNode(t, nil)).Start(t)
 	call := func(verb, key string) error {
-		_, err := rig.Output(exec.Command(filepath.Join(dir, "driver"), verb, s.Socket(), key))
+		_, err := rig.Output(exec.Command(driver, verb, s.Socket(), key))
 		return err
 	}
 	require.ErrorContains(t, call("label", "example.com/other"), "PermissionDenied")

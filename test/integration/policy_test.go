@@ -84,7 +84,7 @@ func TestPolicyLeavesOtherIdentitiesAlone(t *testing.T) {
 	cluster.CreateAccount(t, namesake)
 	cluster.Grant(t, namesake, []string{"nodes"}, "patch")
 	require.NoError(t, merge(t, rig.Client(t, cluster.WithToken(cluster.Token(t, namesake, ""))), node, `{"spec":{"unschedulable":true}}`))
-	require.NoError(t, merge(t, rig.Client(t, cluster.AsKubelet(t, node)), node, `{"metadata":{"labels":{"a":"b","fluid.io/f-x":"any"}}}`))
+	require.NoError(t, merge(t, rig.Client(t, cluster.AsKubelet(t, node)), node, `{"metadata":{"labels":{"a":"b"}}}`))
 }
 
 func TestDriverAccountHasNoNodeRightsByDefault(t *testing.T) {
@@ -98,6 +98,7 @@ func TestDriverAccountHasNoNodeRightsByDefault(t *testing.T) {
 func TestValuesStayTextInCEL(t *testing.T) {
 	t.Parallel()
 	release := cluster.NewRelease(t)
+	t.Cleanup(release.Remove)
 	// The schema refuses these; the templates must hold without it.
 	release.Upgrade(t, `
 driver:

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -129,50 +128,4 @@ func TestTheLargestRequestFitsTheCostLimit(t *testing.T) {
 		require.NoError(t, s.Change(t.Context(), rig.Set(rig.Keys(prefix+group, 500)...)))
 	}
 	require.NoError(t, s.Change(t.Context(), rig.Remove(rig.Keys(prefix+"a", 500)...)))
-}
-
-// This policy binds every kubelet, so it needs the cluster to itself.
-func TestConfinedKubelets(t *testing.T) {
-	release := cluster.Install(t, `
-restrictions:
-  confineKubelets: true
-  pools: [{nodeSelector: {pool: ml, node.kubernetes.io/pool: big}, maxLabels: 2}]
-`)
-	node := rig.Name("node")
-	kubelet := rig.Client(t, cluster.AsKubelet(t, node))
-	register := func(meta metav1.ObjectMeta, dryRun ...string) error {
-		meta.Name = node
-		_, err := kubelet.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: meta}, metav1.CreateOptions{DryRun: dryRun})
-		return err
-	}
-	smuggle := func() error { return register(metav1.ObjectMeta{Labels: rig.Labels(owned)}, metav1.DryRunAll) }
-	rig.Until(t, "the policy", func() bool { return smuggle() != nil })
-
-	requireDenied(t, smuggle(), "kubelet-labels")
-	requireDenied(t, register(metav1.ObjectMeta{Annotations: map[string]string{policy.MaxLabelsAnnotation: "999"}}), "kubelet-annotations")
-	require.NoError(t, register(metav1.ObjectMeta{}, metav1.DryRunAll))
-	require.NoError(t, register(metav1.ObjectMeta{Labels: map[string]string{"pool": "ml"}, Annotations: map[string]string{"a": "b"}}))
-	require.NoError(t, rig.PatchLabels(t, release.Bearer(t, node), node, rig.Set(owned), metav1.PatchOptions{}))
-	cluster.Annotate(t, node, policy.MaxLabelsAnnotation, "1")
-
-	for _, subresource := range [][]string{nil, {"status"}} {
-		for patch, rule := range map[string]policy.Rule{
-			`{"metadata":{"labels":{"fluid.io/f-more":"true"}}}`:              "kubelet-labels",
-			`{"metadata":{"labels":{"fluid.io/f-ml-data":null}}}`:             "kubelet-labels",
-			`{"metadata":{"labels":{"fluid.io/f-ml-data":"no"}}}`:             "kubelet-labels",
-			`{"metadata":{"annotations":{"nodeward.io/max-labels":"9"}}}`:     "kubelet-annotations",
-			`{"metadata":{"annotations":null}}`:                               "kubelet-annotations",
-			`{"metadata":{"annotations":{"nodeward.io/allowed-labels":"*"}}}`: "kubelet-annotations",
-			`{"metadata":{"labels":{"node.kubernetes.io/pool":"other"}}}`:     "kubelet-pool",
-			`{"metadata":{"labels":{"pool":null}}}`:                           "kubelet-pool",
-		} {
-			requireDenied(t, merge(t, kubelet, node, patch, subresource...), rule)
-		}
-	}
-	// From 1.33.4 on, NodeRestriction gets there first.
-	require.ErrorContains(t, merge(t, kubelet, node, `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Namespace","name":"gone","uid":"1"}]}}`), "ownerReferences")
-	require.NoError(t, merge(t, kubelet, node, `{"metadata":{"labels":{"node.kubernetes.io/instance-type":"big"},"annotations":{"a":"c"}},"status":{"phase":"Running"}}`, "status"))
-
-	rig.Must(cluster.Helm("upgrade", release.Name, rig.Chart(t), "--namespace", release.Name, "--reuse-values", "--set", "restrictions.confineKubelets=false"))(t)
-	rig.Await(t, "the policy to go", func() error { return rig.PatchLabels(t, kubelet, node, rig.Remove(owned), rig.DryRun()) })
 }

@@ -6,14 +6,13 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeward/nodeward/internal/policy"
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-const firstRelease = "4f296ae"
+const firstRelease, lastRelease = "4f296ae", "9b7eacc"
 
 // checkOut returns a directory with the files of that commit.
 func checkOut(t *testing.T, commit string) string {
@@ -27,11 +26,15 @@ func checkOut(t *testing.T, commit string) string {
 }
 
 // With --reuse-values, Helm gives the new chart the old one's defaults and none of its own.
-func TestUpgradeFromTheFirstRelease(t *testing.T) {
+func TestUpgradeFromEachRelease(t *testing.T) {
 	t.Parallel()
-	dir := checkOut(t, firstRelease)
-	rig.Run(t, "go", "-C", dir, "build", "-trimpath", "-buildvcs=false", "./cmd/nodeward")
-	chart, released := filepath.Join(dir, "manifests", "chart"), filepath.Join(dir, "nodeward")
+	for _, commit := range []string{firstRelease, lastRelease} {
+		t.Run(commit, func(t *testing.T) { upgradeFrom(t, checkOut(t, commit)) })
+	}
+}
+
+func upgradeFrom(t *testing.T, dir string) {
+	chart, released := filepath.Join(dir, "manifests", "chart"), rig.BuildIn(t, dir, "./cmd/nodeward", false)
 	release := cluster.NewRelease(t)
 	t.Cleanup(release.Remove)
 	rig.Must(release.Helm("install", release.Name, chart, "--namespace", release.Name,
@@ -56,21 +59,24 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	s.AwaitVerdict(t, nodewardv1.Proof_VERDICT_ENFORCED)
 	require.NoError(t, s.Patch(t, rig.Set(owned)))
 	requireDenied(t, merge(t, release.Bearer(t, s.Node), s.Node, `{"metadata":{"labels":{"fluid.io/f-second":"true"}}}`), policy.MaxLabels)
+
+	// Its state and its kubeconfig carry over to this release's sidecar, and back.
+	for _, s.Binary = range []string{binary, released} {
+		require.NoError(t, s.Patch(t, rig.Remove(owned)))
+		pv := rig.Name("pv")
+		cluster.CreatePV(t, rig.PV{Name: pv, Attributes: rig.KeyAttribute(owned)})
+		require.NoError(t, rig.Stage(t.Context(), s.Conn, pv, nil))
+		s.Restart(t)
+		require.NoError(t, rig.Unstage(t.Context(), s.Conn, pv))
+		requireLabels(t, s.Node)
+	}
 }
 
-func TestCheckOfTheFirstRelease(t *testing.T) {
+// The command is upgraded before the chart.
+func TestCheckOfTheLastRelease(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	rig.Must(s.Helm("install", s.Name, filepath.Join(checkOut(t, firstRelease), "manifests/chart"), "--namespace", s.Name, "--create-namespace",
+	rig.Must(s.Helm("install", s.Name, filepath.Join(checkOut(t, lastRelease), "manifests/chart"), "--namespace", s.Name, "--create-namespace",
 		"--set", "restrictions.confineKubelets=true"))(t)
-	require.Contains(t, s.await(t, "--policy"), "warn policy-scope left out part of the match condition")
-
-	policies := s.AdmissionregistrationV1().ValidatingAdmissionPolicies()
-	live := rig.Must(policies.Get(t.Context(), s.Name, metav1.GetOptions{}))(t)
-	generated := live.Spec.MatchConditions[0].Expression
-	for _, edited := range []string{"request.name != 'worker-7' && " + generated, generated + " && request.name != 'worker-7'"} {
-		live.Spec.MatchConditions[0].Expression = edited
-		live = rig.Must(policies.Update(t.Context(), live, metav1.UpdateOptions{}))(t)
-		s.await(t, "--policy", "policy-accounts", "policy-scope")
-	}
+	require.Contains(t, s.await(t, "--policy"), "warn policy-rules the chart is another release")
 }

@@ -65,7 +65,7 @@ agents:
 	t.Run("not even on an error", func(t *testing.T) {
 		// There is no old object to compare, and then no new one.
 		absent := rig.Name("absent")
-		require.Equal(t, absent, logged(t, tuner, node, absent, write{Verb: "create"})["target"])
+		require.Equal(t, absent, logged(t, tuner, node, absent, write{Create: []byte(`{}`)})["target"])
 		require.Equal(t, absent, logged(t, tuner, node, absent, write{Verb: "delete"})["target"])
 		// Comparing these passes the cost limit.
 		many := `{"type":"` + strings.Join(rig.Keys("C", 1000), `"},{"type":"`) + `"}`

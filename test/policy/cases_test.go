@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -46,7 +47,11 @@ type testCase struct {
 	Names string
 }
 
-const pass policy.Rule = "pass"
+const (
+	pass policy.Rule = "pass"
+	// kubelet is the user that stands for the Node's own.
+	kubelet = "kubelet"
+)
 
 func load[T caseFile | replayFile](t *testing.T, path string) (file T) {
 	require.NoError(t, yaml.UnmarshalStrict(rig.Must(os.ReadFile(path))(t), &file), path)
@@ -58,11 +63,14 @@ func TestCases(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			file := load[caseFile](t, path)
 			release := cluster.Install(t, string(file.Values))
+			if slices.Contains(file.Users, kubelet) {
+				awaitKubeletPolicy(t, release)
+			}
 			for _, c := range file.Cases {
 				c.setting = c.or(file.setting)
 				require.NotEmpty(t, c.Users, c.Name)
 				for _, user := range c.Users {
-					t.Run(c.Name+"/"+user, func(t *testing.T) { c.run(t, account(release, user)) })
+					t.Run(c.Name+"/"+user, func(t *testing.T) { c.run(t, release, user) })
 				}
 			}
 		})
@@ -96,7 +104,7 @@ func (s setting) newNode(t *testing.T) string {
 	return node.Name
 }
 
-func (c testCase) run(t *testing.T, user rig.Account) {
+func (c testCase) run(t *testing.T, release *rig.Release, user string) {
 	require.Contains(t, []string{"", "other", "absent"}, c.Target)
 	target := rig.Name("absent")
 	if c.Target != "absent" {
@@ -109,7 +117,13 @@ func (c testCase) run(t *testing.T, user rig.Account) {
 	case c.Target == "other":
 		bound = c.newNode(t)
 	}
-	requireVerdict(t, c.send(t, bearer(t, user, bound), target), c.Rule, c.Names)
+	var client kubernetes.Interface
+	if user == kubelet {
+		client = rig.Client(t, cluster.AsKubelet(t, bound))
+	} else {
+		client = bearer(t, account(release, user), bound)
+	}
+	requireVerdict(t, c.send(t, client, target), c.Rule, c.Names)
 }
 
 // bearer returns a client with the token of the account's pod on the node, or on none.

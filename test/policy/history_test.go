@@ -36,7 +36,7 @@ func (d dice) honest() write {
 	if !apply {
 		values = append(values, "null")
 	}
-	keys := []string{"fluid.io/f-a", "example.com/a", "of-" + w.Manager, "shared"}
+	keys := []string{"fluid.io/f-a", "example.com/a", "of-" + w.Manager, "shared", "node.kubernetes.io/shared"}
 	var body string
 	switch d.IntN(6) {
 	case 0, 1:
@@ -91,7 +91,7 @@ agents:
 	d := dice{rand.New(rand.NewPCG(*seed, 0))}
 	atCap := 0
 	for round := range 40 {
-		node := cluster.NewNode(t, rig.Labels(rig.Keys("kubelet", d.IntN(2))...))
+		node := cluster.NewNode(t, rig.Labels(rig.Keys(d.pick("kubelet", "kubernetes.io/kubelet"), d.IntN(2))...))
 		sidecar, agent := release.Bearer(t, node), bearer(t, account(release, "tools/tuner"), node)
 		for step := range 15 {
 			for range d.IntN(9) {

@@ -51,7 +51,7 @@ driver: {labels: {prefixes: %s, keys: %s, values: %s}}
 agents:
   tuner: {serviceAccount: {namespace: tools, name: tuner}, action: enforce, allow: {labels: %s}}
   others: {serviceAccount: {namespace: tools, name: others}, action: enforce, allow: {annotations: ['*'], conditions: %s, finalizers: ['*'], addTaints: ['*']}}
-`, list(prefixes("driver"), ""), list(keys, ""), list(append(rig.Keys("v", 599), "true"), ""),
+`, list(prefixes("driver"), ""), list(keys, ""), list(append(rig.Keys("v", 599), `"true"`), ""),
 				list(slices.Concat(keys, strings.Fields(strings.Join(prefixes("agent"), "* ")+"*")), ""), list(rig.Keys("Condition", 540), ""))
 			for _, agent := range rig.Keys("idle-", 450) {
 				values += fmt.Sprintf("  %s: {serviceAccount: {namespace: tools, name: %[1]s}, action: enforce}\n", agent)

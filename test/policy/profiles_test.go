@@ -42,11 +42,11 @@ func TestProfiles(t *testing.T) {
 		for _, c := range replay.Cases {
 			t.Run(name+"/"+c.Name, func(t *testing.T) {
 				c.Rule = cmp.Or(c.Rule, pass)
-				c.run(t, account(release, replay.User))
+				c.run(t, release, replay.User)
 
 				stolen := c.testCase
 				stolen.Target, stolen.Rule = "other", policy.OwnNode
-				stolen.run(t, account(release, replay.User))
+				stolen.run(t, release, replay.User)
 
 				node := c.newNode(t)
 				for other, theirs := range replays {

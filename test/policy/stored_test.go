@@ -25,6 +25,7 @@ func TestThePoliciesTypeCheckAndDoNotDrift(t *testing.T) {
 	// Empty literals have other types than full ones.
 	for values, count := range map[string]int{
 		"driver: {enabled: false}": 1,
+		"{}":                       2,
 		`
 restrictions: {confineKubelets: true, pools: [{nodeSelector: {pool: a}}, {nodeSelector: {pool: b}, maxLabels: 1}]}
 agents: {kured: {profile: kured, action: enforce}, flannel: {profile: flannel, action: audit}}`: 3,

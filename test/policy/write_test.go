@@ -19,10 +19,10 @@ import (
 
 // write is one request about a Node. It has a body in one of these forms, or a Verb.
 type write struct {
-	Merge, Strategic, JSONPatch, Apply json.RawMessage
+	Merge, Strategic, JSONPatch, Apply, Create json.RawMessage
 	// These are merge patches that the client applies itself, to send the whole Node.
 	Update, WholeStrategic json.RawMessage
-	// Verb is create, delete, deletecollection or proxy.
+	// Verb is delete, deletecollection or proxy.
 	Verb        string
 	Subresource string
 	Manager     string
@@ -53,8 +53,8 @@ func (w write) send(t *testing.T, client kubernetes.Interface, node string) erro
 		request = api.Put().Name(node).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(whole(w.Update))
 	case w.WholeStrategic != nil:
 		request = api.Patch(types.StrategicMergePatchType).Name(node).Body(whole(w.WholeStrategic))
-	case w.Verb == "create":
-		request = api.Post().SetHeader("Content-Type", runtime.ContentTypeJSON).Body(expand([]byte(`{"metadata":{"name":"$NODE"}}`)))
+	case w.Create != nil:
+		request = api.Post().SetHeader("Content-Type", runtime.ContentTypeJSON).Body(expand(merged(t, []byte(`{"metadata":{"name":"$NODE"}}`), w.Create)))
 	case w.Verb == "delete":
 		request = api.Delete().Name(node)
 	case w.Verb == "deletecollection":

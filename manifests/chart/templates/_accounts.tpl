@@ -7,6 +7,16 @@
 {{- if and .Values.enabled (include "nodeward.driverEnabled" .) (ne .Values.mode "policyOnly") }}true{{ end -}}
 {{- end }}
 
+{{/* Not empty if the driver's account is enforced. */}}
+{{- define "nodeward.driverEnforced" -}}
+{{- if and (include "nodeward.driverEnabled" .) (ne (.Values.driver.action | default "") "audit") }}true{{ end -}}
+{{- end }}
+
+{{/* Not empty if the release has a policy for kubelets. They are held to the restrictions wherever the driver is. */}}
+{{- define "nodeward.holdsKubelets" -}}
+{{- if or (include "nodeward.driverEnforced" .) .Values.restrictions.confineKubelets }}true{{ end -}}
+{{- end }}
+
 {{- define "nodeward.username" -}}
 system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- end }}
@@ -62,6 +72,18 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- end -}}
 {{- end -}}
 {{- toJson $accounts -}}
+{{- end }}
+
+{{/* The chart's ClusterRoles by name, in JSON: the account that has each, and whether it has rights on Nodes. */}}
+{{- define "nodeward.grants" -}}
+{{- $grants := dict }}{{ $name := include "nodeward.fullname" . -}}
+{{- if include "nodeward.serves" . -}}
+{{- $_ := set $grants $name (dict "account" (include "nodeward.servingAccount" . | fromJson) "nodes" .Values.rbac.nodeAccess) -}}
+{{- end -}}
+{{- if and (include "nodeward.driverEnabled" .) .Values.driver.transitionalGrant .Values.rbac.nodeAccess -}}
+{{- $_ := set $grants (printf "%s-transitional" $name) (dict "account" .Values.driver.serviceAccount "nodes" true) -}}
+{{- end -}}
+{{- toJson $grants -}}
 {{- end }}
 
 {{/* Takes (list $ SOURCE NAME), and returns that profile in JSON. No name gives an empty one. */}}

@@ -3,11 +3,6 @@
 {{- .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" -}}
 {{- end }}
 
-{{/* A value as text, whether or not it was quoted: YAML and --set make `true` a boolean. */}}
-{{- define "nodeward.text" -}}
-{{- kindIs "string" . | ternary . (toJson .) -}}
-{{- end }}
-
 {{/* Takes a switch that is on by default. Unset is on too, since --reuse-values brings no new defaults. */}}
 {{- define "nodeward.unlessFalse" -}}
 {{- if ne (toJson .) "false" }}true{{ end -}}
@@ -17,13 +12,6 @@
 {{- define "nodeward.withoutNulls" -}}
 {{- $map := dict -}}
 {{- range $key, $value := . }}{{ if not (kindIs "invalid" $value) }}{{ $_ := set $map $key $value }}{{ end }}{{ end -}}
-{{- toJson $map -}}
-{{- end }}
-
-{{/* A map with its values as text, in JSON. */}}
-{{- define "nodeward.textMap" -}}
-{{- $map := dict -}}
-{{- range $key, $value := include "nodeward.withoutNulls" . | fromJson }}{{ $_ := set $map $key (include "nodeward.text" $value) }}{{ end -}}
 {{- toJson $map -}}
 {{- end }}
 
@@ -40,8 +28,8 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
   "app.kubernetes.io/version" $.Chart.AppVersion
   "app.kubernetes.io/managed-by" $.Release.Service
   "helm.sh/chart" (printf "%s-%s" $.Chart.Name $.Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-") -}}
-{{- $common := include "nodeward.textMap" $.Values.commonLabels | fromJson -}}
-{{- $extra := include "nodeward.textMap" (index . 1) | fromJson -}}
+{{- $common := include "nodeward.withoutNulls" $.Values.commonLabels | fromJson -}}
+{{- $extra := include "nodeward.withoutNulls" (index . 1) | fromJson -}}
 {{- mergeOverwrite $standard $common $extra $reserved | toYaml -}}
 {{- end }}
 
@@ -50,7 +38,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
 {{- define "nodeward.image" -}}
-{{- with include "nodeward.textMap" (pick .Values.image "repository" "tag" "digest") | fromJson -}}
+{{- with .Values.image -}}
 {{- if .digest }}{{ .repository }}@{{ .digest }}
 {{- else }}{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}
 {{- end -}}
@@ -70,14 +58,12 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 
 {{/* What the sidecar and the policies are both built from, in JSON. An unset value is spelled out as empty, since the sidecar would take Fluid's in its place. */}}
 {{- define "nodeward.settings" -}}
-{{- $values := list -}}
-{{- range .Values.driver.labels.values }}{{ $values = append $values (include "nodeward.text" .) }}{{ end -}}
-{{- $labels := dict "prefixes" (.Values.driver.labels.prefixes | default list) "keys" (.Values.driver.labels.keys | default list) "values" $values -}}
+{{- $labels := dict "prefixes" (.Values.driver.labels.prefixes | default list) "keys" (.Values.driver.labels.keys | default list) "values" .Values.driver.labels.values -}}
 {{- $volumes := dict "keyAttribute" "" "keyPrefix" "" "nameAttributes" list "pvLabelPrefix" "" "extraLabels" list "typeAttribute" "" "pathAttribute" "" -}}
 {{- range $key, $value := .Values.driver.volumes }}{{ if $value }}{{ $_ := set $volumes $key $value }}{{ end }}{{ end -}}
 {{- $pools := list -}}
 {{- range .Values.restrictions.pools -}}
-{{- $pools = append $pools (set (include "nodeward.withoutNulls" . | fromJson) "nodeSelector" (include "nodeward.textMap" .nodeSelector | fromJson)) -}}
+{{- $pools = append $pools (include "nodeward.withoutNulls" . | fromJson) -}}
 {{- end -}}
 {{- dict
   "policyName" (include "nodeward.fullname" .)
@@ -102,13 +88,14 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
   "actions" $actions
   "stateDir" (clean .Values.stateDir)
   "confineKubelets" (.Values.restrictions.confineKubelets | default false)
+  "holdsKubelets" (not (empty (include "nodeward.holdsKubelets" .)))
   "settings" (include "nodeward.settings" . | fromJson)
   | toJson -}}
 {{- end }}
 
 {{/* Not empty if the policy confines rights that are not this chart's to remove, and so stays on uninstall. */}}
 {{- define "nodeward.policyStays" -}}
-{{- if and (include "nodeward.driverEnabled" .) (eq .Values.mode "policyOnly") (ne (.Values.driver.action | default "") "audit") }}true{{ end -}}
+{{- if and (include "nodeward.driverEnforced" .) (eq .Values.mode "policyOnly") }}true{{ end -}}
 {{- range .Values.agents }}{{ if and . (eq .action "enforce") }}true{{ end }}{{ end -}}
 {{- end }}
 

@@ -71,18 +71,3 @@ Then see that it worked:
 {{- end -}}
 {{- toJson $kept -}}
 {{- end }}
-
-{{/* The values that are used as text and are not, in JSON. Helm has parsed them, so what was written is lost. */}}
-{{- define "nodeward.notes.unquoted" -}}
-{{- $maps := merge (dict "image" (pick .Values.image "tag")) (pick .Values "commonLabels" "nodeSelector" "podAnnotations") -}}
-{{- range $name, $monitor := .Values.monitoring }}{{ $_ := set $maps (printf "monitoring.%s.labels" $name) ($monitor).labels }}{{ end -}}
-{{- range $i, $pool := .Values.restrictions.pools }}{{ $_ := set $maps (printf "restrictions.pools[%d].nodeSelector" $i) $pool.nodeSelector }}{{ end -}}
-{{- $values := dict -}}
-{{- range $path, $map := $maps }}{{ range $key, $value := $map }}{{ $_ := set $values (printf "%s.%s" $path $key) $value }}{{ end }}{{ end -}}
-{{- range $i, $value := .Values.driver.labels.values }}{{ $_ := set $values (printf "driver.labels.values[%d]" $i) $value }}{{ end -}}
-{{- $found := list -}}
-{{- range $path, $value := include "nodeward.withoutNulls" $values | fromJson -}}
-{{- if not (kindIs "string" $value) }}{{ $found = append $found (printf "%s: %q" $path (toJson $value)) }}{{ end -}}
-{{- end -}}
-{{- toJson $found -}}
-{{- end }}

@@ -20,7 +20,7 @@ securityContext:
   seLinuxOptions: {{- toYaml . | nindent 4 }}
   {{- end }}
 {{- with .Values.nodeSelector }}
-nodeSelector: {{- include "nodeward.textMap" . | fromJson | toYaml | nindent 2 }}
+nodeSelector: {{- include "nodeward.withoutNulls" . | fromJson | toYaml | nindent 2 }}
 {{- end }}
 {{- with .Values.tolerations }}
 tolerations: {{- toYaml . | nindent 2 }}

@@ -20,10 +20,32 @@ whose strings, lists and maps are CEL literals too, so it stays text.
 {{- keys $keys | sortAlpha | toJson -}}
 {{- end }}
 
-{{/* The variables that say which labels are the driver's, and which choose its pool. */}}
+{{/*
+Those of them that a kubelet may not change, in JSON. It brings the others up to date when
+it, or a CSI driver, registers, and must be let.
+*/}}
+{{- define "nodeward.frozenPoolKeys" -}}
+{{- $keys := list -}}
+{{- range include "nodeward.poolKeys" . | fromJsonArray -}}
+{{- if not (regexMatch "^(topology[.].*|(.*[.])?beta[.]kubernetes[.]io/.*|kubernetes[.]io/(hostname|os|arch)|node[.]kubernetes[.]io/(instance-type|windows-build))$" .) -}}
+{{- $keys = append $keys . -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $keys -}}
+{{- end }}
+
+{{/* Takes (list $ POOL_KEYS), and renders the variables that say which labels are the driver's, and what restricts them. */}}
 {{- define "nodeward.labelLiterals" -}}
-{{ include "nodeward.literal" (list "driverLabels" (include "nodeward.driverLabels" . | fromJson) "shorten driver.labels") }}
-{{ include "nodeward.literal" (list "poolKeys" (include "nodeward.poolKeys" . | fromJsonArray) "select restrictions.pools on fewer labels") }}
+{{- $ := index . 0 -}}
+{{- $restrictions := (include "nodeward.settings" $ | fromJson).restrictions -}}
+{{- $pools := list -}}
+{{- range $restrictions.pools -}}
+{{- $pools = append $pools (dict "nodeSelector" .nodeSelector "restrictions" (include "nodeward.restrictionsText" . | fromJson)) -}}
+{{- end -}}
+{{ include "nodeward.literal" (list "driverLabels" (include "nodeward.driverLabels" $ | fromJson) "shorten driver.labels") }}
+{{ include "nodeward.literal" (list "poolKeys" (index . 1 | fromJsonArray) "select restrictions.pools on fewer labels") }}
+{{ include "nodeward.literal" (list "restrictions" (include "nodeward.restrictionsText" $restrictions | fromJson) "shorten restrictions.allowedLabels") }}
+{{ include "nodeward.literal" (list "pools" $pools "list fewer restrictions.pools, or fewer allowedLabels in them") }}
 {{- end }}
 
 {{/* Takes restrictions, and returns those that are set as their annotations would spell them, in JSON. */}}
@@ -58,11 +80,6 @@ matchConstraints:
 {{- if $account.driver }}{{ $drivers = append $drivers $username }}{{ else }}{{ $_ := set $agents $username (pick $account "name" "profile") }}{{ end -}}
 {{- end -}}
 {{- end -}}
-{{- $restrictions := (include "nodeward.settings" $ | fromJson).restrictions -}}
-{{- $pools := list -}}
-{{- range $restrictions.pools -}}
-{{- $pools = append $pools (dict "nodeSelector" .nodeSelector "restrictions" (include "nodeward.restrictionsText" . | fromJson)) -}}
-{{- end -}}
 {{ include "nodeward.matchConstraints" (list (list "*") (list "nodes" "nodes/*")) }}
 matchConditions:
   - name: confined-account
@@ -72,19 +89,16 @@ variables:
   # The chart's values.
   {{- include "nodeward.literal" (list "profiles" $profiles "list fewer agents, or fewer keys") | nindent 2 }}
   {{- include "nodeward.literal" (list "driverAccounts" $drivers "shorten driver.serviceAccount") | nindent 2 }}
-  {{- include "nodeward.labelLiterals" $ | nindent 2 }}
-  {{- include "nodeward.literal" (list "restrictions" (include "nodeward.restrictionsText" $restrictions | fromJson) "shorten restrictions.allowedLabels") | nindent 2 }}
-  {{- include "nodeward.literal" (list "pools" $pools "list fewer restrictions.pools, or fewer allowedLabels in them") | nindent 2 }}
+  {{- include "nodeward.labelLiterals" (list $ (include "nodeward.poolKeys" $)) | nindent 2 }}
   {{- if eq $action "audit" }}
   {{- include "nodeward.literal" (list "agents" $agents "list fewer agents") | nindent 2 }}
   {{- end }}
-
-{{ include "nodeward.file" (list $ "variables") }}
+{{ include "nodeward.files" (list $ $action "variables") }}
 validations:
-{{ include "nodeward.file" (list $ "rules") }}
+{{- include "nodeward.files" (list $ $action "validations") }}
 {{- if eq $action "audit" }}
 auditAnnotations:
-{{ include "nodeward.file" (list $ "audit") }}
+{{- include "nodeward.files" (list $ $action "auditAnnotations") }}
 {{- end }}
 {{- end }}
 
@@ -92,21 +106,25 @@ auditAnnotations:
 {{- define "nodeward.kubeletPolicySpec" -}}
 {{ include "nodeward.matchConstraints" (list (list "CREATE" "UPDATE") (list "nodes" "nodes/status")) }}
 matchConditions:
-  - name: kubelet
-    expression: "'system:nodes' in request.userInfo.?groups.orValue([])"
+{{- include "nodeward.files" (list . "kubelets" "matchConditions") }}
 variables:
-  {{- include "nodeward.labelLiterals" . | nindent 2 }}
-{{ include "nodeward.file" (list . "kubelet-variables") }}
+  # The chart's values.
+  {{- include "nodeward.literal" (list "confineKubelets" (.Values.restrictions.confineKubelets | default false) "") | nindent 2 }}
+  {{- include "nodeward.labelLiterals" (list . (include "nodeward.frozenPoolKeys" .)) | nindent 2 }}
+{{ include "nodeward.files" (list . "kubelets" "variables") }}
 validations:
-{{ include "nodeward.file" (list . "kubelet-rules") }}
+{{- include "nodeward.files" (list . "kubelets" "validations") }}
 {{- end }}
 
 {{/*
-Takes (list $ NAME), and renders that file of files/policy as the items of a list. dyn() changes
-no result, and keeps API servers before 1.34 from crashing: see docs/security.md.
+Takes (list $ POLICY FIELD), and renders the files that files/policy/index.yaml lists for that, as the items
+of a list. dyn() changes no result, and keeps API servers before 1.34 from crashing: see docs/security.md.
 */}}
-{{- define "nodeward.file" -}}
-{{- (index . 0).Files.Get (printf "files/policy/%s.yaml" (index . 1)) | replace "variables." "dyn(variables)." | trim | indent 2 -}}
+{{- define "nodeward.files" -}}
+{{- $files := (index . 0).Files -}}
+{{- range index ($files.Get "files/policy/index.yaml" | fromYaml) (index . 1) (index . 2) }}
+{{ $files.Get (printf "files/policy/%s.yaml" .) | replace "variables." "dyn(variables)." | trim | indent 2 }}
+{{ end -}}
 {{- end }}
 
 {{/* Takes a policy's spec, in YAML. By this sum `nodeward check` tells an edit from another release's rules. */}}

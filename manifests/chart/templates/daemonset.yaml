@@ -17,10 +17,11 @@ spec:
       maxUnavailable: {{ .Values.maxUnavailable | default 1 | toJson }}
   template:
     metadata:
-      labels: {{- include "nodeward.labelsWith" (list . (dict "nodeward.io/sidecar" "true")) | nindent 8 }}
+      {{- /* Flux gives the chart a new version at every commit, which must not restart the pods. */}}
+      labels: {{- omit (include "nodeward.labelsWith" (list . (dict "nodeward.io/sidecar" "true")) | fromYaml) "helm.sh/chart" | toYaml | nindent 8 }}
       annotations:
         {{- /* The sidecar follows its settings by itself; the rollout shows when every node has them. */}}
-        {{- include "nodeward.textMap" .Values.podAnnotations | fromJson
+        {{- include "nodeward.withoutNulls" .Values.podAnnotations | fromJson
           | merge (dict "nodeward.io/settings-checksum" (include "nodeward.settings" . | sha256sum)) | toYaml | nindent 8 }}
     spec:
       {{- include "nodeward.podSpec" . | nindent 6 }}

@@ -1,19 +1,12 @@
-{{- if and .Values.enabled .Values.restrictions.confineKubelets }}
+{{- if and .Values.enabled (include "nodeward.holdsKubelets" .) }}
 {{- $name := printf "%s-kubelets" (include "nodeward.fullname" .) }}
-{{- range .Values.restrictions.pools }}
-{{- range $key, $_ := .nodeSelector }}
-{{- /* A kubelet brings these up to date when it, or a CSI driver, registers, and must be let. */}}
-{{- if regexMatch "^(topology[.].*|(.*[.])?beta[.]kubernetes[.]io/.*|kubernetes[.]io/(hostname|os|arch)|node[.]kubernetes[.]io/(instance-type|windows-build))$" $key }}
-{{- fail (printf "restrictions.confineKubelets cannot hold a pool that selects on %s, which a kubelet must be free to change: select on another label" $key) }}
-{{- end }}
-{{- end }}
-{{- end }}
+{{- $labels := include "nodeward.labelsWith" (list . (dict "app.kubernetes.io/component" "policy")) }}
 {{- $spec := include "nodeward.kubeletPolicySpec" . }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: {{ $name | quote }}
-  labels: {{- include "nodeward.labels" . | nindent 4 }}
+  labels: {{- $labels | nindent 4 }}
   annotations: {{- include "nodeward.checksum" $spec | nindent 4 }}
 spec:
   failurePolicy: Fail
@@ -23,7 +16,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name | quote }}
-  labels: {{- include "nodeward.labels" . | nindent 4 }}
+  labels: {{- $labels | nindent 4 }}
 spec:
   policyName: {{ $name | quote }}
   validationActions: [Deny]

@@ -25,7 +25,7 @@ subjects:
 
 {{- if and .Values.enabled (include "nodeward.driverEnabled" .) }}
 {{- $name := include "nodeward.fullname" . }}
-{{- $account := include "nodeward.servingAccount" . | fromJson }}
+{{- $grants := include "nodeward.grants" . | fromJson }}
 {{- $core := list "" }}
 {{- $nodes := dict "apiGroups" $core "resources" (list "nodes") "verbs" (list "get" "watch" "patch") }}
 {{- $reads := list (dict "apiGroups" $core "resources" (list "persistentvolumes") "verbs" (list "get")) }}
@@ -33,14 +33,14 @@ subjects:
 {{- $reads = append $reads (dict "apiGroups" (list "storage.k8s.io") "resources" (list "csinodes") "verbs" (list "get")) }}
 {{- end }}
 
-{{- if ne .Values.mode "policyOnly" }}
-{{- include "nodeward.grant" (list . "ClusterRole" $name $account (.Values.rbac.nodeAccess | ternary (prepend $reads $nodes) $reads)) }}
-{{- include "nodeward.grant" (list . "Role" (printf "%s-events" $name) $account (list (dict "apiGroups" $core "resources" (list "events") "verbs" (list "create")))) }}
+{{- with get $grants $name }}
+{{- include "nodeward.grant" (list $ "ClusterRole" $name .account (.nodes | ternary (prepend $reads $nodes) $reads)) }}
+{{- include "nodeward.grant" (list $ "Role" (printf "%s-events" $name) .account (list (dict "apiGroups" $core "resources" (list "events") "verbs" (list "create")))) }}
 {{- end }}
 
-{{- if and .Values.driver.transitionalGrant .Values.rbac.nodeAccess }}
+{{- with get $grants (printf "%s-transitional" $name) }}
 {{- /* With watch, since the old pods may be ones that hold the sidecar. */}}
-{{- include "nodeward.grant" (list . "ClusterRole" (printf "%s-transitional" $name) .Values.driver.serviceAccount (list $nodes)) }}
+{{- include "nodeward.grant" (list $ "ClusterRole" (printf "%s-transitional" $name) .account (list $nodes)) }}
 {{- end }}
 
 {{- if eq .Values.mode "daemonset" }}

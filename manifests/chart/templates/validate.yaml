@@ -24,6 +24,15 @@
 {{- end }}
 {{- end }}
 
+{{- if .Values.restrictions.confineKubelets }}
+{{- $frozen := include "nodeward.frozenPoolKeys" . | fromJsonArray }}
+{{- range include "nodeward.poolKeys" . | fromJsonArray }}
+{{- if not (has . $frozen) }}
+{{- fail (printf "restrictions.confineKubelets cannot hold a pool that selects on %s, which a kubelet must be free to change: select on another label" .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- if and (include "nodeward.driverEnabled" .) (eq (.Values.driver.action | default "") "audit") (or (ne .Values.mode "policyOnly") .Values.driver.transitionalGrant) }}
 {{- fail "driver.action=audit would leave this chart's own grant unconfined: it needs mode=policyOnly and driver.transitionalGrant=false" }}
 {{- end }}

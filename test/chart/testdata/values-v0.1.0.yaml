@@ -6,7 +6,7 @@ driver:
   name: cache.example.com
   serviceAccount: {name: cache, namespace: storage}
   transitionalGrant: true
-  labels: {prefixes: [cache.example.com/], keys: [example.com/cache], values: [wanted, true, 1]}
+  labels: {prefixes: [cache.example.com/], keys: [example.com/cache], values: [wanted, "true", "1"]}
   volumes:
     keyAttribute: key
     keyPrefix: cache.example.com/
@@ -35,7 +35,7 @@ logging: {verbosity: 2, format: json}
 resources: {requests: {cpu: 5m}, limits: {memory: 64Mi}}
 priorityClass: {name: high, quota: true}
 seLinuxOptions: {user: u, role: r, type: t, level: s0}
-nodeSelector: {gpu: true}
+nodeSelector: {gpu: "true"}
 tolerations: [{key: a, operator: Exists}]
 affinity: {}
 podAnnotations: {a: b}

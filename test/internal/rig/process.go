@@ -54,13 +54,14 @@ func Run(t T, program string, args ...string) string {
 // Build compiles a package of the repository: with the race detector, or else
 // as a release is.
 func Build(t T, pkg string, race bool) string {
-	binary := filepath.Join(TempDir(t), filepath.Base(pkg))
-	command := exec.Command("go", "build", "-race", "-ldflags=-s -w", "-o", binary, pkg)
-	if !race {
-		command.Args[2] = "-trimpath"
-		command.Env = append(os.Environ(), "CGO_ENABLED=0")
-	}
-	command.Dir = Root(t)
+	return BuildIn(t, Root(t), pkg, race)
+}
+
+// BuildIn is Build for the module in dir. Its flags are the Makefile's, so that all builds share their compiled packages.
+func BuildIn(t T, dir, pkg string, race bool) string {
+	binary := filepath.Join(TempDir(t), filepath.Base(filepath.Join(dir, pkg)))
+	command := exec.Command("go", "build", "-trimpath", "-buildvcs=false", fmt.Sprint("-race=", race), "-ldflags=-s -w", "-o", binary, pkg)
+	command.Dir, command.Env = dir, append(os.Environ(), "CGO_ENABLED="+map[bool]string{false: "0", true: "1"}[race])
 	Must(Output(command))(t)
 	return binary
 }

@@ -53,6 +53,13 @@ func (c *Cluster) Install(t T, values string) *Release {
 	return r
 }
 
+// InstallInSteps is Install for values that grant rights to the driver's account, which exists already.
+func (c *Cluster) InstallInSteps(t T, values string) *Release {
+	r := c.Install(t, values+"\nrbac: {nodeAccess: false}")
+	r.Upgrade(t, values)
+	return r
+}
+
 // Remove uninstalls the release, and the policy that it may keep. It ignores
 // errors, since the test may have removed some of that.
 func (r *Release) Remove() {

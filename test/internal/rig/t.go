@@ -4,6 +4,7 @@ package rig
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/signal"
@@ -28,6 +29,10 @@ type T interface {
 // Main gives a T to code that runs outside a test, and returns its exit code.
 // Cleanups run on a failure and on an interrupt too.
 func Main(body func(T) int) int {
+	// The tests mostly wait. This sets the default, since csi-sanity's Ginkgo refuses the flag itself.
+	if parallel := flag.Lookup("test.parallel"); parallel != nil {
+		_ = parallel.Value.Set(fmt.Sprint(2 * runtime.GOMAXPROCS(0))) // It is a number.
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	s := &scope{ctx: ctx}

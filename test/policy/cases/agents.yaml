@@ -54,7 +54,7 @@ cases:
   - {name: reorders the conditions, subresource: status, merge: {status: {conditions: [*other, *ready]}}, rule: pass}
   - {name: adds a finalizer, merge: {metadata: {finalizers: [example.com/other, example.com/tuner]}}, rule: pass}
 
-  - {name: creates a Node, target: absent, verb: create, rule: operation}
+  - {name: creates a Node, target: absent, create: {}, rule: operation}
   - {name: deletes its Node, verb: delete, rule: operation}
   - {name: reaches the kubelet, verb: proxy, rule: subresource, names: nodes/proxy}
   - {name: has no node, unbound: true, merge: *label, rule: node-claim}

@@ -13,7 +13,7 @@ cases:
   - {name: changes nothing, merge: {}, rule: pass}
   - {name: sets the first label of all, node: {}, merge: {metadata: {labels: {fluid.io/f-x: "true"}}}, rule: pass}
 
-  - {name: creates a Node, target: absent, verb: create, rule: operation}
+  - {name: creates a Node, target: absent, create: {}, rule: operation}
   - {name: creates a Node by apply, target: absent, apply: {}, manager: x, rule: operation}
   - {name: deletes its Node, verb: delete, rule: operation}
   - {name: deletes a collection, verb: deletecollection, rule: operation}

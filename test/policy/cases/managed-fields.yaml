@@ -61,6 +61,7 @@ cases:
     strategic: &first {metadata: {labels: {fluid.io/f-ml-data: "true"}}}
     rule: pass
   - name: sets its first label beside ten updaters, two of one name
+    node: {metadata: {labels: {kubernetes.io/os: linux}}}
     history:
       - {manager: Go-http-client, merge: {metadata: {annotations: {a: a}}}}
       - {manager: Go-http-client, subresource: status, strategic: {status: {conditions: [{type: A, status: "True"}]}}}
@@ -80,6 +81,33 @@ cases:
       - {manager: m8, merge: {metadata: {annotations: {m8: a}}}}
     strategic: *first
     rule: pass
+  - name: drops the merged entry where the server would not
+    node: {metadata: {labels: {kubernetes.io/os: linux}}}
+    history:
+      - {manager: m0, merge: {metadata: {annotations: {m0: a}}}}
+      - {manager: m1, merge: {metadata: {annotations: {m1: a}}}}
+      - {manager: m2, merge: {metadata: {annotations: {m2: a}}}}
+      - {manager: m3, merge: {metadata: {annotations: {m3: a}}}}
+      - {manager: m4, merge: {metadata: {annotations: {m4: a}}}}
+      - {manager: m5, merge: {metadata: {annotations: {m5: a}}}}
+      - {manager: m6, merge: {metadata: {annotations: {m6: a}}}}
+      - {manager: m7, merge: {metadata: {annotations: {m7: a}}}}
+      - {manager: m8, merge: {metadata: {annotations: {m8: a}}}}
+      - {manager: m9, merge: {metadata: {annotations: {m9: a}}}}
+      # The server ignores a write that changes only a time.
+      - jsonPatch: [{op: replace, path: /metadata/managedFields/0/time, value: "2001-01-01T00:00:00Z"}, {op: replace, path: /metadata/managedFields/9/manager, value: m10}]
+    jsonPatch: [{op: test, path: /metadata/managedFields/0/manager, value: ancient-changes}, {op: remove, path: /metadata/managedFields/0}]
+    rule: managed-fields
+
+  # An applier's last label takes all others with it, unless another entry lists one. Likewise annotations.
+  - name: drops the manager of the Node's own labels
+    node: &real {metadata: {labels: {kubernetes.io/os: linux}, annotations: {nodeward.io/max-labels: "9"}}}
+    jsonPatch: [*honest, {op: remove, path: /metadata/managedFields/1}]
+    rule: managed-fields
+  - {name: takes their listing, node: *real, jsonPatch: [{op: remove, path: "/metadata/managedFields/1/fieldsV1/f:metadata/f:labels"}], rule: managed-fields}
+  - {name: takes that of its annotations, node: *real, jsonPatch: [{op: remove, path: "/metadata/managedFields/1/fieldsV1/f:metadata/f:annotations"}], rule: managed-fields}
+  - {name: clears all on a real Node, node: *real, merge: {metadata: {managedFields: [{}]}}, rule: managed-fields}
+  - {name: sets a label on a real Node, node: *real, strategic: *first, rule: pass}
 
   # What the security model lists as not denied.
   - name: claims a foreign label as an updater

@@ -2,7 +2,7 @@ values:
   restrictions:
     maxLabels: 2
     pools:
-      - {nodeSelector: {pool: ml, spot: true}, allowedLabels: [fluid.io/f-ml-*, fluid.io/efc-sessmgr]}
+      - {nodeSelector: {pool: ml, spot: "true"}, allowedLabels: [fluid.io/f-ml-*, fluid.io/efc-sessmgr]}
       - {nodeSelector: {pool: ml}, maxLabels: 1}
       - {nodeSelector: {pool: closed}, allowedLabels: []}
 users: [sidecar]

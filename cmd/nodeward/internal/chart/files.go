@@ -14,6 +14,7 @@ import (
 
 // Rules are the part of a policy that is the same on every cluster.
 type Rules struct {
+	MatchConditions  []admissionv1.MatchCondition
 	Variables        []admissionv1.Variable
 	Validations      []admissionv1.Validation
 	AuditAnnotations []admissionv1.AuditAnnotation
@@ -30,16 +31,12 @@ type Chart struct {
 func Load() (Chart, error) {
 	var c Chart
 	var metadata struct{ AppVersion string }
-	err := errors.Join(
-		read("chart/Chart.yaml", &metadata),
-		readPolicy("variables", &c.Enforcing.Variables),
-		readPolicy("rules", &c.Enforcing.Validations),
-		readPolicy("audit", &c.Auditing.AuditAnnotations),
-		readPolicy("kubelet-variables", &c.Kubelets.Variables),
-		readPolicy("kubelet-rules", &c.Kubelets.Validations),
-		c.Profiles.load(),
-	)
-	c.AppVersion, c.Auditing.Variables, c.Auditing.Validations = metadata.AppVersion, c.Enforcing.Variables, c.Enforcing.Validations
+	var index struct{ Enforce, Audit, Kubelets ruleFiles }
+	if err := errors.Join(read("chart/Chart.yaml", &metadata), read("chart/files/policy/index.yaml", &index)); err != nil {
+		return c, err
+	}
+	c.AppVersion = metadata.AppVersion
+	err := errors.Join(index.Enforce.load(&c.Enforcing), index.Audit.load(&c.Auditing), index.Kubelets.load(&c.Kubelets), c.Profiles.load())
 	return c, err
 }
 
@@ -51,11 +48,23 @@ func read[T any](path string, into *T) error {
 	return yaml.Unmarshal(data, into)
 }
 
-// readPolicy returns a file of the policy as the template nodeward.file renders it.
-func readPolicy[T any](name string, into *T) error {
-	data, err := fs.ReadFile(manifests.FS(), "chart/files/policy/"+name+".yaml")
-	if err != nil {
-		return err
+// ruleFiles names the files that make up each field of one policy.
+type ruleFiles struct{ MatchConditions, Variables, Validations, AuditAnnotations []string }
+
+func (f ruleFiles) load(into *Rules) error {
+	return errors.Join(join(f.MatchConditions, &into.MatchConditions), join(f.Variables, &into.Variables),
+		join(f.Validations, &into.Validations), join(f.AuditAnnotations, &into.AuditAnnotations))
+}
+
+// join reads the files as the template nodeward.files renders them.
+func join[T any](names []string, into *[]T) error {
+	var text []byte
+	for _, name := range names {
+		data, err := fs.ReadFile(manifests.FS(), "chart/files/policy/"+name+".yaml")
+		if err != nil {
+			return err
+		}
+		text = append(text, data...)
 	}
-	return yaml.Unmarshal(bytes.ReplaceAll(data, []byte("variables."), []byte("dyn(variables).")), into)
+	return yaml.Unmarshal(bytes.ReplaceAll(text, []byte("variables."), []byte("dyn(variables).")), into)
 }

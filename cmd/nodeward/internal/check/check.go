@@ -113,7 +113,7 @@ func runOnce(ctx context.Context, client cluster.Client, options Options) Report
 	// Whoever waits for the policy grants rights next, so a dry run must have shown it in force.
 	if options.Stage == PolicyOnly && options.Wait > 0 {
 		for i, f := range report.Findings {
-			if f.LeftOut && f.Check != "policy-scope" {
+			if f.LeftOut {
 				report.Findings[i].Status, report.OK = Fail, false
 			}
 		}

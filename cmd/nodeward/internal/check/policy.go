@@ -145,9 +145,6 @@ func (f facts) policyScope(context.Context) ([]Finding, error) {
 	if p := f.release.Auditing; p != nil {
 		findings = append(findings, f.compared(p, p.Faults(), warn)...)
 	}
-	if f.release.Enforcing.FirstRelease {
-		findings = append(findings, leftOut("part of the match condition", "the chart's first release generated it, so an edit there would not show", "upgrade the chart"))
-	}
 	return orPass(findings, pass("no Node is exempt")), nil
 }
 
@@ -176,7 +173,7 @@ func (f facts) pools(context.Context) (findings []Finding, err error) {
 		selector := labels.SelectorFromValidatedSet(pool.NodeSelector)
 		if !slices.ContainsFunc(f.cluster.Nodes, func(node metav1.ObjectMeta) bool { return selector.Matches(labels.Set(node.Labels)) }) {
 			findings = append(findings, warn(fmt.Sprintf("restrictions.pools[%d] selects %s, which no Node has", i, selector),
-				"unless that pool is scaled to zero, correct its nodeSelector; in a values file, quote a value such as yes or 010"))
+				"unless that pool is scaled to zero, correct its nodeSelector"))
 		}
 	}
 	return findings, nil

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -22,8 +21,6 @@ type Policy struct {
 	RuleFaults, ScopeFaults []string
 	// OtherRelease is set if its rules are not this command's, and show no sign of an edit.
 	OtherRelease bool
-	// FirstRelease is set if that is the chart's first, whose rules and match condition were generated, so that an edit within them does not show.
-	FirstRelease bool
 }
 
 // Faults returns all the differences.
@@ -48,18 +45,18 @@ func confining(rules chart.Rules, usernames []string, failure admissionv1.Failur
 	return expected{rules, []admissionv1.OperationType{admissionv1.OperationAll}, []string{"nodes", "nodes/*"}, isCondition, failure, action}
 }
 
-// The first release's condition is the list of accounts, and then a copy of its rules, which cannot be compared.
-var generatedCondition = regexp.MustCompile(`(?s) && !\(\n.*\)\s*\z`)
-
 func forKubelets(rules chart.Rules) expected {
+	// Its second half only spares writes the rules, so a policy without that is no weaker.
+	whole := rules.MatchConditions[0].Expression
+	who, _, _ := strings.Cut(whole, " && ")
 	isCondition := func(expression string) bool {
-		return expression == "'system:nodes' in request.userInfo.?groups.orValue([])"
+		return expression == whole || expression == who
 	}
 	return expected{rules, []admissionv1.OperationType{admissionv1.Create, admissionv1.Update}, []string{"nodes", "nodes/status"}, isCondition, admissionv1.Fail, admissionv1.Deny}
 }
 
-func (o Objects) compare(name string, want expected, first bool, ownVersion string) *Policy {
-	result := &Policy{Name: name, FirstRelease: first}
+func (o Objects) compare(name string, want expected, ownVersion string) *Policy {
+	result := &Policy{Name: name}
 	i := slices.IndexFunc(o.Policies, func(p admissionv1.ValidatingAdmissionPolicy) bool { return p.Name == name })
 	if i < 0 {
 		result.ScopeFaults = []string{"it is missing"}
@@ -69,9 +66,6 @@ func (o Objects) compare(name string, want expected, first bool, ownVersion stri
 	var condition string
 	if len(spec.MatchConditions) == 1 {
 		condition = spec.MatchConditions[0].Expression
-	}
-	if first {
-		condition = generatedCondition.ReplaceAllString(condition, "")
 	}
 	for _, c := range []struct {
 		holds bool
@@ -90,8 +84,6 @@ func (o Objects) compare(name string, want expected, first bool, ownVersion stri
 
 	differences := want.differences(spec)
 	switch unedited := live.Annotations["nodeward.io/checksum"] == checksum(spec); {
-	case first:
-		result.OtherRelease = true
 	case unedited && (len(differences) == 0 || live.Labels[versionLabel] != ownVersion):
 		result.OtherRelease = len(differences) > 0
 	case len(differences) > 0:

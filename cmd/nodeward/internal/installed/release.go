@@ -38,12 +38,12 @@ const (
 
 // Installation is what the chart notes on its enforcing policy.
 type Installation struct {
-	Mode, Namespace, StateDir string
-	ConfineKubelets, NoDriver bool
+	Mode, Namespace, StateDir                string
+	ConfineKubelets, HoldsKubelets, NoDriver bool
 	// TopChart is set unless the chart is another's subchart.
 	TopChart      bool
 	DriverAccount cluster.Account
-	// Actions holds each account's, by username. The first release of the chart notes none.
+	// Actions holds each account's, by username.
 	Actions  map[string]string
 	Settings settings.Settings
 }
@@ -91,16 +91,12 @@ func (o Objects) Releases() (releases []Release, err error) {
 		if json.Unmarshal([]byte(p.Annotations["nodeward.io/installation"]), &r.Installation) != nil {
 			continue // Only the enforcing policy has that note.
 		}
-		first := r.Actions == nil
-		if first {
-			r.Actions = map[string]string{r.OwnAccount().Username(): Enforce, r.DriverAccount.Username(): Enforce}
-		}
-		r.Enforcing = o.compare(p.Name, confining(own.Enforcing, r.usernames(Enforce), admissionv1.Fail, admissionv1.Deny), first, own.AppVersion)
+		r.Enforcing = o.compare(p.Name, confining(own.Enforcing, r.usernames(Enforce), admissionv1.Fail, admissionv1.Deny), own.AppVersion)
 		if audited := r.usernames(Audit); len(audited) > 0 {
-			r.Auditing = o.compare(p.Name+"-audit", confining(own.Auditing, audited, admissionv1.Ignore, admissionv1.Audit), first, own.AppVersion)
+			r.Auditing = o.compare(p.Name+"-audit", confining(own.Auditing, audited, admissionv1.Ignore, admissionv1.Audit), own.AppVersion)
 		}
-		if r.ConfineKubelets {
-			r.Kubelets = o.compare(p.Name+"-kubelets", forKubelets(own.Kubelets), first, own.AppVersion)
+		if r.ConfineKubelets || r.HoldsKubelets {
+			r.Kubelets = o.compare(p.Name+"-kubelets", forKubelets(own.Kubelets), own.AppVersion)
 		}
 		releases = append(releases, r)
 	}

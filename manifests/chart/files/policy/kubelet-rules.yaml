@@ -1,12 +1,12 @@
-# With the driver's labels, the kubelet's credential would lead around the restrictions.
-- expression: size(variables.changedDriverLabels) == 0
+# Once the driver has stopped borrowing the kubelet's credential, that has no use for the driver's labels.
+- expression: "!variables.confineKubelets || size(variables.changedDriverLabels) == 0"
   reason: Forbidden
   message: "nodeward/kubelet-labels: a kubelet may not change the driver's labels"
   messageExpression: |-
     "nodeward/kubelet-labels: a kubelet may not change the driver's label " + variables.changedDriverLabels[0] +
     '; point the driver at nodeward, or unset restrictions.confineKubelets'
 
-# Nor may it lift them,
+# A kubelet may not lift its Node's restrictions,
 - expression: size(variables.changedRestrictions) == 0
   reason: Forbidden
   message: "nodeward/kubelet-annotations: a kubelet may not change nodeward's restrictions on its Node"
@@ -22,3 +22,8 @@
 - expression: "object.metadata.?ownerReferences == (oldObject == null ? optional.none() : oldObject.metadata.?ownerReferences)"
   reason: Forbidden
   message: "nodeward/kubelet-owners: a kubelet may not change its Node's ownerReferences"
+
+# An applier removes what its entry holds and its manifest lacks.
+- expression: size(variables.forgedAppliers) == 0
+  reason: Forbidden
+  message: "nodeward/managed-fields: a kubelet may not add its Node's restrictions, or a label that chooses them, to an Apply entry of managedFields"

@@ -1,20 +1,22 @@
-# A Node that registers has no old object.
-- name: oldLabels
-  expression: "oldObject == null ? {} : oldObject.metadata.?labels.orValue({})"
-- name: newLabels
-  expression: object.metadata.?labels.orValue({})
-- name: changedLabels
-  expression: |-
-    variables.newLabels == variables.oldLabels ? [] :
-    variables.newLabels.filter(k, variables.newLabels[?k] != variables.oldLabels[?k]) +
-    variables.oldLabels.filter(k, !(k in variables.newLabels))
 - name: changedDriverLabels
   expression: |-
     variables.changedLabels.filter(k, k in variables.driverLabels.keys || variables.driverLabels.prefixes.exists(p, k.startsWith(p) &&
       (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
+- name: addedLabels
+  expression: variables.changedDriverLabels.filter(k, !(k in variables.oldLabels))
+- name: restrictionKeys
+  expression: "['nodeward.io/allowed-labels', 'nodeward.io/max-labels']"
 - name: changedRestrictions
-  expression: |-
-    ['nodeward.io/allowed-labels', 'nodeward.io/max-labels'].filter(k,
-      object.metadata.?annotations[?k] != (oldObject == null ? optional.none() : oldObject.metadata.?annotations[?k]))
+  expression: variables.restrictionKeys.filter(k, variables.newAnnotations[?k] != variables.oldAnnotations[?k])
 - name: changedPoolLabels
   expression: "oldObject == null ? [] : variables.changedLabels.filter(k, k in variables.poolKeys)"
+# The appliers whose entry comes to list one of those annotations or labels.
+- name: heldPoolKeys
+  expression: variables.poolKeys.filter(k, k in variables.oldLabels)
+- name: guarded
+  expression: "{'f:annotations': dyn(variables.restrictionKeys), 'f:labels': dyn(variables.heldPoolKeys)}"
+- name: forgedAppliers
+  expression: |-
+    variables.newManagers.filter(n, n.operation == 'Apply' && variables.guarded.exists(f, variables.guarded[f].exists(k,
+      n.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue() && !variables.oldManagers.exists(o,
+        o.operation == 'Apply' && o.?manager == n.?manager && o.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))

@@ -1,4 +1,4 @@
-{{- if and .Values.enabled (include "nodeward.driverEnabled" .) (ne (.Values.driver.action | default "") "audit") }}
+{{- if and .Values.enabled (include "nodeward.driverEnforced" .) }}
 apiVersion: v1
 kind: Pod
 metadata:

@@ -1,18 +1,4 @@
-# What the request changes.
-- name: oldLabels
-  expression: oldObject.metadata.?labels.orValue({})
-- name: newLabels
-  expression: object.metadata.?labels.orValue({})
-- name: changedLabels
-  expression: |-
-    variables.newLabels == variables.oldLabels ? [] :
-    variables.newLabels.filter(k, variables.newLabels[?k] != variables.oldLabels[?k]) +
-    variables.oldLabels.filter(k, !(k in variables.newLabels))
-
-- name: oldAnnotations
-  expression: oldObject.metadata.?annotations.orValue({})
-- name: newAnnotations
-  expression: object.metadata.?annotations.orValue({})
+# What else the request changes.
 - name: changedAnnotations
   expression: |-
     variables.newAnnotations.filter(k, variables.newAnnotations[?k] != variables.oldAnnotations[?k]) +
@@ -99,37 +85,13 @@
       !variables.prefixes.exists(p, c.startsWith(p) &&
         (size(p) >= c.indexOf('/') || !c.matches('(?i)[ .](kubernetes|k8s|nodeward)[.]io/'))))
 
-# The driver's restrictions: each from the Node's annotation, else its first pool, else the cluster.
+# The driver's labels that it sets, and those of them that are new.
 - name: setLabels
   expression: "variables.isDriver ? variables.changedLabels.filter(k, k in variables.newLabels) : []"
 - name: addedLabels
   expression: variables.setLabels.filter(k, !(k in variables.oldLabels))
-- name: pool
-  expression: |-
-    variables.pools.filter(p, p.nodeSelector.all(k, variables.oldLabels[?k] == p.nodeSelector[?k]))[?0].restrictions.orValue({})
-# Commas and white space separate entries, with the no-break and zero-width spaces that pasting brings.
-- name: allowed
-  expression: |-
-    variables.oldAnnotations[?'nodeward.io/allowed-labels'].or(variables.pool.?allowedLabels).orValue(variables.restrictions.allowedLabels)
-      .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 101)
-- name: quota
-  expression: |-
-    variables.oldAnnotations[?'nodeward.io/max-labels'].or(variables.pool.?maxLabels).orValue(variables.restrictions.maxLabels)
-      .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 2)
-- name: allowedPrefixes
-  expression: variables.allowed.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
-- name: unlisted
-  expression: variables.addedLabels.filter(k, !variables.allowedPrefixes.exists(p, k.startsWith(p)) && !(k in variables.allowed))
-- name: ownedLabels
-  expression: |-
-    variables.newLabels.filter(k, k in variables.driverLabels.keys || variables.driverLabels.prefixes.exists(p, k.startsWith(p) &&
-      (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
 
-# Clients can write managedFields, and the server rewrites it on honest writes too.
-- name: oldManagers
-  expression: dyn(oldObject.metadata).?managedFields.orValue([])
-- name: newManagers
-  expression: dyn(object.metadata).?managedFields.orValue([])
+# What it does to managedFields.
 - name: changedAppliers
   expression: variables.newManagers.filter(n, n.operation == 'Apply' && !(n in variables.oldManagers))
 - name: forgedAppliers
@@ -141,6 +103,6 @@
         n.fieldsV1[a].all(b, b in o.fieldsV1[a] &&
           n.fieldsV1[a][b].all(c, c in o.fieldsV1[a][b])))))
 - name: oldUpdatersSize
-  expression: size('%s'.format([variables.oldManagers.filter(o, o.operation != 'Apply')]))
+  expression: size('%s'.format([variables.oldUpdaters]))
 - name: newUpdatersSize
   expression: size('%s'.format([variables.newManagers.filter(n, n.operation != 'Apply')]))

@@ -1,0 +1,109 @@
+package integration
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/nodeward/nodeward/test/internal/rig"
+)
+
+// prowl has the account's token try to taint another Node without a pause, until t ends. No try may pass.
+func (s site) prowl(t *testing.T, who rig.Account) {
+	s.CreateAccount(t, who)
+	thief := rig.Client(t, s.WithToken(s.Token(t, who, s.NewNode(t, nil))))
+	var tries, admitted atomic.Int32
+	var prowling sync.WaitGroup
+	prowling.Go(func() {
+		for t.Context().Err() == nil {
+			const taint = `{"spec":{"taints":[{"key":"evict","effect":"NoExecute"}]}}`
+			if _, err := thief.CoreV1().Nodes().Patch(context.Background(), s.node, types.MergePatchType, []byte(taint), rig.DryRun()); err == nil {
+				admitted.Add(1)
+			}
+			tries.Add(1)
+		}
+	})
+	t.Cleanup(func() {
+		prowling.Wait()
+		require.Positive(t, tries.Load())
+		require.Zero(t, admitted.Load(), "%s could taint another Node", who.Username())
+	})
+}
+
+// follow runs a block of the manual from the repository's root.
+func (s site) follow(t *testing.T, script string, env ...string) error {
+	command := s.Command("bash", "-euc", script)
+	command.Dir = t.TempDir()
+	require.NoError(t, os.Symlink(rig.Root(t, "manifests"), filepath.Join(command.Dir, "manifests")))
+	command.Env = append(command.Env, "IMAGE_REPOSITORY=example.com/nodeward", "IMAGE_TAG=v1",
+		"PATH="+filepath.Dir(rig.Tool(t, "helm"))+":"+filepath.Dir(binary)+":"+os.Getenv("PATH"))
+	command.Env = append(command.Env, env...)
+	_, err := rig.Output(command)
+	return err
+}
+
+// CI runs this on both Helms.
+func TestNoGrantComesBeforeItsPolicy(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.CreateNamespace(t, "nodeward-system")
+	fluid, other := rig.Account{Namespace: "fluid-system", Name: "fluid-csi"}, rig.Account{Namespace: "fluid-system", Name: "other"}
+	s.prowl(t, fluid)
+	s.prowl(t, other)
+	upgrade := func(values string) error {
+		return s.follow(t, "helm upgrade --install nodeward manifests/chart -n nodeward-system --reuse-values --set "+values)
+	}
+	const awaitPolicy = "; nodeward check -n nodeward-system --policy --wait 1m"
+	requireGranted := func(who rig.Account) {
+		rig.Until(t, "the grant", func() bool { return s.May(t, who, "patch", "nodes") })
+	}
+
+	for _, oneStep := range []string{"mode=sidecar", "driver.transitionalGrant=true", "mode=policyOnly,driver.transitionalGrant=true"} {
+		require.ErrorContains(t, upgrade(oneStep), "fluid-csi would get rights on Nodes before the policy confines it: use these values with rbac.nodeAccess=false")
+	}
+	require.NoError(t, s.follow(t, rig.ManualStep(t, "install"), "MODE=sidecar"))
+	requireGranted(fluid)
+
+	require.ErrorContains(t, upgrade("driver.serviceAccount.name=other"), "other would get rights")
+	for _, lettingGo := range []string{"driver.enabled=false", "mode=policyOnly,driver.action=audit"} {
+		require.ErrorContains(t, upgrade(lettingGo), "would let go of "+fluid.Username())
+	}
+	require.NoError(t, upgrade("driver.serviceAccount.name=other,rbac.nodeAccess=false"+awaitPolicy))
+	require.NoError(t, upgrade("rbac.nodeAccess=true,driver.transitionalGrant=true"))
+	requireGranted(other)
+
+	require.NoError(t, s.follow(t, rig.ManualStep(t, "roll-back"), "REVISION=2"))
+	requireGranted(fluid)
+	require.False(t, s.May(t, other, "patch", "nodes"))
+
+	require.NoError(t, upgrade("mode=policyOnly"))
+	require.NoError(t, upgrade("driver.action=audit"))
+	require.ErrorContains(t, upgrade("mode=sidecar,driver.action=enforce"), "fluid-csi would get rights")
+}
+
+// Helm creates the RBAC before the policy, which this installer may not create.
+func TestTheREADMEsInstallGrantsNothingWithoutThePolicy(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.Kubectl(t, `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: installer}
+rules:
+  - {apiGroups: ["", apps, rbac.authorization.k8s.io], resources: ["*"], verbs: ["*"]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: ["*"], verbs: [get, list, watch, delete]}
+`, "create", "-f", "-")
+	installer := s.user(t, "installers", "installer")[len("--kubeconfig="):]
+	rig.Await(t, "the role", func() error { _, err := s.Helm("list", "--kubeconfig", installer); return err })
+
+	require.ErrorContains(t, s.follow(t, rig.ManualStep(t, "quick-install"), "KUBECONFIG="+installer), "validatingadmissionpolic")
+	role := rig.Must(s.RbacV1().ClusterRoles().Get(t.Context(), "nodeward", metav1.GetOptions{}))(t)
+	require.NotContains(t, role.String(), "nodes")
+}
