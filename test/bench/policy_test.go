@@ -28,10 +28,12 @@ func realisticNode(name string, labels map[string]string) *corev1.Node {
 }
 
 func busyNode(b *testing.B, c *rig.Cluster) string {
-	return rig.Must(c.CoreV1().Nodes().Create(b.Context(), realisticNode(rig.Name("node"), otherLabels(100)), metav1.CreateOptions{FieldManager: "kubelet"}))(b).Name
+	labels := otherLabels(99)
+	labels[corev1.LabelOSStable] = "linux"
+	return rig.Must(c.CoreV1().Nodes().Create(b.Context(), realisticNode(rig.Name("node"), labels), metav1.CreateOptions{FieldManager: "kubelet"}))(b).Name
 }
 
-// writers returns three identities' usual writes, each to a Node of its own. Every call is a real change.
+// writers returns four identities' usual writes, each to a Node of its own. Every call is a real change.
 func writers(b *testing.B, r *rig.Release) map[string]func(n int) error {
 	heartbeat := func(client kubernetes.Interface, node, condition string) func(int) error {
 		return func(n int) error {
@@ -45,10 +47,11 @@ func writers(b *testing.B, r *rig.Release) map[string]func(n int) error {
 		r.CreateAccount(b, account)
 		r.Grant(b, account, []string{"nodes", "nodes/status"}, "patch")
 	}
-	kubelets, agents, drivers := busyNode(b, r.Cluster), busyNode(b, r.Cluster), busyNode(b, r.Cluster)
+	others, kubelets, agents, drivers := busyNode(b, r.Cluster), busyNode(b, r.Cluster), busyNode(b, r.Cluster), busyNode(b, r.Cluster)
 	label := patcher(b, rig.Client(b, r.WithToken(r.Token(b, r.Driver, drivers))), drivers)
 	return map[string]func(int) error{
-		"bystander": heartbeat(rig.Client(b, r.AsKubelet(b, kubelets)), kubelets, "Ready"),
+		"bystander": heartbeat(r, others, "Ready"),
+		"kubelet":   heartbeat(rig.Client(b, r.AsKubelet(b, kubelets)), kubelets, "Ready"),
 		"agent":     heartbeat(rig.Client(b, r.WithToken(r.Token(b, detector, agents))), agents, "KernelDeadlock"),
 		"driver": func(n int) error {
 			return label([]rig.Changes{rig.Set("fluid.io/f-bench"), rig.Remove("fluid.io/f-bench")}[n%2])

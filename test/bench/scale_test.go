@@ -15,7 +15,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
@@ -91,22 +90,6 @@ func BenchmarkMemoryPastTheLimits(b *testing.B) {
 		b.ReportMetric(memory(b, s, "VmRSS"), name)
 	}
 	b.ReportMetric(refusals.median(), "refusal-ms")
-}
-
-func BenchmarkMemoryOfConcurrentReads(b *testing.B) {
-	s, _ := newBed(b).serve(b, rig.Labels(rig.Keys("fluid.io/f-some-namespace-some-dataset-", 1000)...))
-	for range 3 {
-		require.NoError(b, together(rig.Keys("caller", 1000), -1, func(string) error {
-			_, err := s.API.GetNode(b.Context(), &nodewardv1.GetNodeRequest{})
-			return err
-		}))
-	}
-	b.ReportMetric(memory(b, s, "VmHWM"), "grpc-peak-MiB")
-	require.NoError(b, together(rig.Keys("caller", 1000), 200, func(string) error {
-		_, err := s.Generated.CoreV1().Nodes().Get(b.Context(), s.Node, metav1.GetOptions{})
-		return err
-	}))
-	b.ReportMetric(memory(b, s, "VmHWM"), "kubeconfig-peak-MiB")
 }
 
 func BenchmarkTenfold(b *testing.B) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -29,6 +30,7 @@ func (s *scene) hang() {
 }
 
 func TestCallersPastTheBoundAreRefusedWhileTheOthersWait(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	s.hang()
 	waiting, leave := context.WithCancel(t.Context())
@@ -55,6 +57,7 @@ func TestCallersPastTheBoundAreRefusedWhileTheOthersWait(t *testing.T) {
 
 // Fluid sets no timeout, and holds the volume's lock while it waits.
 func TestACallerWithNoDeadlineGetsOne(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	s.hang()
 	err := s.sidecar.Patch(t, rig.Set("fluid.io/f-a"))
@@ -63,6 +66,7 @@ func TestACallerWithNoDeadlineGetsOne(t *testing.T) {
 }
 
 func TestStrangersCannotHoldThePorts(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	secure := rig.Must(rest.TLSConfigFor(s.sidecar.GeneratedConfig))(t)
 	for name, c := range map[string]struct {
@@ -93,6 +97,7 @@ func TestStrangersCannotHoldThePorts(t *testing.T) {
 }
 
 func TestConcurrentReadsShareRequests(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	var reads atomic.Int32
 	release := make(chan struct{})
@@ -113,7 +118,41 @@ func TestConcurrentReadsShareRequests(t *testing.T) {
 	require.Less(t, reads.Load(), int32(20))
 }
 
+func TestUnreadAnswersAreBoundedAndFreedWithTheirConnection(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	read := func() error { _, err := s.sidecar.API.GetNode(t.Context(), &nodewardv1.GetNodeRequest{}); return err }
+	change := func() { s.Annotate(t, s.node, "example.com/large", rig.Name(strings.Repeat("x", 200<<10))) }
+	change()
+	stalled := s.sidecar.DialStalled(t)
+	// Together these are past the bound, and they share their bytes.
+	for range 200 {
+		stalled.Ask(t, nodewardv1.Nodeward_GetNode_FullMethodName)
+	}
+	require.NoError(t, read())
+
+	for versions := 0; read() == nil; versions++ {
+		require.Less(t, versions, 100, "that many answers of 200 KiB are past the bound")
+		change()
+		stalled.Ask(t, nodewardv1.Nodeward_GetNode_FullMethodName)
+	}
+	require.ErrorContains(t, read(), "answers unread")
+	require.NoError(t, rig.Stage(t.Context(), s.sidecar.Conn, "volume", rig.KeyAttribute("fluid.io/f-a")))
+	require.NoError(t, s.sidecar.Patch(t, rig.Set("fluid.io/f-b")))
+	rig.Must(s.sidecar.Get("/healthz"))(t)
+
+	require.NoError(t, stalled.Close())
+	rig.Await(t, "room", read)
+	// Answers that are read give their room back too.
+	for range 100 {
+		change()
+		require.NoError(t, read())
+		require.NoError(t, s.sidecar.Patch(t, rig.Set("fluid.io/f-b")))
+	}
+}
+
 func TestWatchesAreBounded(t *testing.T) {
+	t.Parallel()
 	s := newScene(t)
 	watch := func() error {
 		_, err := rig.Must(s.sidecar.API.WatchNode(t.Context(), &nodewardv1.WatchNodeRequest{}))(t).Recv()

@@ -56,9 +56,11 @@ func TestCheckWithLessAccess(t *testing.T) {
 		})
 	}
 
-	t.Run("no group is impersonated where the account has rights", func(t *testing.T) {
+	t.Run("no group but the kubelets' is impersonated where the account has rights", func(t *testing.T) {
 		var groups atomic.Int32
-		said := s.await(t, through(t, nil, func(h http.Header) { groups.Add(int32(len(h.Values("Impersonate-Group")))) }))
+		said := s.await(t, through(t, nil, func(h http.Header) {
+			groups.Add(int32(len(slices.DeleteFunc(slices.Clone(h.Values("Impersonate-Group")), func(group string) bool { return group == "system:nodes" }))))
+		}))
 		require.Contains(t, said, "pass policy-rules dry runs")
 		require.Zero(t, groups.Load())
 	})
@@ -74,7 +76,9 @@ rules:
   - {apiGroups: [""], resources: [groups], resourceNames: [operators], verbs: [impersonate]}
 `, "create", "-f", "-")
 		operator := s.user(t, "operators", "operator")
-		require.NotContains(t, s.await(t, operator), "warn")
+		said := s.await(t, operator)
+		require.Contains(t, said, "warn kubelet-policy left out the dry run")
+		require.Equal(t, 1, strings.Count(said, "warn "))
 		s.Upgrade(t, "rbac: {nodeAccess: false}")
 		require.Contains(t, s.await(t, operator+" --policy --wait 1m"), "pass policy-rules dry runs")
 		s.Upgrade(t, "")

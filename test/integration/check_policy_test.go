@@ -137,7 +137,7 @@ func TestCheckOfOtherInstalls(t *testing.T) {
 	t.Run("a chart of another release", func(t *testing.T) {
 		chart := filepath.Join(t.TempDir(), "chart")
 		require.NoError(t, os.CopyFS(chart, os.DirFS(rig.Chart(t))))
-		rules := filepath.Join(chart, "files/policy/metadata-rules.yaml")
+		rules := filepath.Join(chart, "files/policy/manager-rules.yaml")
 		rig.Replace(t, rules, append(rig.Must(os.ReadFile(rules))(t), "- {expression: 'true', message: 'nodeward/later: a later rule'}\n"...))
 		rig.Must(s.Helm("install", s.Name, chart, "-n", s.Name, "--set", "driver.serviceAccount.namespace="+s.Name))(t)
 		require.Contains(t, s.await(t, "--policy", "policy-rules", "policy-accounts"), "an added rule", "it claims to be this release")

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeward/nodeward/internal/policy"
+	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
@@ -65,6 +66,7 @@ func TestALiftedLimitCountsBeforeTheWatchShowsIt(t *testing.T) {
 	t.Parallel()
 	s := blindSidecar(t, stock)
 	cluster.Annotate(t, s.Node, policy.MaxLabelsAnnotation, "0")
+	rig.Must(s.API.GetNode(t.Context(), &nodewardv1.GetNodeRequest{}))(t)
 	requireCode(t, s.Change(t.Context(), rig.Set(owned)), codes.ResourceExhausted, "is 0")
 	cluster.Annotate(t, s.Node, policy.MaxLabelsAnnotation, "1")
 	require.NoError(t, s.Change(t.Context(), rig.Set(owned)))

@@ -110,10 +110,10 @@ func runOnce(ctx context.Context, client cluster.Client, options Options) Report
 			}
 		}
 	}
-	// Whoever waits for the policy grants rights next, so a dry run must have shown it in force.
+	// Whoever waits for the policy grants rights next, so a dry run must have shown it in force. None goes to kubelets.
 	if options.Stage == PolicyOnly && options.Wait > 0 {
 		for i, f := range report.Findings {
-			if f.LeftOut {
+			if f.LeftOut && f.Check != "kubelet-policy" {
 				report.Findings[i].Status, report.OK = Fail, false
 			}
 		}
