@@ -147,7 +147,8 @@ func (m *Mounts) summarize() *Usage {
 			usage.Needing[key] = append(usage.Needing[key], name)
 		}
 		pv := m.pvs[name]
-		if usage.Complete = usage.Complete && !pv.unread() && !pv.nameless; pv.unread() {
+		usage.Complete = usage.Complete && !pv.unread() && !pv.nameless
+		if pv.unread() {
 			usage.Unread = append(usage.Unread, name)
 		}
 		if usage.Err == nil {

@@ -86,7 +86,7 @@ func (s *nodeService) stage(ctx context.Context, id string, attributes map[strin
 	if !refused(err) {
 		return err
 	}
-	// After a refusal the kubelet sends no unstage, though an earlier try that timed out may have set labels.
+	// After most refusals the kubelet sends no unstage, though an earlier try that timed out may have set labels.
 	if held, acknowledged := s.labeler.Staged(id); len(held) > 0 && !acknowledged {
 		undo := s.labeler.Unstage(ctx, id, held)
 		if refusal, _ := errors.AsType[policy.Refusal](undo); undo != nil && refusal.Rule != policy.InUse {

@@ -88,10 +88,13 @@ func (m *Mounts) describe(ctx context.Context, name string) (description, error)
 	return found, err
 }
 
-// Retry reads at once the PVs whose last read failed, for a caller that depends on them.
+// Retry reads at once what could not be read, for a caller that depends on them.
 func (m *Mounts) Retry() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.tableErr != nil {
+		m.readTable()
+	}
 	for name, pv := range m.pvs {
 		if pv.err != nil {
 			pv.err = nil
@@ -106,6 +109,7 @@ func (m *Mounts) Retry() {
 func (m *Mounts) Deleted(ctx context.Context, names []string) []string {
 	deleted := make([]string, len(names))
 	var reads errgroup.Group
+	reads.SetLimit(parallelReads)
 	for i, name := range names {
 		reads.Go(func() error {
 			gone, err := m.config.resolver().Deleted(ctx, name)

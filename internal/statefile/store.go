@@ -135,6 +135,9 @@ func (s *Store) holds(name string, data []byte) bool {
 // write replaces the file in one step, so that a reader never finds the path
 // missing or half written. It does not sync: no state is meant to outlive a boot.
 func (s *Store) write(name string, data []byte) error {
+	if err := os.MkdirAll(s.dir, 0o750); err != nil {
+		return err
+	}
 	// A fixed name, so that writes cut short by a kill do not pile up.
 	path, draft := filepath.Join(s.dir, name), filepath.Join(s.dir, "."+name+".tmp")
 	if err := os.WriteFile(draft, data, 0o600); err != nil {

@@ -1,5 +1,5 @@
-# The chart's sync waves put the policy before the RBAC, so no two-step install is
-# needed. Valid against Argo CD's CRD, and not tested with Argo CD itself.
+# nodeward under Argo CD, as the first commit of docs/gitops.md leaves it. Sync it with pruning.
+# Valid against Argo CD's CRD, and not tested with Argo CD itself.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
@@ -16,6 +16,8 @@ spec:
       valuesObject:
         image:
           repository: registry.example.com/nodeward
+        rbac:
+          nodeAccess: false
   destination:
     server: https://kubernetes.default.svc
     namespace: nodeward-system

@@ -3,6 +3,7 @@ package writer
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -21,7 +22,7 @@ func (r *repairer) announceLoss(key, node string, pods []string) {
 		return
 	}
 	r.missing[key] = told{loss: true}
-	r.lost++
+	r.losses++
 	r.config.Events.Warn("LabelLost", fmt.Sprintf("Label %s was removed while in use by %s. If that stopped the FUSE pod, their mounts are broken: "+
 		"Fluid's FuseRecovery can heal them once the label is back, and otherwise they must restart. To find them: "+
 		"kubectl get pods -A --field-selector spec.nodeName=%s -o custom-columns=:metadata.namespace,:metadata.name,:metadata.uid | grep -F -e %s",
@@ -43,11 +44,14 @@ func (r *repairer) announceObstacle(key string, err error) {
 	}
 }
 
+// announceRestored does nothing if operators have heard of it already. The caller holds mu.
 func (r *repairer) announceRestored(key string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	if _, missing := r.missing[key]; !missing {
+		return
+	}
 	delete(r.missing, key)
-	r.restored++
+	r.fights.Next(key, time.Now())
+	r.restores++
 	r.config.Events.Inform("LabelRestored", fmt.Sprintf("Put label %s back, so that new pods can mount. If it goes again, the next repair waits up to %s.", key, r.fights.Get(key)))
 }
 

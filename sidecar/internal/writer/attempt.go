@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -18,24 +19,37 @@ import (
 
 // attempt judges the batch, writes what is admitted, and records it. The Node and the verdicts hold only if the error is nil.
 func (w *Writer) attempt(ctx context.Context, batch []*call, reread bool) (node *corev1.Node, verdicts []verdict, err error) {
-	node, _ = w.config.View.Current()
-	if reread = reread || node == nil; reread {
-		if node, err = w.config.View.Refresh(ctx); err != nil {
-			return nil, nil, err
+	if node, _ = w.config.View.Current(); node == nil || reread {
+		_, err = w.config.View.Refresh(ctx)
+		reread = true
+		// A failed read must not fail the calls that had no need of it.
+		if node, _ = w.config.View.Current(); node == nil {
+			return nil, nil, cmp.Or(err, errors.New("the Node has just been deleted"))
 		}
 	}
 	w.mu.Lock()
 	verdicts, patch := w.judge(node, batch)
-	conditional := len(patch.Removals()) > 0
-	if !reread && (conditional && node.ResourceVersion == w.outdated || slices.ContainsFunc(verdicts, verdict.mayBeStale)) {
+	// Only removals are conditional, since a condition would make mounts lose to other
+	// writers. An addition that arrives after its label was removed is withdrawn.
+	version := ""
+	if len(patch.Removals()) > 0 {
+		version = node.ResourceVersion
+	}
+	if !reread && (version != "" && version == w.outdated || slices.ContainsFunc(verdicts, verdict.mayBeStale)) {
 		w.mu.Unlock()
 		return w.attempt(ctx, batch, true)
+	}
+	if len(patch) == 0 {
+		defer w.mu.Unlock()
+		w.enter(verdicts)
+		return node, verdicts, nil
 	}
 	before := w.expect(node, verdicts, patch)
 	w.mu.Unlock()
 
-	if len(patch) > 0 {
-		node, err = w.send(ctx, node, patch, conditional)
+	node, err = w.config.Patch(ctx, patch, version)
+	if apierrors.IsConflict(err) {
+		w.outdated = version
 	}
 	if err != nil && apiserver.MayYetApply(err) {
 		return nil, nil, err
@@ -43,29 +57,27 @@ func (w *Writer) attempt(ctx context.Context, batch []*call, reread bool) (node 
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	defer w.records.save(w.config.Store)
 	for key, earlier := range before {
 		r := w.records[key]
 		r.unanswered, r.Staged = earlier.unanswered, earlier.Staged
 		w.records[key] = r
 	}
 	if err != nil {
+		w.records.save(w.config.Store)
 		return nil, nil, err
 	}
 	// Together with the records, so that repair never sees one without the other.
 	w.config.View.Observe(node)
-	for _, v := range verdicts {
-		w.enter(v)
-	}
-	notify(w.repair.committed)
+	w.enter(verdicts)
+	notify(w.repairer.committed)
 	return node, verdicts, nil
 }
 
 // mayBeStale reports whether a newer Node could change the verdict. The watch may
-// lag, and nobody is refused for a limit that has been lifted.
+// lag, and no driver is refused for a limit that has been lifted. A repair can wait for it.
 func (v verdict) mayBeStale() bool {
 	refusal, refused := errors.AsType[policy.Refusal](v.err)
-	return refused && refusal.Rule != policy.InUse || v.again || status.Code(v.err) == codes.Unavailable
+	return v.repair == nil && (refused && refusal.Rule != policy.InUse || v.again || status.Code(v.err) == codes.Unavailable)
 }
 
 // expect saves the patch as unanswered before it is sent, since the process may not
@@ -94,37 +106,28 @@ func (w *Writer) expect(node *corev1.Node, verdicts []verdict, patch policy.Chan
 	return before
 }
 
-// send makes only removals conditional, since a condition would make mounts lose to
-// other writers. An addition that arrives after its label was removed is withdrawn.
-func (w *Writer) send(ctx context.Context, node *corev1.Node, patch policy.Changes, conditional bool) (*corev1.Node, error) {
-	version := ""
-	if conditional {
-		version = node.ResourceVersion
-	}
-	written, err := w.config.Patch(ctx, patch, version)
-	if apierrors.IsConflict(err) {
-		w.outdated = version
-	}
-	return written, err
-}
-
-// enter records a call that the API server has committed. A refused one changes nothing.
-func (w *Writer) enter(v verdict) {
-	acknowledged := v.ctx.Err() == nil && !v.again
-	for key, value := range v.admitted {
-		// A removal that no driver hears of is like anyone else's: a mount that has come meanwhile gets the label back.
-		if value == nil && !acknowledged {
-			continue
+// enter records the calls that the API server has committed. A refused one changes nothing.
+func (w *Writer) enter(verdicts []verdict) {
+	for _, v := range verdicts {
+		acknowledged := v.ctx.Err() == nil && !v.again
+		var restoredFor []string
+		if v.repair != nil {
+			restoredFor = v.repair.volumes
 		}
-		r := w.records[key].commit(value, v.restoredFor, time.Now())
-		if v.stage != "" && value != nil {
-			r = r.withStaged(v.stage, acknowledged)
+		for key, value := range v.admitted {
+			// A removal that no driver hears of is like anyone else's: a mount that has come meanwhile gets the label back.
+			if value != nil || acknowledged {
+				w.records[key] = w.records[key].written(value, restoredFor, time.Now())
+			}
+			if value != nil && v.stage != "" {
+				w.records[key] = w.records[key].withStaged(v.stage, acknowledged)
+			}
 		}
-		w.records[key] = r
-	}
-	if v.unstage != "" && v.err == nil {
-		for _, r := range w.records {
-			delete(r.Staged, v.unstage)
+		if v.unstage != "" && v.err == nil {
+			for _, r := range w.records {
+				delete(r.Staged, v.unstage)
+			}
 		}
 	}
+	w.records.save(w.config.Store)
 }

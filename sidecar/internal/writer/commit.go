@@ -46,8 +46,10 @@ func (w *Writer) commit(ctx context.Context, batch []*call) {
 		pause(ctx, time.Until(throttled.Until), w.queue.arrived)
 	case apiserver.RefusedContent(err) && len(batch) > 1:
 		// The policy is stricter than the rules. Halving finds whom it objects to.
-		w.commit(ctx, batch[:len(batch)/2])
-		w.commit(ctx, batch[len(batch)/2:])
+		first, second := batch[:len(batch)/2], batch[len(batch)/2:]
+		if w.commit(ctx, first); !w.queue.anyWaits(first) {
+			w.commit(ctx, second)
+		}
 	case apiserver.Refused(err):
 		giveUp(func(*call) bool { return true })
 	default:

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -20,8 +21,8 @@ import (
 var (
 	// errUnread parks a removal until the mounted volumes have been read.
 	errUnread = status.Error(codes.Unavailable, "a mounted volume has yet to be read")
-	// errOvertaken answers a repair that is no longer called for.
-	errOvertaken = errors.New("the label no longer needs that repair")
+	// errNotNow answers a repair that is no longer called for, or comes too soon after the last.
+	errNotNow = errors.New("the repair is not due")
 )
 
 // verdict is what becomes of one call: its changes go into the patch, or it gets the error.
@@ -37,6 +38,7 @@ type verdict struct {
 type turn struct {
 	facts
 	records records
+	rules   policy.Rules
 	ledger  *policy.Ledger
 	// patch has the admitted changes. The last change of a key wins.
 	patch policy.Changes
@@ -48,35 +50,41 @@ type turn struct {
 // judge returns the verdicts of the first calls of the batch, and the patch that carries them out.
 func (w *Writer) judge(node *corev1.Node, batch []*call) (verdicts []verdict, patch policy.Changes) {
 	t := turn{
-		facts: facts{now: time.Now(), node: node}, records: w.records, ledger: w.rules().Open(node),
+		facts: facts{now: time.Now(), node: node}, records: w.records, rules: w.rules(), ledger: w.rules().Open(node),
 		patch: policy.Changes{}, staged: map[string][]string{}, unstaged: sets.New[string](),
 	}
 	var mountsChanged <-chan struct{}
-	// A plain addition does not wait for the mount table.
+	// A plain addition has no use for the mount table.
 	if slices.ContainsFunc(batch, func(c *call) bool { return c.removes() || c.repair != nil || len(t.exposed(c)) > 0 }) {
 		t.usage, mountsChanged = w.config.Mounts.Scan()
 	}
 	for _, c := range batch {
-		v := t.judge(c)
-		if c.parked = nil; errors.Is(v.err, errUnread) {
+		c.parked = nil
+		v := t.admit(c)
+		if errors.Is(v.err, errUnread) {
 			c.parked = mountsChanged
 			continue
 		}
-		if verdicts = append(verdicts, v); v.again {
+		verdicts = append(verdicts, v)
+		if v.again {
 			break
 		}
 	}
 	return verdicts, t.patch
 }
 
-func (t *turn) judge(c *call) verdict {
+func (t *turn) admit(c *call) verdict {
 	v := verdict{call: c}
-	if c.repair != nil && !t.stillDue(c) {
-		v.err = errOvertaken
-	} else if exposed := t.exposed(c); len(exposed) > 0 && c.repair == nil {
-		v.admitted, v.err = t.outrun(exposed)
+	switch exposed := t.exposed(c); {
+	case c.ctx.Err() != nil:
+		// Its caller has left, and may since have been told that the volume is unstaged.
+		v.err = unconfirmed(c.ctx)
+	case c.repair != nil && !t.stillDue(c.repair):
+		v.err = errNotNow
+	case c.repair == nil && len(exposed) > 0:
+		v.admitted, v.err = t.outrun(c, exposed)
 		v.again = v.err == nil
-	} else {
+	default:
 		v.admitted, v.err = t.removable(c.changes, c.unstage)
 	}
 	if v.err == nil {
@@ -99,16 +107,12 @@ func (t *turn) judge(c *call) verdict {
 }
 
 // stillDue asks again whether the label calls for this repair. Much may have happened while its volumes were read.
-func (t *turn) stillDue(c *call) bool {
+func (t *turn) stillDue(repair *repair) bool {
 	f := t.facts
-	f.deletions = *c.repair
-	for key, value := range c.changes {
-		r, step := t.records[key].next(key, f)
-		if _, taken := t.patch[key]; !taken {
-			return value == nil && step == withdraw || value != nil && step == restore && *value == r.Value
-		}
-	}
-	return false
+	f.deletions = repair.deletions
+	_, step := t.records[repair.key].next(repair.key, f)
+	_, taken := t.patch[repair.key]
+	return step == repair.step && !taken
 }
 
 // removable is the one place that decides whether a label may go. An unstage leaves the
@@ -120,11 +124,14 @@ func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes
 		own := slices.ContainsFunc(users, func(pv string) bool { return pv == unstage || t.usage.Volumes[pv].Handle == unstage })
 		switch {
 		case t.usage.Blind():
+			return nil, doubt(t.usage)
 		case len(users) > 0 && (unstage == "" || own):
 			return nil, policy.Refusal{
 				Rule: policy.InUse, Key: key,
 				Message: "label " + key + " is in use by " + describePods(podsOf(users, t.usage)) + ": it can go once the volume is unmounted",
 			}
+		case overlap(users, t.usage.Unread):
+			// Whose mount that is remains to be seen.
 		// Another volume's mount shows that it is staged, even where its record is lost.
 		case len(users) > 0 || unstage != "" && t.heldByAnother(key, unstage):
 			delete(changes, key)
@@ -161,8 +168,12 @@ func (t *turn) exposed(c *call) (keys []string) {
 }
 
 // outrun carries out those removals, which moves the Node's version past their condition.
-func (t *turn) outrun(exposed []string) (policy.Changes, error) {
+// It does so only if the call could then set the labels again.
+func (t *turn) outrun(c *call, exposed []string) (policy.Changes, error) {
 	changes, err := t.removable(each(exposed, nil), "")
+	if trial := t.rules.Open(t.node); err == nil {
+		err = cmp.Or(trial.Admit(changes), trial.Admit(c.changes))
+	}
 	if err != nil && !errors.Is(err, errUnread) {
 		err = status.Errorf(codes.Unavailable, "an earlier removal got no answer, and could undo this change until the Node next changes: %s", status.Convert(err).Message())
 	}
@@ -176,7 +187,7 @@ func podsOf(volumes []string, usage csi.Usage) (uids []string) {
 	return union(uids)
 }
 
-// mostPods keeps a message short enough for an Event.
+// mostPods keeps a message short.
 const mostPods = 10
 
 func describePods(uids []string) string {

@@ -15,10 +15,8 @@ type call struct {
 	changes policy.Changes
 	// stage or unstage is the id of the volume that the changes are for, if there is one.
 	stage, unstage string
-	// repair is set if no driver has asked for the change. It holds what was learned of the label's volumes.
-	repair *deletions
-	// restoredFor are the volumes that a repair puts the label back for.
-	restoredFor []string
+	// repair is set if no driver has asked for the change.
+	repair *repair
 
 	ctx    context.Context
 	answer chan answer
@@ -37,8 +35,8 @@ func (c *call) removes() bool {
 	return len(c.changes.Removals()) > 0
 }
 
-// queue holds the calls whose callers are still waiting, in order, so the bound
-// on those is its bound too.
+// queue holds the calls whose callers are still waiting, in order: those that
+// the gate has admitted, and at most one repair per label.
 type queue struct {
 	arrived chan struct{}
 
@@ -70,6 +68,11 @@ func (q *queue) remove(c *call) (earlier []*call) {
 		q.calls = slices.Delete(q.calls, i, i+1)
 	}
 	return earlier
+}
+
+// anyWaits reports whether one of the calls is still to have its turn.
+func (q *queue) anyWaits(calls []*call) bool {
+	return slices.ContainsFunc(q.snapshot(), func(c *call) bool { return c.parked == nil && slices.Contains(calls, c) })
 }
 
 func (q *queue) snapshot() []*call {

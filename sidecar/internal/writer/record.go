@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -10,7 +11,8 @@ import (
 	"github.com/nodeward/nodeward/csi"
 )
 
-// This file alone decides when a label is restored, withdrawn or forgotten. It does no I/O.
+// This file decides when a label is restored, withdrawn or forgotten. It does no I/O:
+// repair.go brings the facts, paces the steps, and takes them.
 
 // state is where a label stands.
 type state string
@@ -24,7 +26,7 @@ const (
 	lost state = "lost"
 	// restored: it is on the Node only because nodeward put it back.
 	restored state = "restored"
-	// removed: a driver removed it, or it went while nothing needed it.
+	// removed: a driver removed it, or it went while nothing needed it and is forgotten.
 	removed state = "removed"
 )
 
@@ -32,7 +34,7 @@ const (
 type record struct {
 	State state  `json:"state,omitempty"`
 	Value string `json:"value,omitempty"`
-	// Volumes are the mounted PVs that need the label. A restored label also keeps those that have been unmounted.
+	// Volumes are the PVs that were seen to need the label. Each goes when it is unmounted, unless the label is restored.
 	Volumes []string `json:"volumes,omitempty"`
 	// Suspects were mounted when the label was lost, and their PVs have yet to be read.
 	Suspects []string `json:"suspects,omitempty"`
@@ -46,6 +48,9 @@ type record struct {
 	// since is when State was last set.
 	since time.Time
 }
+
+// anyVolume is the suspect of a lost label until the mount table has been read.
+const anyVolume = "*"
 
 // unanswered describes the patches that got no answer, and may yet arrive.
 type unanswered struct {
@@ -91,14 +96,15 @@ const (
 func (r record) next(key string, f facts) (record, step) {
 	r = r.follow(key, f)
 	_, present := f.node.Labels[key]
+	needing := f.usage.Needing[key]
 	unused := len(r.users(key, f.usage)) == 0 && !f.usage.InDoubt()
 
 	switch {
-	case r.State == lost && len(r.Volumes) > 0:
+	case r.State == lost && overlap(needing, r.Volumes) && !r.allDeleted(needing, f):
 		return r, restore
 	case r.State == lost && f.usage.Err != nil:
 		return r, report
-	case r.State == restored && unused && f.usage.Visible && r.allDeleted(r.Volumes, f):
+	case r.State == restored && unused && f.usage.Visible && r.allDeleted(r.dependents(), f):
 		return r, withdraw
 	case r.State == restored && unused && f.usage.Visible:
 		return r, poll
@@ -113,20 +119,18 @@ func (r record) follow(key string, f facts) record {
 	needing := f.usage.Needing[key]
 	value, present := f.node.Labels[key]
 	// Another value stops a FUSE pod as a removal does.
-	intact := present && (value == r.Value || len(needing) == 0)
-	expected := !r.AdditionUntil.IsZero()
+	intact := present && (value == r.Value || len(needing) == 0 && !f.usage.InDoubt())
 
 	switch {
-	case r.State == unseen && present, r.State == removed && present && !expected:
+	case r.State == unseen && present, r.State == removed && present && !r.expected():
 		r.become(set, f.now)
-	case r.State == lost && intact && expected && len(r.Volumes) > 0:
+	case r.State == lost && intact && r.expected() && len(r.Volumes) > 0:
 		r.become(restored, f.now)
 	case r.State == lost && intact:
 		r.become(set, f.now)
 	case (r.State == set || r.State == restored) && !intact:
 		r.become(lost, f.now)
-		r.Suspects = union(needing, f.usage.Unread, r.users(key, f.usage))
-		r.Volumes = nil
+		r.Suspects = []string{anyVolume}
 	}
 
 	switch r.State {
@@ -135,20 +139,7 @@ func (r record) follow(key string, f facts) record {
 	case restored:
 		r.Value, r.Volumes, r.Mounted = value, union(r.Volumes, needing), true
 	case lost:
-		// Only what was mounted at the loss counts, so no later mount of a tenant's brings the label back.
-		earlier := union(r.Volumes, r.Suspects)
-		if expected && len(r.Volumes) > 0 {
-			// It may have been back, and been lost again, with nobody looking.
-			earlier = union(earlier, needing, f.usage.Unread)
-		}
-		r.Volumes, r.Suspects = nil, filter(earlier, func(pv string) bool { return f.usage.Blind() || slices.Contains(f.usage.Unread, pv) })
-		// Fluid removes a label on purpose once it has deleted the volume, mounted or not.
-		if slices.ContainsFunc(needing, func(pv string) bool { return slices.Contains(earlier, pv) }) && !r.allDeleted(needing, f) {
-			r.Volumes = needing
-		}
-		if len(r.Volumes)+len(r.Suspects) == 0 {
-			r.become(removed, f.now)
-		}
+		r = r.whileLost(needing, f)
 	}
 
 	// A late addition that has arrived stays expected until it has been withdrawn.
@@ -161,8 +152,28 @@ func (r record) follow(key string, f facts) record {
 	return r
 }
 
-// commit takes in a change that the API server has committed: a driver's, or else a repair for those volumes.
-func (r record) commit(value *string, restoredFor []string, now time.Time) record {
+// whileLost forgets the label once no volume that was mounted at its loss needs it, or may.
+// Only those count, so that no later mount of a tenant's brings it back.
+func (r record) whileLost(needing []string, f facts) record {
+	atLoss := union(r.Volumes, r.Suspects)
+	// After a repair that got no answer, the label may have been back and lost again, with nobody looking.
+	if slices.Contains(r.Suspects, anyVolume) || r.expected() && len(r.Volumes) > 0 {
+		atLoss = union(atLoss, needing, f.usage.Unread)
+	}
+	unread := func(pv string) bool { return f.usage.Blind() || slices.Contains(f.usage.Unread, pv) }
+	r.Volumes, r.Suspects = filter(r.Volumes, unread), filter(atLoss, unread)
+	// Fluid removes a label on purpose once it has deleted the volume, mounted or not.
+	if overlap(needing, atLoss) && !r.allDeleted(needing, f) {
+		r.Volumes = union(r.Volumes, needing)
+	}
+	if len(r.Volumes)+len(r.Suspects) == 0 {
+		r.become(removed, f.now)
+	}
+	return r
+}
+
+// written takes in a change that the API server has committed: a driver's, or else a repair for those volumes.
+func (r record) written(value *string, restoredFor []string, now time.Time) record {
 	switch {
 	case value == nil:
 		r.become(removed, now)
@@ -181,6 +192,13 @@ func (r *record) become(s state, now time.Time) {
 	if s == removed {
 		r.Value, r.Volumes, r.Mounted = "", nil, false
 	}
+}
+
+func (r record) expected() bool { return !r.AdditionUntil.IsZero() }
+
+// dependents returns the PVs whose deletion decides the label's fate. A staged volume's id usually names one.
+func (r record) dependents() []string {
+	return union(r.Volumes, slices.Collect(maps.Keys(r.Staged)))
 }
 
 // users returns the mounted volumes that keep the label from being removed. One
@@ -204,6 +222,10 @@ func (r record) spent() bool {
 
 func union(lists ...[]string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
+}
+
+func overlap(a, b []string) bool {
+	return sets.New(a...).HasAny(b...)
 }
 
 func filter(list []string, keep func(string) bool) []string {

@@ -17,22 +17,30 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/serving"
 )
 
+// repair is a step that waits for the writer's turn, in which the label's record is asked again.
+type repair struct {
+	key     string
+	step    step
+	volumes []string
+	deletions
+}
+
 // repairer takes the steps that the records call for. Each label has a goroutine
 // of its own for that, so that none waits for another's volumes.
 type repairer struct {
 	*Writer
-	// due holds the labels that have a step to take. One that still has after its turn comes
-	// back ever less often: the sidecar may not watch PVs, and not every cure changes the Node.
+	// due holds the labels that have a step to take. The sidecar may not watch PVs, and not every
+	// cure changes the Node, so one that is not settled comes back by itself, ever less often.
 	due workqueue.TypedRateLimitingInterface[string]
-	// fights has a label that keeps going put back ever more slowly.
+	// fights slows the patches of a label whose repairs someone keeps undoing.
 	fights *flowcontrol.Backoff
 
 	// committed tells of a write, whose record may be behind what the watch has shown already.
 	committed chan struct{}
 
 	// The writer's mu guards these.
-	missing        map[string]told
-	lost, restored int
+	missing          map[string]told
+	losses, restores int
 }
 
 func newRepairer(w *Writer) *repairer {
@@ -98,7 +106,7 @@ func (r *repairer) observe() {
 	}
 	for key := range r.records {
 		if !owned.Owns(key) {
-			r.records[key] = record{}
+			delete(r.records, key)
 			delete(r.missing, key)
 			continue
 		}
@@ -107,7 +115,8 @@ func (r *repairer) observe() {
 		case r.due.NumRequeues(key) == 0:
 			r.due.Add(key)
 		case step != poll:
-			r.due.AddAfter(key, time.Second)
+			// The change may have cured what held it up.
+			r.due.AddAfter(key, 2*time.Second)
 		}
 	}
 	r.records.save(r.config.Store)
@@ -117,7 +126,10 @@ func (r *repairer) observe() {
 // advance updates one record. The caller holds mu, and saves.
 func (r *repairer) advance(key string, f facts) (record, step) {
 	rec, step := r.records[key].next(key, f)
-	if r.records[key] = rec; rec.State != lost {
+	r.records[key] = rec
+	if rec.State == restored {
+		r.announceRestored(key) // Its patch may have got no answer.
+	} else if rec.State != lost {
 		delete(r.missing, key)
 	}
 	return rec, step
@@ -128,7 +140,8 @@ func (r *repairer) decide(key string, known deletions) (record, step, facts) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f := r.look()
-	if f.deletions = known; f.node == nil || !r.config.Settings.Get().Driver.Labels.Owns(key) {
+	f.deletions = known
+	if f.node == nil || !r.config.Settings.Get().Driver.Labels.Owns(key) {
 		return record{}, rest, f
 	}
 	before := r.records[key].State
@@ -144,57 +157,59 @@ func (r *repairer) work(ctx context.Context, key string) (settled bool) {
 	rec, step, f := r.decide(key, deletions{})
 	if step == restore || step == poll {
 		asked := time.Now()
-		rec, step, f = r.decide(key, deletions{r.config.Mounts.Deleted(ctx, rec.Volumes), asked})
+		rec, step, f = r.decide(key, deletions{r.config.Mounts.Deleted(ctx, rec.dependents()), asked})
 	}
 	switch step {
 	case restore:
 		// The label may have been lost anew while its volumes were read.
-		return !f.asked.Before(rec.since) && r.restore(ctx, key, rec, f)
+		return !f.asked.Before(rec.since) && r.putBack(ctx, key, rec, f)
 	case report:
 		r.announceObstacle(key, doubt(f.usage))
 	case withdraw:
-		return r.withdraw(ctx, key, rec, f)
+		return r.takeBack(ctx, key, rec, f)
 	}
 	return step == rest
 }
 
-func (r *repairer) restore(ctx context.Context, key string, rec record, f facts) (settled bool) {
+func (r *repairer) putBack(ctx context.Context, key string, rec record, f facts) (settled bool) {
 	r.announceLoss(key, f.node.Name, podsOf(rec.Volumes, f.usage))
 	if !r.config.Settings.Get().Mounts.Repair {
 		return false
 	}
-	if r.fights.IsInBackOffSinceUpdate(key, time.Now()) {
-		r.due.AddAfter(key, r.fights.Get(key)/4)
-		return false
-	}
-	switch _, err := r.propose(ctx, &call{changes: policy.Changes{key: &rec.Value}, repair: &f.deletions, restoredFor: rec.Volumes}); {
+	switch _, err := r.propose(ctx, &repair{key, restore, rec.Volumes, f.deletions}, &rec.Value); {
 	case err == nil:
-		r.fights.Next(key, time.Now())
+		r.mu.Lock()
+		defer r.mu.Unlock()
 		r.announceRestored(key)
 		return true
 	// A first try may come before the policy has been proven.
-	case errors.Is(err, errOvertaken), ctx.Err() != nil, status.Code(err) == codes.Unavailable && r.due.NumRequeues(key) == 0:
+	case errors.Is(err, errNotNow), ctx.Err() != nil, status.Code(err) == codes.Unavailable && r.due.NumRequeues(key) == 0:
 	default:
 		r.announceObstacle(key, err)
 	}
 	return false
 }
 
-func (r *repairer) withdraw(ctx context.Context, key string, rec record, f facts) (settled bool) {
-	node, err := r.propose(ctx, &call{changes: policy.Changes{key: nil}, repair: &f.deletions})
+func (r *repairer) takeBack(ctx context.Context, key string, rec record, f facts) (settled bool) {
+	node, err := r.propose(ctx, &repair{key, withdraw, nil, f.deletions}, nil)
 	if err != nil {
 		klog.V(1).InfoS("A label stays for now that must be withdrawn", "key", key, "err", err)
 		return false
 	}
+	r.fights.Next(key, time.Now())
 	if _, setAgain := node.Labels[key]; !setAgain {
 		r.announceWithdrawn(key, rec)
 	}
 	return true
 }
 
-// propose queues the change like a driver's. In its turn, the record is asked again.
-func (r *repairer) propose(ctx context.Context, c *call) (*corev1.Node, error) {
+// propose queues the change like a driver's.
+func (r *repairer) propose(ctx context.Context, repair *repair, value *string) (*corev1.Node, error) {
+	if r.fights.IsInBackOffSinceUpdate(repair.key, time.Now()) {
+		r.due.AddAfter(repair.key, r.fights.Get(repair.key)/4)
+		return nil, errNotNow
+	}
 	ctx, cancel := context.WithTimeout(ctx, serving.Timeout)
 	defer cancel()
-	return r.submit(ctx, c)
+	return r.submit(ctx, &call{changes: policy.Changes{repair.key: value}, repair: repair})
 }

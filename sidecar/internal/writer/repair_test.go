@@ -25,7 +25,7 @@ type scene struct {
 	t *testing.T
 }
 
-func stage(t *testing.T, play func(scene)) {
+func stage(t *testing.T, play func(*testing.T, scene)) {
 	synctest.Test(t, func(t *testing.T) {
 		s := scene{newWorld(0, keyA, keyB), t}
 		s.createPV("a", "a", keyA)
@@ -37,7 +37,7 @@ func stage(t *testing.T, play func(scene)) {
 			}
 		}()
 		s.then(time.Second, func() {})
-		play(s)
+		play(t, s)
 	})
 }
 
@@ -75,7 +75,7 @@ func (s scene) count(event string) (n int) {
 }
 
 func TestARepairThatWaitsBehindAnUnstageIsDropped(t *testing.T) {
-	stage(t, func(s scene) {
+	stage(t, func(t *testing.T, s scene) {
 		s.mount("a", true)
 		// The writer is busy while the repair and the unstage come.
 		s.then(0, func() { s.latency = 3 * time.Second })
@@ -92,7 +92,7 @@ func TestARepairThatWaitsBehindAnUnstageIsDropped(t *testing.T) {
 }
 
 func TestALabelThatGoesWhileItsPVIsUnreadComesBack(t *testing.T) {
-	stage(t, func(s scene) {
+	stage(t, func(t *testing.T, s scene) {
 		s.then(0, func() { s.brokenPVs["a"], s.slowPVs["b"] = true, 6*time.Second })
 		s.mount("a", true)
 		s.mount("b", true)
@@ -111,7 +111,7 @@ func TestALabelThatGoesWhileItsPVIsUnreadComesBack(t *testing.T) {
 }
 
 func TestAMountAfterTheLossBringsNothingBack(t *testing.T) {
-	stage(t, func(s scene) {
+	stage(t, func(t *testing.T, s scene) {
 		s.then(0, func() { s.brokenPVs["b"] = true })
 		s.mount("b", true)
 		s.remove(keyA)
@@ -123,7 +123,7 @@ func TestAMountAfterTheLossBringsNothingBack(t *testing.T) {
 }
 
 func TestAPVThatCannotBeReadAgainCountsAsNotDeleted(t *testing.T) {
-	stage(t, func(s scene) {
+	stage(t, func(t *testing.T, s scene) {
 		s.mount("a", true)
 		s.mount("b", true)
 		s.then(0, func() { s.brokenPVs["a"] = true })
@@ -133,7 +133,7 @@ func TestAPVThatCannotBeReadAgainCountsAsNotDeleted(t *testing.T) {
 }
 
 func TestARemovalWaitsForAnUnreadPVAndAnAdditionDoesNot(t *testing.T) {
-	stage(t, func(s scene) {
+	stage(t, func(t *testing.T, s scene) {
 		s.then(0, func() { s.slowPVs["a"] = 6 * time.Second })
 		s.mount("a", true)
 		removal := make(chan error, 1)
@@ -152,31 +152,36 @@ func TestARemovalWaitsForAnUnreadPVAndAnAdditionDoesNot(t *testing.T) {
 }
 
 func TestNothingIsRemovedOrForgottenWhileTheMountTableCannotBeRead(t *testing.T) {
-	stage(t, func(s scene) {
-		s.mount("a", true)
+	stage(t, func(t *testing.T, s scene) {
 		s.then(0, func() { s.tableErr = errors.New("token too long") })
-		s.mount("other", true)
+		s.mount("a", true)
 		require.ErrorContains(t, s.change(policy.Changes{keyB: nil}), "token too long")
 		s.remove(keyA)
 		require.Equal(t, 1, s.count("LabelNotRestored"))
 
 		s.then(0, func() { s.tableErr = nil })
-		s.mount("other", false)
+		require.NoError(t, s.change(policy.Changes{keyB: nil}))
+		s.then(time.Minute, func() {})
+		s.requireLabels(keyA)
+	})
+}
+
+func TestAnotherValueUnderAMountIsALoss(t *testing.T) {
+	stage(t, func(t *testing.T, s scene) {
+		s.mount("a", true)
+		s.then(time.Second, func() { s.label(policy.Changes{keyA: new("false")}) })
+		s.requireLabels(keyA, keyB)
+
+		s.kill()
+		s.then(0, func() { s.slowPVs["a"] = time.Second; s.label(policy.Changes{keyA: new("false")}) })
+		s.start()
 		s.then(time.Minute, func() {})
 		s.requireLabels(keyA, keyB)
 	})
 }
 
-func TestAnotherValueUnderAMountIsALoss(t *testing.T) {
-	stage(t, func(s scene) {
-		s.mount("a", true)
-		s.then(time.Second, func() { s.label(policy.Changes{keyA: new("false")}) })
-		s.requireLabels(keyA, keyB)
-	})
-}
-
 func TestALateAdditionIsWithdrawnForAnHour(t *testing.T) {
-	stage(t, func(s scene) {
+	stage(t, func(t *testing.T, s scene) {
 		s.then(0, func() { s.dropPatches = true })
 		require.Equal(t, codes.Unavailable, status.Code(s.change(policy.Changes{keyA: new("true")})))
 		s.then(0, func() { s.dropPatches = false })
@@ -196,8 +201,30 @@ func TestALateAdditionIsWithdrawnForAnHour(t *testing.T) {
 	})
 }
 
+func TestARepairThatGetsNoAnswerCountsOnceItArrives(t *testing.T) {
+	stage(t, func(t *testing.T, s scene) {
+		s.mount("a", true)
+		s.then(0, func() { s.dropPatches = true })
+		s.remove(keyA)
+		s.then(time.Minute, func() { s.late[0]() })
+		require.Equal(t, Counts{Lost: 1, Restored: 1}, s.sidecar.Counts())
+
+		// Also if that is after a restart, with its PV unread.
+		s.then(time.Minute, func() { s.label(policy.Changes{keyA: nil}) })
+		s.kill()
+		s.then(0, func() { s.slowPVs["a"] = 5 * time.Second })
+		s.start()
+		s.then(time.Second, func() {})
+		s.then(time.Minute, func() { s.late[1](); clear(s.slowPVs) })
+
+		s.then(0, func() { s.dropPatches = false; delete(s.pvs, "a") })
+		s.mount("a", false)
+		s.requireLabels(keyB)
+	})
+}
+
 func TestALabelThatAnotherSetsAfterAnUnstageStays(t *testing.T) {
-	stage(t, func(s scene) {
+	stage(t, func(t *testing.T, s scene) {
 		require.NoError(t, s.change(policy.Changes{keyA: new("true")}))
 		require.NoError(t, s.change(policy.Changes{keyA: nil}))
 		s.then(time.Hour, func() { s.label(policy.Changes{keyA: new("true")}) })
@@ -206,7 +233,7 @@ func TestALabelThatAnotherSetsAfterAnUnstageStays(t *testing.T) {
 }
 
 func TestRepairBacksOffFromAFight(t *testing.T) {
-	stage(t, func(s scene) {
+	stage(t, func(t *testing.T, s scene) {
 		s.mount("a", true)
 		s.mount("b", true)
 		for range 600 {
@@ -220,8 +247,34 @@ func TestRepairBacksOffFromAFight(t *testing.T) {
 	})
 }
 
+func TestWithdrawalsBackOffFromAFight(t *testing.T) {
+	stage(t, func(t *testing.T, s scene) {
+		s.then(0, func() { s.dropPatches = true })
+		require.Error(t, s.change(policy.Changes{keyA: new("true")}))
+		s.then(0, func() { s.dropPatches = false })
+		require.NoError(t, s.change(policy.Changes{keyA: nil}))
+		for range 600 {
+			s.then(time.Second, func() { s.label(policy.Changes{keyA: new("true")}) })
+		}
+		require.InDelta(t, 10, s.count("LabelWithdrawn"), 1)
+	})
+}
+
+func TestARestoredLabelStaysForAnotherStagedVolume(t *testing.T) {
+	stage(t, func(t *testing.T, s scene) {
+		require.NoError(t, s.sidecar.Stage(t.Context(), "b", []string{keyA}))
+		s.mount("a", true)
+		s.remove(keyA)
+		s.mount("a", false)
+		s.then(time.Hour, func() { delete(s.pvs, "a") })
+		s.requireLabels(keyA, keyB)
+		s.then(time.Hour, func() { delete(s.pvs, "b") })
+		s.requireLabels(keyB)
+	})
+}
+
 func TestAnObstacleIsReportedOnce(t *testing.T) {
-	stage(t, func(s scene) {
+	stage(t, func(t *testing.T, s scene) {
 		s.mount("a", true)
 		s.then(0, func() { s.dropPatches = true })
 		s.remove(keyA)
@@ -232,6 +285,8 @@ func TestAnObstacleIsReportedOnce(t *testing.T) {
 		})
 		require.Equal(t, []int{1, 1, 1}, []int{s.count("LabelLost"), s.count("back: the API server is unavailable"), s.count("back: " + policy.MaxLabelsAnnotation)})
 		require.Equal(t, Counts{Lost: 1, Missing: 1}, s.sidecar.Counts())
+		s.then(time.Hour, func() { s.reads = 0 })
+		s.do(func() { require.InDelta(t, 60, s.reads, 3, "one of its PV each minute") })
 	})
 }
 
@@ -246,7 +301,7 @@ func TestDamagedStateChangesNoNode(t *testing.T) {
 		"an unknown state": {recordsFile, `{"fluid.io/f-a":{"state":"restorde","volumes":["gone"]}}`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			stage(t, func(s scene) {
+			stage(t, func(t *testing.T, s scene) {
 				s.kill()
 				s.disk = fstest.MapFS{c.file: {Data: []byte(`{"format":1,"data":` + c.data + `}`)}}
 				s.start()

@@ -44,7 +44,7 @@ func (w *Writer) Labels(ctx context.Context) (labels []Label) {
 
 // Counts are the writer's figures.
 type Counts struct {
-	// Waiting counts the callers that have not had their answer.
+	// Waiting counts the changes that have not had their answer.
 	Waiting int
 	// Lost and Restored count labels since the start, and Missing those that are lost now.
 	Lost, Restored, Missing int
@@ -54,5 +54,5 @@ type Counts struct {
 func (w *Writer) Counts() Counts {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return Counts{len(w.queue.snapshot()), w.repair.lost, w.repair.restored, len(w.repair.missing)}
+	return Counts{len(w.queue.snapshot()), w.repairer.losses, w.repairer.restores, len(w.repairer.missing)}
 }

@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,6 +57,9 @@ type world struct {
 	changed chan struct{}
 	disk    fstest.MapFS
 	events  []string
+	// reads counts those of the Node and of PVs. With brokenNode, the former fail.
+	reads      int
+	brokenNode bool
 
 	sidecar *sidecar
 }
@@ -227,8 +231,13 @@ func (s *sidecar) patch(ctx context.Context, changes policy.Changes, version str
 }
 
 func (s *sidecar) Node(ctx context.Context) (node *corev1.Node, err error) {
-	s.do(func() { node = s.node().DeepCopy() })
-	return node, s.travel(ctx)
+	s.do(func() {
+		s.reads++
+		if node = s.node().DeepCopy(); s.brokenNode {
+			err = errNetwork
+		}
+	})
+	return node, cmp.Or(s.travel(ctx), err)
 }
 
 // WatchNode starts from a cache that may be far behind, lags, and breaks.
@@ -263,6 +272,7 @@ func (s *sidecar) WatchNode(ctx context.Context, _ time.Duration) (watch.Interfa
 func (s *sidecar) getPV(ctx context.Context, name string) (pv *corev1.PersistentVolume, err error) {
 	var delay time.Duration
 	s.do(func() {
+		s.reads++
 		if pv, delay = s.pvs[name].DeepCopy(), s.slowPVs[name]; s.brokenPVs[name] {
 			err = errNetwork
 		} else if pv == nil {

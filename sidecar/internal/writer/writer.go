@@ -2,9 +2,9 @@
 // PATCH at a time, and puts whatever arrives meanwhile into the next: concurrent
 // patches of one Node would spend their time retrying each other's conflicts.
 //
-// A driver's call goes from writer.go through queue.go to commit.go, where judge.go
-// admits it and the patch is sent. repair.go follows the Node and the mounts, and makes
-// calls of its own when record.go says so.
+// A driver's call enters in writer.go, and waits in queue.go. attempt.go has judge.go admit it,
+// sends the patch and records it, and commit.go answers or tries again. repair.go follows
+// the Node and the mounts, and makes calls of its own when record.go says so.
 package writer
 
 import (
@@ -45,9 +45,9 @@ type Config struct {
 
 // Writer judges and batches label changes, and repairs those of others.
 type Writer struct {
-	config Config
-	queue  queue
-	repair *repairer
+	config   Config
+	queue    queue
+	repairer *repairer
 
 	// mu guards the records. It is never held during a request.
 	mu      sync.Mutex
@@ -64,7 +64,7 @@ func New(config Config) *Writer {
 		config.Events.Warn("StateDamaged", "Left out damaged state, so labels that went while nodeward was down may not be restored, nor restored ones withdrawn: "+err.Error())
 	}
 	w := &Writer{config: config, queue: queue{arrived: make(chan struct{}, 1)}, records: all}
-	w.repair = newRepairer(w)
+	w.repairer = newRepairer(w)
 	return w
 }
 
@@ -72,7 +72,7 @@ func New(config Config) *Writer {
 func (w *Writer) Run(ctx context.Context) {
 	var repairs sync.WaitGroup
 	defer repairs.Wait()
-	repairs.Go(func() { w.repair.run(ctx) })
+	repairs.Go(func() { w.repairer.run(ctx) })
 	for ctx.Err() == nil {
 		batch, mountsChanged := w.queue.next()
 		if len(batch) > 0 {
@@ -135,9 +135,13 @@ func (w *Writer) submit(ctx context.Context, c *call) (*corev1.Node, error) {
 		return a.node, a.err
 	case <-ctx.Done():
 		w.queue.remove(c)
-		return nil, status.Errorf(status.FromContextError(ctx.Err()).Code(),
-			"the API server has not confirmed the change, which may yet be applied; repeat the call: %v", ctx.Err())
+		return nil, unconfirmed(ctx)
 	}
+}
+
+func unconfirmed(ctx context.Context) error {
+	return status.Errorf(status.FromContextError(ctx.Err()).Code(),
+		"the API server has not confirmed the change, which may yet be applied; repeat the call: %v", ctx.Err())
 }
 
 func (w *Writer) rules() policy.Rules {

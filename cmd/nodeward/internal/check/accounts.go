@@ -34,7 +34,11 @@ func (f facts) naming(who cluster.Account) string {
 		return fmt.Sprintf("the account has been moved out of namespace %s, and its name in the policy has not: "+
 			"take `namespace:` out of the kustomization, or render the chart with --namespace %s", f.release.Namespace, who.Namespace)
 	}
-	return f.release.Set("driver.serviceAccount.namespace="+who.Namespace, "driver.serviceAccount.name="+who.Name)
+	values := []string{"driver.serviceAccount.namespace=" + who.Namespace, "driver.serviceAccount.name=" + who.Name}
+	if f.release.Mode == installed.SidecarMode {
+		return f.release.Set(append(values, "rbac.nodeAccess=false")...) + ", and set rbac.nodeAccess=true once `nodeward check --policy` passes"
+	}
+	return f.release.Set(values...)
 }
 
 func (f facts) agents(ctx context.Context) (findings []Finding, err error) {
