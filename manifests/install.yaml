@@ -411,6 +411,7 @@ metadata:
     app.kubernetes.io/version: v0.2.0
     nodeward.io/system: "true"
   annotations:
+    argocd.argoproj.io/sync-wave: "-1"
     nodeward.io/checksum: "03952e08e57f1757b80d3fb4f35f5ae6391b95db2712202a903c7d18bd4ed082"
 spec:
   failurePolicy: Fail
@@ -627,6 +628,8 @@ metadata:
     app.kubernetes.io/name: nodeward
     app.kubernetes.io/version: v0.2.0
     nodeward.io/system: "true"
+  annotations:
+    argocd.argoproj.io/sync-wave: "-1"
 spec:
   policyName: "nodeward-kubelets"
   validationActions: [Deny]

@@ -116,7 +116,7 @@ func TestRightsOfEachMode(t *testing.T) {
 		}
 		require.ElementsMatch(t, want, got, values)
 		for _, o := range objects {
-			if strings.HasPrefix(o.Kind, "ValidatingAdmissionPolicy") && o.Name == "r-nodeward" {
+			if strings.HasPrefix(o.Kind, "ValidatingAdmissionPolicy") {
 				require.Equal(t, "-1", o.Annotations["argocd.argoproj.io/sync-wave"])
 				require.Equal(t, strings.Contains(values, "policyOnly"), o.Annotations["helm.sh/resource-policy"] == "keep")
 			}
@@ -211,7 +211,7 @@ func TestKubeletsAreHeldWhereverTheDriverIs(t *testing.T) {
 		"driver.enabled=false": false, "driver.enabled=false,restrictions.confineKubelets=true": true,
 		`restrictions.pools[0].nodeSelector.topology\.gke\.io/zone=a`: true,
 	} {
-		require.Equal(t, held, slices.Contains(names(render(t, "--set", values)), "ValidatingAdmissionPolicyBinding r-nodeward-kubelets "), values)
+		require.Equal(t, held, strings.Contains(strings.Join(names(render(t, "--set", values)), ""), "Binding r-nodeward-kubelets "), values)
 	}
 }
 

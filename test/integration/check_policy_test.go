@@ -131,7 +131,7 @@ func TestCheckOfOtherInstalls(t *testing.T) {
 		require.NotContains(t, s.await(t, "--release cache"), "of release nodeward ")
 		require.Contains(t, s.await(t, "--release other", "installation"), "cache in nodeward, nodeward in nodeward")
 		rig.Must(s.Helm("uninstall", "cache", s.Name, "-n", s.Name))(t)
-		s.Kubectl(t, "", "delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", "cache-nodeward")
+		s.Kubectl(t, "", "delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", "cache-nodeward", "cache-nodeward-kubelets")
 	})
 
 	t.Run("a chart of another release", func(t *testing.T) {

@@ -93,16 +93,21 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
   | toJson -}}
 {{- end }}
 
-{{/* Not empty if the policy confines rights that are not this chart's to remove, and so stays on uninstall. */}}
-{{- define "nodeward.policyStays" -}}
+{{/* Not empty if the driver's rights are not this chart's to remove, so that what restricts it stays on uninstall. */}}
+{{- define "nodeward.restrictionsStay" -}}
 {{- if and (include "nodeward.driverEnforced" .) (eq .Values.mode "policyOnly") }}true{{ end -}}
+{{- end }}
+
+{{/* Not empty if the policy confines any such rights, and so stays on uninstall. */}}
+{{- define "nodeward.policyStays" -}}
+{{- include "nodeward.restrictionsStay" . -}}
 {{- range .Values.agents }}{{ if and . (eq .action "enforce") }}true{{ end }}{{ end -}}
 {{- end }}
 
-{{/* The sync wave puts the policy before the RBAC under Argo CD. */}}
+{{/* Takes whether the policy stays on uninstall. The sync wave puts it before the RBAC under Argo CD. */}}
 {{- define "nodeward.policyAnnotations" -}}
 argocd.argoproj.io/sync-wave: "-1"
-{{- if include "nodeward.policyStays" . }}
+{{- if . }}
 argocd.argoproj.io/sync-options: Delete=false,Prune=false
 helm.sh/resource-policy: keep
 {{- end }}

@@ -1,6 +1,7 @@
 {{- if .Values.enabled }}
 {{- $name := include "nodeward.fullname" . }}
 {{- $labels := include "nodeward.labelsWith" (list . (dict "app.kubernetes.io/component" "policy")) }}
+{{- $annotations := include "nodeward.policyAnnotations" (include "nodeward.policyStays" .) }}
 {{- $spec := include "nodeward.policySpec" (list . "enforce") }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -8,7 +9,7 @@ metadata:
   name: {{ $name | quote }}
   labels: {{- $labels | nindent 4 }}
   annotations:
-    {{- include "nodeward.policyAnnotations" . | nindent 4 }}
+    {{- $annotations | nindent 4 }}
     # For `nodeward check`.
     {{- include "nodeward.checksum" $spec | nindent 4 }}
     nodeward.io/installation: {{ include "nodeward.installation" . | quote }}
@@ -21,7 +22,7 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: {{ $name | quote }}
   labels: {{- $labels | nindent 4 }}
-  annotations: {{- include "nodeward.policyAnnotations" . | nindent 4 }}
+  annotations: {{- $annotations | nindent 4 }}
 spec:
   policyName: {{ $name | quote }}
   validationActions: [Deny]

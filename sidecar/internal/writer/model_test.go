@@ -56,8 +56,8 @@ type dataset struct {
 	symlinked, linked bool
 	// busy is true while a driver's call is under way: the kubelet sends one at a time.
 	busy bool
-	// setUntil is how long a driver's set may still be sent.
-	setUntil time.Time
+	// setUntil is when the last set has ended, or will at the latest. moved is the time of the last mount or unmount.
+	setUntil, moved time.Time
 	// untouched is true from an acknowledged set until the label goes, or a driver asks for that.
 	untouched bool
 	// onlyRestored is true while the label is on the Node by nodeward's repair alone.
@@ -113,11 +113,14 @@ func (m *model) onPatch(changes policy.Changes) (applying func()) {
 	var repairs, removals []*dataset
 	for _, d := range m.datasets {
 		value, named := changes[d.key]
+		mounted, _ := m.mounted(d, anyPV)
 		switch _, lasting := m.mounted(d, m.exists); {
 		case !named:
 		case value != nil && d.claim >= barred:
 			m.breach(d, "2 and 4: it was sent although it had been removed or forgotten")
-		case value != nil && !d.busy && time.Now().After(d.setUntil):
+		case value != nil && time.Now().After(d.setUntil) && !mounted && time.Now().After(d.moved):
+			m.breach(d, "2 and 4: it was restored with nothing mounted")
+		case value != nil && time.Now().After(d.setUntil):
 			repairs = append(repairs, d)
 		case value == nil && lasting:
 			m.breach(d, "3: its removal was sent under a mount")
@@ -127,7 +130,7 @@ func (m *model) onPatch(changes policy.Changes) (applying func()) {
 	}
 	return func() {
 		for _, d := range repairs {
-			d.onlyRestored = d.onlyRestored || !m.has(d.key) && !d.busy && time.Now().After(d.setUntil) && !d.untouched && d.claim != unstaged
+			d.onlyRestored = d.onlyRestored || !m.has(d.key) && time.Now().After(d.setUntil) && !d.untouched && d.claim != unstaged
 		}
 		for _, d := range removals {
 			if d.untouched {
@@ -146,7 +149,7 @@ func (m *model) call(d *dataset, set bool, acknowledged func()) {
 	m.tell("the driver asks for %s: %t", d.key, set)
 	if d.busy = true; !set {
 		d.untouched = false
-	} else if d.onlyRestored = false; d.claim >= barred {
+	} else if d.onlyRestored, d.setUntil = false, time.Now().Add(patience); d.claim >= barred {
 		d.claim = open
 	}
 	asked := len(m.history)
@@ -167,7 +170,7 @@ func (m *model) call(d *dataset, set bool, acknowledged func()) {
 		m.do(func() {
 			m.tell("the driver hears of %s: %v", d.key, err)
 			if d.busy = false; set {
-				d.setUntil = time.Now().Add(time.Minute)
+				d.setUntil = time.Now()
 			}
 			switch {
 			case err != nil || s.ctx.Err() != nil:
@@ -200,6 +203,7 @@ func (m *model) publish(d *dataset, pod string, pv int, published bool) {
 	if d.symlinked {
 		d.linked = published
 	} else {
+		d.moved = time.Now()
 		m.setMounted(pod, d.pvs[pv], published)
 	}
 }

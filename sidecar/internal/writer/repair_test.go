@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -74,20 +75,18 @@ func (s scene) count(event string) (n int) {
 	return n
 }
 
-func TestARepairThatWaitsBehindAnUnstageIsDropped(t *testing.T) {
+func TestARepairThatWaitsForItsTurnIsDroppedAfterAnUnmount(t *testing.T) {
 	stage(t, func(t *testing.T, s scene) {
 		s.mount("a", true)
-		// The writer is busy while the repair and the unstage come.
 		s.then(0, func() { s.latency = 3 * time.Second })
-		go func() { _ = s.change(policy.Changes{keyB: new("true")}) }() // It only takes time.
-		s.then(time.Millisecond, func() {})
+		go func() { assert.NoError(t, s.change(policy.Changes{keyB: new("true")})) }()
+		synctest.Wait()
 		s.then(0, func() { s.latency = time.Millisecond })
 		s.remove(keyA)
+		require.Equal(t, Counts{Waiting: 2, Lost: 1, Missing: 1}, s.sidecar.Counts())
 		s.mount("a", false)
-		require.NoError(t, s.change(policy.Changes{keyA: nil}))
 		s.then(time.Hour, func() {})
 		s.requireLabels(keyB)
-		require.Zero(t, s.count("LabelRestored"))
 	})
 }
 

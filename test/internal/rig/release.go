@@ -60,12 +60,14 @@ func (c *Cluster) InstallInSteps(t T, values string) *Release {
 	return r
 }
 
-// Remove uninstalls the release, and the policy that it may keep. It ignores
+// Remove uninstalls the release, and the policies that it may keep. It ignores
 // errors, since the test may have removed some of that.
 func (r *Release) Remove() {
 	_, _ = r.Helm("uninstall", r.Name, "--namespace", r.Name)
-	_ = r.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(context.Background(), r.Name, metav1.DeleteOptions{})
-	_ = r.AdmissionregistrationV1().ValidatingAdmissionPolicies().Delete(context.Background(), r.Name, metav1.DeleteOptions{})
+	for _, name := range []string{r.Name, r.Name + "-kubelets"} {
+		_ = r.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(context.Background(), name, metav1.DeleteOptions{})
+		_ = r.AdmissionregistrationV1().ValidatingAdmissionPolicies().Delete(context.Background(), name, metav1.DeleteOptions{})
+	}
 }
 
 // Upgrade installs or upgrades with these values, and returns the notes.
