@@ -21,7 +21,7 @@ func (a *access) AccessLost() <-chan struct{} {
 	return a.lost
 }
 
-// note takes in the outcome of a patch, and returns it.
+// note takes in the outcome of a patch, or a refusal of a read, and returns it.
 func (a *access) note(err error) error {
 	if err == nil || RefusedContent(err) {
 		a.refusal.Store(nil)

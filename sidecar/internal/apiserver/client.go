@@ -77,7 +77,7 @@ func read[T runtime.Object](ctx context.Context, req *rest.Request, into T) (T, 
 func (c *Client) Node(ctx context.Context) (*corev1.Node, error) {
 	node, err := read(ctx, c.rest.Get().Resource("nodes").Name(c.node), &corev1.Node{})
 	if barred(err) {
-		c.note(err)
+		return nil, c.note(err)
 	}
 	return node, err
 }

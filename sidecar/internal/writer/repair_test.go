@@ -122,7 +122,7 @@ func TestAMountAfterTheLossBringsNothingBack(t *testing.T) {
 }
 
 func TestAPVThatCannotBeReadAgainCountsAsNotDeleted(t *testing.T) {
-	stage(t, func(t *testing.T, s scene) {
+	stage(t, func(_ *testing.T, s scene) {
 		s.mount("a", true)
 		s.mount("b", true)
 		s.then(0, func() { s.brokenPVs["a"] = true })
@@ -166,7 +166,7 @@ func TestNothingIsRemovedOrForgottenWhileTheMountTableCannotBeRead(t *testing.T)
 }
 
 func TestAnotherValueUnderAMountIsALoss(t *testing.T) {
-	stage(t, func(t *testing.T, s scene) {
+	stage(t, func(_ *testing.T, s scene) {
 		s.mount("a", true)
 		s.then(time.Second, func() { s.label(policy.Changes{keyA: new("false")}) })
 		s.requireLabels(keyA, keyB)
