@@ -132,8 +132,8 @@ func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes
 			}
 		case overlap(users, t.usage.Unread):
 			// Whose mount that is remains to be seen.
-		// Another volume's mount shows that it is staged, even where its record is lost.
 		case len(users) > 0 || unstage != "" && t.heldByAnother(key, unstage):
+			// Another volume's mount shows that it is staged, even where its record is lost.
 			delete(changes, key)
 		}
 	}
@@ -171,7 +171,8 @@ func (t *turn) exposed(c *call) (keys []string) {
 // It does so only if the call could then set the labels again.
 func (t *turn) outrun(c *call, exposed []string) (policy.Changes, error) {
 	changes, err := t.removable(each(exposed, nil), "")
-	if trial := t.rules.Open(t.node); err == nil {
+	if err == nil {
+		trial := t.rules.Open(t.node)
 		err = cmp.Or(trial.Admit(changes), trial.Admit(c.changes))
 	}
 	if err != nil && !errors.Is(err, errUnread) {

@@ -123,3 +123,19 @@ cases:
     jsonPatch: [*honest, {op: remove, path: /metadata/managedFields/0}]
     rule: pass
   - {name: clears them, merge: {metadata: {managedFields: [{}]}}, rule: pass}
+  - name: drops the merged entry where the server might
+    node: *real
+    history:
+      - {manager: m0, merge: {metadata: {annotations: {m0: a}}}}
+      - {manager: m1, merge: {metadata: {annotations: {m1: a}}}}
+      - {manager: m2, merge: {metadata: {annotations: {m2: a}}}}
+      - {manager: m3, merge: {metadata: {annotations: {m3: a}}}}
+      - {manager: m4, merge: {metadata: {annotations: {m4: a}}}}
+      - {manager: m5, merge: {metadata: {annotations: {m5: a}}}}
+      - {manager: m6, merge: {metadata: {annotations: {m6: a}}}}
+      - {manager: m7, merge: {metadata: {annotations: {m7: a}}}}
+      - {manager: m8, merge: {metadata: {annotations: {m8: a}}}}
+      - {manager: m9, merge: {metadata: {annotations: {m9: a}}}}
+      - jsonPatch: [{op: replace, path: /metadata/managedFields/9/time, value: "2001-01-01T00:00:00Z"}, {op: replace, path: /metadata/managedFields/9/manager, value: older}]
+    jsonPatch: [{op: test, path: /metadata/managedFields/1/manager, value: ancient-changes}, {op: remove, path: /metadata/managedFields/1}]
+    rule: pass

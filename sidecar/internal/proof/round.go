@@ -1,0 +1,91 @@
+package proof
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeward/nodeward/internal/policy"
+	"github.com/nodeward/nodeward/internal/settings"
+	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
+)
+
+// round tries the rules that have not been seen to hold, and one other in turn.
+func (p *Prover) round(ctx context.Context, turn int) State {
+	state := p.State()
+	node, err := p.view.Get(ctx)
+	trials := p.trials(node)
+	if err != nil {
+		p.inconclusive++
+		state.Detail = status.Convert(apiserver.Explain(err)).Message()
+		return p.conclude(state, trials, false)
+	}
+	obstacle := ""
+	for i, trial := range trials {
+		if p.rules[trial.Rule] == Enforced && i != turn%len(trials) {
+			continue
+		}
+		err := p.api.Try(ctx, trial)
+		verdict, detail := Interpret(trial.Rule, err, p.settings.Get().PolicyName)
+		state.Detail = detail
+		if verdict == Unproven {
+			p.inconclusive++
+		} else {
+			p.rules[trial.Rule], p.inconclusive, state.Time = verdict, 0, time.Now()
+			state.everDenied = state.everDenied || verdict == Enforced
+		}
+		if p.rules[trial.Rule] != Enforced {
+			obstacle = detail
+		}
+		// Every node does this, so a policy or a server that is gone gets one request, and not one for each rule.
+		if verdict == NotEnforced || verdict == Unproven && !apiserver.RefusedContent(err) {
+			break
+		}
+	}
+	state.Detail = cmp.Or(obstacle, state.Detail)
+	for rule, verdict := range p.rules {
+		if verdict == NotEnforced && !slices.ContainsFunc(trials, func(t policy.Trial) bool { return t.Rule == rule }) {
+			state.Detail = fmt.Sprintf("a forbidden dry run was admitted, past rule %s, which this Node's annotations no longer give a way to try; "+
+				"once `nodeward check` passes, restart this sidecar", rule)
+		}
+	}
+	return p.conclude(state, trials, !slices.ContainsFunc(trials, func(t policy.Trial) bool { return p.rules[t.Rule] != Enforced }))
+}
+
+// conclude lets Enforced expire once as many dry runs as there are rules have shown nothing.
+func (p *Prover) conclude(state State, trials []policy.Trial, allHeld bool) State {
+	switch {
+	case slices.Contains(slices.Collect(maps.Values(p.rules)), NotEnforced):
+		state.Verdict = NotEnforced
+	case p.inconclusive >= len(trials):
+		state.Verdict = Unproven
+		clear(p.rules)
+	case allHeld:
+		state.Verdict = Enforced
+	case state.Verdict == NotEnforced:
+		state.Verdict = Unproven
+	}
+	return state
+}
+
+// trials leaves out the chart's default restrictions. After an upgrade that lifts
+// one, the settings file lags behind the policy, and a dry run would raise a false alarm.
+func (p *Prover) trials(node *corev1.Node) []policy.Trial {
+	current := p.settings.Get()
+	current.Restrictions = settings.Restrictions{MaxLabels: math.MaxInt32, AllowedLabels: []string{"*"}}
+	rules := policy.NewRules(current)
+	trials := rules.Trials()
+	if node != nil {
+		if trial, found := rules.RestrictionTrial(node, policy.MaxChanges); found {
+			trials = append(trials, trial)
+		}
+	}
+	return trials
+}
