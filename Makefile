@@ -15,11 +15,11 @@ PINNED := csi/delegate sidecar/api/v1
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 # The same for every build, test and linter, so that each package is compiled once, and once more for the race detector.
-export GOFLAGS += -trimpath
+export GOFLAGS += -trimpath -gcflags=all=-dwarf=false
 export CGO_ENABLED := 0
 BUILD := go build -ldflags '-s -w -X github.com/nodeward/nodeward/internal/version.stamped=$(VERSION)'
-# These tests mostly wait, for programs that they build with the race detector.
-TEST := go test -count=1 -p 2 -timeout 20m
+# `make lint` vets the tests. Most of them wait, for programs that they build with the race detector.
+TEST := go test -vet=off -count=1 -p 2 -timeout 20m
 # The integration tests whose outcome depends on the release of Kubernetes or Helm.
 VERSIONED := Survives|RulesAndPolicyAgree|FluidsWrites|ProofMissesNoRule|LargestRequest|Cures|CheckOfAgents|NoGrantComesBefore|TokenRotation|StartupTaint|Notes
 # Pinned, so that generated files do not depend on the Helm that is installed.
@@ -39,7 +39,7 @@ demo:
 	go run ./test/demo
 
 test:
-	CGO_ENABLED=1 go test -count=1 -race -short ./cmd/... ./csi/... ./internal/... ./sidecar/...
+	CGO_ENABLED=1 $(TEST) -race -short ./cmd/... ./csi/... ./internal/... ./sidecar/...
 	$(TEST) ./sidecar/internal/writer ./test/...
 
 test-versions:
@@ -51,7 +51,7 @@ test-plugin:
 	NODEWARD_ADMISSION_PLUGIN=$(CURDIR)/bin/admission-plugin $(TEST) ./test/policy
 
 e2e:
-	go test -tags e2e -count=1 -timeout 40m -v ./test/e2e
+	$(TEST) -tags e2e -timeout 40m -v ./test/e2e
 
 soak:
 	$(TEST) -v ./test/faults -run UnderLoad -rounds 8 -seed $$RANDOM
@@ -61,7 +61,7 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x "$$(dirname "$$file")"; done
 
 bench:
-	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./test/bench
+	$(TEST) -run '^$$' -bench . -benchtime 1x -timeout 60m ./test/bench
 
 lint:
 	linter=$$(test/tool golangci-lint); for module in . $(PLUGIN); do (cd $$module && go vet -tags e2e ./... && "$$linter" run); done

@@ -53,7 +53,7 @@ func (c connection) choose(name string) (choice installed.Choice, err error) {
 // withReadRole adds the cure to a refused read.
 func withReadRole(err error) error {
 	if apierrors.IsForbidden(err) {
-		return fmt.Errorf("%w; have yourself bound to the role in manifests/reader.yaml", err)
+		return fmt.Errorf("%w; %s", err, cluster.ReadRoleCure)
 	}
 	return err
 }

@@ -3,45 +3,81 @@ package main
 import (
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// eachInput reads stdin for "-", a file whatever its name, and a directory's files with these extensions.
-func eachInput(command *cobra.Command, paths, extensions []string, read func(name string, in io.Reader) error) error {
-	readFile := func(path string) error {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if err := read(path, file); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		return nil
-	}
+// inputReader takes what -f names.
+type inputReader interface {
+	// Add reads stdin, or a file that the user has named.
+	Add(name string, in io.Reader) error
+	// AddFound takes a file of a directory, which may be anything.
+	AddFound(name string, open func() (io.ReadCloser, error)) error
+	// Skip is told what else a directory holds, and what kind of thing that is.
+	Skip(name, kind string)
+}
+
+// readInputs takes files, directories, and "-" for stdin.
+func readInputs(command *cobra.Command, paths []string, reader inputReader) error {
+	visited := sets.New[string]()
 	for _, path := range paths {
 		var err error
 		if path == "-" {
-			err = read("stdin", command.InOrStdin())
-		} else if info, statErr := os.Stat(path); statErr != nil || !info.IsDir() {
-			err = readFile(path)
+			err = reader.Add("stdin", command.InOrStdin())
+		} else if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
+			err = readDirectory(path, reader, visited)
 		} else {
-			err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
-				if err != nil || entry.IsDir() || !slices.Contains(extensions, strings.ToLower(filepath.Ext(name))) {
-					return err
-				}
-				return readFile(filepath.Join(path, name))
-			})
+			err = readFile(path, reader)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func readFile(path string, reader inputReader) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := reader.Add(path, file); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// readDirectory follows links, and reads each directory once.
+func readDirectory(dir string, reader inputReader, visited sets.Set[string]) error {
+	target, err := filepath.Abs(dir)
+	if err == nil {
+		target, err = filepath.EvalSymlinks(target)
+	}
+	if err != nil || visited.Has(target) {
+		return err
+	}
+	visited.Insert(target)
+	entries, err := os.ReadDir(dir)
+	for i := 0; i < len(entries) && err == nil; i++ {
+		path := filepath.Join(dir, entries[i].Name())
+		switch info, statErr := os.Stat(path); {
+		case os.IsPermission(statErr):
+			err = statErr
+		case statErr != nil:
+			reader.Skip(path, "links that lead nowhere")
+		case info.IsDir() && info.Name() == ".git":
+			reader.Skip(path, "Git's own files")
+		case info.IsDir():
+			err = readDirectory(path, reader, visited)
+		case !info.Mode().IsRegular():
+			reader.Skip(path, "what is no regular file")
+		default:
+			err = reader.AddFound(path, func() (io.ReadCloser, error) { return os.Open(path) })
+		}
+	}
+	return err
 }

@@ -17,7 +17,7 @@ func newLearn() *cobra.Command {
 			progress := console.StartProgress()
 			learner, err := learn.New(progress.Say)
 			if err == nil {
-				err = eachInput(command, files, []string{".log", ".json", ".jsonl"}, learner.Read)
+				err = readInputs(command, files, learner)
 			}
 			progress.Stop()
 			if err != nil {

@@ -15,8 +15,6 @@ import (
 const (
 	exitFailure = 1
 	exitUsage   = 2
-
-	defaultStateDir = "/run/nodeward"
 )
 
 func main() {

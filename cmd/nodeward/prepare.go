@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
+
+	"github.com/nodeward/nodeward/internal/settings"
 )
 
 // servingID is the user and group of the image.
@@ -20,7 +22,7 @@ func newPrepare() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  work(func(*cobra.Command) error { return handOver(stateDir, user, group) }),
 	}
-	command.Flags().StringVar(&stateDir, "state-dir", defaultStateDir, "the directory to hand over")
+	command.Flags().StringVar(&stateDir, "state-dir", settings.DefaultStateDir, "the directory to hand over")
 	command.Flags().IntVar(&user, "user", servingID, "its new owner")
 	command.Flags().IntVar(&group, "group", servingID, "its new group")
 	return command

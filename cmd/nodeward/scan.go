@@ -1,68 +1,87 @@
 package main
 
 import (
-	"fmt"
-	"io"
+	"cmp"
+	"errors"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/fluid"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/scan"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
 
 type scanFlags struct {
-	connection connection
-	output     *choice
-	files      []string
+	connection     connection
+	output, failOn *choice
+	files          []string
 }
 
 func newScan() *cobra.Command {
-	f := &scanFlags{output: &choice{value: "text", options: []string{"text", "json", "values"}}}
+	f := &scanFlags{
+		output: &choice{value: "text", options: []string{"text", "json", "values"}},
+		failOn: &choice{value: string(rbac.Others), options: []string{string(rbac.Others), string(rbac.Cluster)}},
+	}
 	command := &cobra.Command{
 		Use:   "scan",
-		Short: "List the accounts that may write Nodes, and what confines them; only reads",
-		Long: "List the accounts that may write Nodes, and what confines them. It only reads.\n" +
-			"The exit code is 1 if a DaemonSet's account is unconfined, except with -o values.",
+		Short: "Say how far each token on a node reaches; only reads",
+		Long: "Say how far each token on a node reaches: its node, others, or the cluster. It only reads.\n" +
+			"The exit code is 1 unless all input was judged, and each DaemonSet's account stays on its node\n" +
+			"or is accepted in the chart's values. With -o values it is 0.",
 		Args: cobra.NoArgs,
 		RunE: work(f.run),
 	}
-	command.Flags().StringArrayVarP(&f.files, "filename", "f", nil, "rendered manifests to read in place of a cluster: a file, a directory, or - for stdin; may be repeated")
-	command.Flags().VarP(f.output, "output", "o", "output format; values puts every unconfined DaemonSet in audit")
+	flags := command.Flags()
+	flags.StringArrayVarP(&f.files, "filename", "f", nil, "rendered manifests to read in place of a cluster: a file, a directory, or - for stdin; may be repeated")
+	flags.VarP(f.output, "output", "o", "output format; values puts every unconfined DaemonSet in audit")
+	flags.Var(f.failOn, "fail-on", "the reach that fails; cluster lets others pass once its writes of Nodes are enforced")
 	f.connection = addConnectionFlags(command)
-	command.Flags().Lookup("namespace").Usage = "with -f, the namespace of objects that name none (default: where their bindings expect them)"
+	flags.Lookup("namespace").Usage = "with -f, the namespace of objects that name none (default: where their bindings expect them)"
 	return command
 }
 
 func (f *scanFlags) run(command *cobra.Command) error {
-	inventory, err := f.read(command)
+	s, err := f.read(command)
 	if err != nil {
 		return err
 	}
-	report, err := inventory.Report()
+	v, err := verdict.Judge(s)
 	if err != nil {
 		return err
 	}
-	if f.output.value == "values" {
-		return report.Values().Print(command.OutOrStdout())
+	if f.output.value != "values" {
+		report := scan.NewReport(v, rbac.Reach(f.failOn.value))
+		return cmp.Or(f.output.print(command.OutOrStdout(), report), report.Err())
 	}
-	err = f.output.print(command.OutOrStdout(), report)
-	if n := len(report.Unconfined()); err == nil && n > 0 {
-		return fmt.Errorf("DaemonSets' accounts that may write any Node: %d; `nodeward scan -o values` puts them in audit", n)
+	for _, unread := range v.Unread {
+		// Values that are drafted without the policies in force could undo them.
+		if s.Live {
+			return errors.New(unread.String())
+		}
+		command.PrintErrln("nodeward:", console.Printable(unread.String()))
 	}
-	return err
+	return scan.Values(s, v).Print(command.OutOrStdout())
 }
 
-func (f *scanFlags) read(command *cobra.Command) (inventory scan.Inventory, err error) {
+func (f *scanFlags) read(command *cobra.Command) (s snapshot.Snapshot, err error) {
 	if len(f.files) == 0 {
-		err = f.connection.use(func(client cluster.Client) (err error) {
-			inventory, err = scan.ReadCluster(command.Context(), client)
+		err = f.connection.use(func(client cluster.Client) error {
+			live, err := snapshot.FromCluster(command.Context(), client, fluid.DaemonSet)
+			s = live.Snapshot
 			return withReadRole(err)
 		})
-		return inventory, err
+		return s, err
 	}
-	var manifests scan.Manifests
-	if err := eachInput(command, f.files, []string{".yaml", ".yml", ".json"}, func(_ string, in io.Reader) error { return manifests.Add(in) }); err != nil {
-		return inventory, err
+	manifests, err := snapshot.NewManifests(f.connection.overrides.Context.Namespace)
+	if err == nil {
+		err = readInputs(command, f.files, manifests)
 	}
-	return manifests.Inventory(f.connection.overrides.Context.Namespace)
+	if err != nil {
+		return s, err
+	}
+	return manifests.Snapshot()
 }

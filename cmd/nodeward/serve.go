@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"k8s.io/klog/v2"
 
+	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/sidecar"
 )
 
@@ -50,7 +51,7 @@ func newServe() *cobra.Command {
 	}
 	flags := command.Flags()
 	addIdentityFlags(flags, &config)
-	flags.StringVar(&config.StateDir, "state-dir", defaultStateDir, "directory for kubeconfig and nodeward.sock; it must be emptied at boot")
+	flags.StringVar(&config.StateDir, "state-dir", settings.DefaultStateDir, "directory for kubeconfig and nodeward.sock; it must be emptied at boot")
 	flags.StringVar(&config.Listen, "listen", "127.0.0.1:9741", "HOST:PORT that the generated kubeconfig points at")
 	flags.StringVar(&config.HTTPEndpoint, "http-endpoint", "", "HOST:PORT for /healthz, /readyz and /metrics (default: not served)")
 	flags.StringVar(&config.KubeletDir, "kubelet-dir", "", "the kubelet's directory as this process sees it (default: mounts are not followed)")

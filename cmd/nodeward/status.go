@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/nodeward/nodeward/csi/delegate"
+	"github.com/nodeward/nodeward/internal/settings"
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 )
 
@@ -36,7 +37,7 @@ func newStatus() *cobra.Command {
 			return printStatus(command.OutOrStdout(), report)
 		}),
 	}
-	command.Flags().StringVar(&stateDir, "state-dir", defaultStateDir, "the sidecar's state directory")
+	command.Flags().StringVar(&stateDir, "state-dir", settings.DefaultStateDir, "the sidecar's state directory")
 	command.Flags().VarP(output, "output", "o", "output format")
 	return command
 }

@@ -17,6 +17,9 @@ const ProofLabel = "nodeward.io/policy-probe"
 // FluidDriver is the name of Fluid's CSI driver.
 const FluidDriver = "fuse.csi.fluid.io"
 
+// DefaultStateDir is where the sidecar keeps the kubeconfig, unless it is told otherwise.
+const DefaultStateDir = "/run/nodeward"
+
 // Settings mirrors the chart values of the same names.
 type Settings struct {
 	// PolicyName is the policy whose denial counts as proof. When empty, any

@@ -31,6 +31,11 @@ commonLabels: {}
 #       cordon: false
 agents: {}
 
+# Risks that `nodeward scan` and `nodeward check` let pass, and still show. An entry changes no policy.
+# Its reach is others, unknown or cluster, and cluster covers the other two.
+#   - {account: datadog/datadog-agent, reach: cluster, reason: It reads the kubelet's API}
+accepted: []
+
 # The CSI driver that nodeward labels the Node for. The defaults are Fluid's.
 driver:
   # false: no sidecar and no grant, for a cluster that has only agents.

@@ -60,7 +60,7 @@ func buildImages(t rig.T, dir string) {
 	}
 
 	layer("localhost/shell", "scratch", `
-ENV PATH=/usr/local/bin:/bin:/go/root/bin GOPATH=/go GOCACHE=/go/cache GOPROXY=off GOFLAGS=-buildvcs=false
+ENV PATH=/usr/local/bin:/bin:/go/root/bin GOPATH=/go GOCACHE=/go/cache GOPROXY=off GOFLAGS="-buildvcs=false `+os.Getenv("GOFLAGS")+`"
 RUN ["/usr/local/bin/busybox", "sh", "-c", "busybox mkdir -p /bin /tmp /usr/bin && busybox --install -s /bin && ln -s /bin/env /usr/bin/env"]
 `, map[string]string{"busybox": rig.Must(exec.LookPath("busybox"))(t)})
 

@@ -27,11 +27,13 @@ func TestUnknownAgent(t *testing.T) {
 
 	out, err := s.shell(rig.ManualStep(t, "scan"))
 	require.Error(t, err)
-	require.Contains(t, out, "UNCONFINED  tools/tuner")
+	require.Contains(t, out, "OTHERS      tools/tuner")
 	require.NoError(t, rig.PatchLabels(t, thief, secondNode, rig.Set("stolen"), metav1.PatchOptions{}))
 
 	s.follow(t, "audit")
-	require.Contains(t, s.run(t, rig.ManualStep(t, "scan")), "AUDIT       tools/tuner")
+	out, err = s.shell(rig.ManualStep(t, "scan"))
+	require.Error(t, err)
+	require.Contains(t, out, "its writes are in audit")
 	rig.Until(t, "both of the agent's writes in the audit log", func() bool {
 		return len(s.AuditOf(t, "nodeward-audit/labels")) > 0 && len(s.AuditOf(t, "nodeward-audit/conditions")) > 0
 	})
@@ -41,7 +43,7 @@ func TestUnknownAgent(t *testing.T) {
 
 	s.follow(t, "learn", "enforce")
 	require.Contains(t, s.run(t, "cat learned.yaml"), "a write to another Node")
-	require.Contains(t, s.run(t, rig.ManualStep(t, "scan")), "CONFINED    tools/tuner")
+	require.Contains(t, s.run(t, rig.ManualStep(t, "scan")), "NODE        tools/tuner")
 	s.awaitCheck(t)
 
 	const round = "tuner.example.com/round"

@@ -133,7 +133,7 @@ func TestCheck(t *testing.T) {
 			{s.Driver, "create", "", "secrets"},
 			{s.Driver, "create", "apps", "daemonsets"},
 			{s.Driver, "create", "admissionregistration.k8s.io", "mutatingadmissionpolicies"},
-			{s.Driver, "impersonate:serviceaccount", "authentication.k8s.io", "serviceaccounts"},
+			{s.Driver, "get", "", "secrets"},
 		} {
 			t.Run(c.verb+" "+c.resource, func(t *testing.T) {
 				s.grant(t, c.who, fmt.Sprintf("{apiGroups: [%q], resources: [%s], verbs: [%q]}", c.group, c.resource, c.verb))
@@ -190,9 +190,10 @@ func TestCheckOfAgents(t *testing.T) {
 	require.NotContains(t, said, "authorized to write any Node")
 	require.Contains(t, s.await(t, "--pre-uninstall"), "do not delete the policy while "+who)
 	s.Grant(t, s.Driver, []string{"serviceaccounts/token"}, "create")
-	said = s.await(t, "")
-	require.Contains(t, said, "warn agents "+who+" holds rights that lead around the policy")
+	said = s.await(t, "", "agents")
+	require.Contains(t, said, "fail agents "+who+" is enforced, and reaches the cluster")
 	require.NotContains(t, said, "pass agents")
+	s.Upgrade(t, noDriver+agent("enforce")+"accepted: [{account: "+who+", reach: cluster, reason: It must}]")
 	s.await(t, s.reader(t)+" --policy --wait 1s", "agents")
 
 	rig.Must(s.Helm("uninstall", s.Name, "--namespace", s.Name))(t)

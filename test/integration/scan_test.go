@@ -23,23 +23,30 @@ import (
 )
 
 type scanned struct {
-	Namespace, Name, Nodes, Profile string
-	Shared                          bool
-	NodeWrites                      []string
-	Rights                          []scannedRight
+	Namespace, Name, Reach, Accepted, Nodes, Profile string
+	Shared                                           bool
+	Workloads                                        []struct{ Kind, Name string }
+	NodeWrites                                       []string
+	Rights                                           []scannedRight
 }
 
 type scannedRight struct {
-	APIGroup, Namespace             string
-	Verbs, Resources, ResourceNames []string
+	Cause, Reach, APIGroup, Namespace string
+	Verbs, Resources, ResourceNames   []string
 }
 
-// scan returns the accounts in their order.
+// scan returns the accounts in their order, but for the cluster's own controllers.
 func (s site) scan(t *testing.T, stdin string, args ...string) []scanned {
 	out, err := s.nodeward(stdin, append([]string{"scan", "-o", "json"}, args...)...)
 	var report struct{ Accounts []scanned }
 	require.NoError(t, json.Unmarshal([]byte(out), &report), err)
-	return report.Accounts
+	return slices.DeleteFunc(report.Accounts, func(a scanned) bool { return a.Namespace == metav1.NamespaceSystem && len(a.Workloads) == 0 })
+}
+
+func find(t *testing.T, accounts []scanned, who rig.Account) scanned {
+	i := slices.IndexFunc(accounts, func(a scanned) bool { return a.Namespace == who.Namespace && a.Name == who.Name })
+	require.GreaterOrEqual(t, i, 0, who)
+	return accounts[i]
 }
 
 func (s site) states(t *testing.T, args ...string) (states []string) {
@@ -70,12 +77,13 @@ func TestScanToEnforcement(t *testing.T) {
 	}, s.states(t, reader))
 	require.True(t, s.scan(t, "", reader)[2].Shared)
 	_, err := s.nodeward("", "scan", reader)
-	require.ErrorContains(t, err, "may write any Node: 4")
+	require.ErrorContains(t, err, "are not accepted: 4")
 	require.Equal(t, s.states(t), s.states(t, "-f", writeFile(t, s.Kubectl(t, "", "get", "-A", "-o", "yaml", "daemonsets,deployments,clusterroles,clusterrolebindings,roles,rolebindings"))))
 
 	s.Upgrade(t, rig.Must(s.nodeward("", "scan", "-o", "values", reader))(t))
 	require.Equal(t, []string{"fluid-csi audit", "reboots audit kured", "shared audit", "tuner audit", "logs none", "controller unconfined"}, s.states(t, reader))
-	rig.Must(s.nodeward("", "scan", reader))(t)
+	_, err = s.nodeward("", "scan", "--fail-on", "cluster", reader)
+	require.ErrorContains(t, err, "are not accepted: 4", "audit confines nothing")
 
 	other := s.NewNode(t, nil)
 	patch := func(who, node, body string, subresource ...string) error {
@@ -186,12 +194,12 @@ aggregationRule: {clusterRoleSelectors: [{matchLabels: {part: %[1]s}}]}
 		who := rig.Account{Namespace: a.Namespace, Name: a.Name}
 		for _, request := range []string{
 			"patch nodes", "update nodes/status", "create nodes", "deletecollection nodes", "get nodes/proxy", "impersonate users",
-			"get secrets ns", "create pods ns", "patch pods ns", "get pods/exec ns", "create serviceaccounts/token ns", "create daemonsets ns apps",
+			"get secrets ns", "create pods ns", "patch pods ns", "get pods/exec ns", "create pods/eviction ns", "update leases ns coordination.k8s.io", "create daemonsets ns apps",
 		} {
 			fields := append(strings.Fields(request), "", "")
 			asked := authorizationv1.ResourceAttributes{Verb: fields[0], Group: fields[3], Namespace: strings.ReplaceAll(fields[2], "ns", a.Namespace), Name: "x"}
 			asked.Resource, asked.Subresource, _ = strings.Cut(fields[1], "/")
-			if asked.Verb == "deletecollection" || asked.Verb == "create" && asked.Subresource == "" {
+			if asked.Verb == "deletecollection" {
 				asked.Name = ""
 			}
 			want := rig.Must(s.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{

@@ -143,3 +143,34 @@ spec:
     spec: {serviceAccountName: %[4]s, containers: [{name: main, image: %[5]q}]}
 `, kind, name, who.Namespace, who.Name, image)
 }
+
+// grantTo returns the account, and a ClusterRole of its name with these rules that is bound to it.
+func grantTo(who rig.Account, rules string) string {
+	return fmt.Sprintf(`---
+{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: %s, name: %s}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %[2]s}, rules: [%s]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[2]s},
+  roleRef: {kind: ClusterRole, name: %[2]s}, subjects: [{kind: ServiceAccount, namespace: %[1]s, name: %[2]s}]}
+`, who.Namespace, who.Name, rules)
+}
+
+// agentWith is grantTo with a DaemonSet.
+func agentWith(who rig.Account, rules string) string {
+	return grantTo(who, rules) + workload("DaemonSet", who.Name, who, "example.com/agent")
+}
+
+// agentValues returns an entry of the chart's agents.
+func agentValues(who rig.Account, action string) string {
+	return fmt.Sprintf("  %s: {profile: own-node, serviceAccount: {namespace: %s, name: %[1]s}, action: %[3]s}\n", who.Name, who.Namespace, action)
+}
+
+// definition returns a namespaced CRD that takes any field.
+func definition(name, kind, version string) string {
+	plural, group, _ := strings.Cut(name, ".")
+	return fmt.Sprintf(`---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s}, spec: {group: %s, scope: Namespaced, names: {plural: %s, kind: %s},
+  versions: [{name: %s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}
+`, name, group, plural, kind, version)
+}

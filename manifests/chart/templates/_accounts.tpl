@@ -74,6 +74,38 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- toJson $accounts -}}
 {{- end }}
 
+{{/* Takes (list $ ACTION), and returns the usernames with that action, in order, in JSON. */}}
+{{- define "nodeward.usernames" -}}
+{{- $usernames := list }}{{ $action := index . 1 -}}
+{{- range $username, $account := include "nodeward.accounts" (index . 0) | fromJson -}}
+{{- if eq $account.action $action }}{{ $usernames = append $usernames $username }}{{ end -}}
+{{- end -}}
+{{- toJson $usernames -}}
+{{- end }}
+
+{{/* Takes (list SOURCE TEXT), and returns in JSON the account that the text names, as NAMESPACE/NAME or by its username. */}}
+{{- define "nodeward.parseAccount" -}}
+{{- $parts := regexSplit "[/:]" (index . 1 | trim | trimPrefix "system:serviceaccount:") -1 -}}
+{{- if not (regexMatch "^[a-z0-9]([-a-z0-9]*[a-z0-9])?/[a-z0-9]([-a-z0-9.]*[a-z0-9])?$" (join "/" $parts)) -}}
+{{- fail (printf "%s has %q, which is no account: give NAMESPACE/NAME, as `nodeward scan` shows it" (index . 0) (index . 1)) -}}
+{{- end -}}
+{{- dict "namespace" (first $parts) "name" (last $parts) | toJson -}}
+{{- end }}
+
+{{/* The entries of `accepted`, in JSON. */}}
+{{- define "nodeward.accepted" -}}
+{{- $entries := dict -}}
+{{- range $i, $entry := .Values.accepted -}}
+{{- $account := include "nodeward.parseAccount" (list (printf "accepted[%d].account" $i) $entry.account) | fromJson -}}
+{{- $key := printf "%s/%s" $account.namespace $account.name -}}
+{{- if hasKey $entries $key }}{{ fail (printf "accepted names %s twice: keep the entry with the farther reach" $key) }}{{ end -}}
+{{- if not (trim $entry.reason) }}{{ fail (printf "accepted[%d] has no reason: say why %s may reach that far" $i $key) }}{{ end -}}
+{{- $_ := set $entries $key (dict "account" $account "reach" $entry.reach "reason" (trim $entry.reason)) -}}
+{{- end -}}
+{{- $sorted := list }}{{ range $entries }}{{ $sorted = append $sorted . }}{{ end -}}
+{{- toJson $sorted -}}
+{{- end }}
+
 {{/* The chart's ClusterRoles by name, in JSON: the account that has each, and whether it has rights on Nodes. */}}
 {{- define "nodeward.grants" -}}
 {{- $grants := dict }}{{ $name := include "nodeward.fullname" . -}}

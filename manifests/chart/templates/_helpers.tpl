@@ -75,10 +75,13 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
   | toJson -}}
 {{- end }}
 
-{{/* What `nodeward check` needs to know of the release, in JSON. */}}
+{{/* What the commands need to know of the release, in JSON. */}}
 {{- define "nodeward.installation" -}}
-{{- $actions := dict -}}
-{{- range $username, $account := include "nodeward.accounts" . | fromJson }}{{ $_ := set $actions $username $account.action }}{{ end -}}
+{{- $actions := dict }}{{ $entries := dict -}}
+{{- range $username, $account := include "nodeward.accounts" . | fromJson -}}
+{{- $_ := set $actions $username $account.action -}}
+{{- if not $account.driver }}{{ $_ := set $entries $username (pick $account "name" "profile") }}{{ end -}}
+{{- end -}}
 {{- dict
   "mode" .Values.mode
   "namespace" .Release.Namespace
@@ -86,6 +89,8 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
   "driverAccount" .Values.driver.serviceAccount
   "noDriver" (not (include "nodeward.driverEnabled" .))
   "actions" $actions
+  "entries" $entries
+  "accepted" (include "nodeward.accepted" . | fromJsonArray)
   "stateDir" (clean .Values.stateDir)
   "confineKubelets" (.Values.restrictions.confineKubelets | default false)
   "holdsKubelets" (not (empty (include "nodeward.holdsKubelets" .)))

@@ -56,22 +56,8 @@ it, or a CSI driver, registers, and must be let.
 {{- toJson $text -}}
 {{- end }}
 
-{{/* Takes (list OPERATIONS RESOURCES). It spells out the server's defaults, which GitOps tools would show as drift. */}}
-{{- define "nodeward.matchConstraints" -}}
-matchConstraints:
-  matchPolicy: Equivalent
-  namespaceSelector: {}
-  objectSelector: {}
-  resourceRules:
-    - apiGroups: [""]
-      apiVersions: [v1]
-      operations: {{ index . 0 | toJson }}
-      resources: {{ index . 1 | toJson }}
-      scope: "*"
-{{- end }}
-
-{{/* Takes (list $ ACTION), and renders the policy for the accounts with that action, less its failurePolicy. */}}
-{{- define "nodeward.policySpec" -}}
+{{/* Takes (list $ ACTION), and renders the variables that hold the values of the accounts with that action. */}}
+{{- define "nodeward.accountLiterals" -}}
 {{- $ := index . 0 }}{{ $action := index . 1 -}}
 {{- $profiles := dict }}{{ $drivers := list }}{{ $agents := dict -}}
 {{- range $username, $account := include "nodeward.accounts" $ | fromJson -}}
@@ -80,49 +66,85 @@ matchConstraints:
 {{- if $account.driver }}{{ $drivers = append $drivers $username }}{{ else }}{{ $_ := set $agents $username (pick $account "name" "profile") }}{{ end -}}
 {{- end -}}
 {{- end -}}
-{{ include "nodeward.matchConstraints" (list (list "*") (list "nodes" "nodes/*")) }}
-matchConditions:
-  - name: confined-account
-    expression: |-
-      request.userInfo.username in {{ keys $profiles | sortAlpha | toPrettyJson | indent 6 | trim }}
-variables:
-  # The chart's values.
-  {{- include "nodeward.literal" (list "profiles" $profiles "list fewer agents, or fewer keys") | nindent 2 }}
-  {{- include "nodeward.literal" (list "driverAccounts" $drivers "shorten driver.serviceAccount") | nindent 2 }}
-  {{- include "nodeward.labelLiterals" (list $ (include "nodeward.poolKeys" $)) | nindent 2 }}
-  {{- if eq $action "audit" }}
-  {{- include "nodeward.literal" (list "agents" $agents "list fewer agents") | nindent 2 }}
-  {{- end }}
-{{ include "nodeward.files" (list $ $action "variables") }}
-validations:
-{{- include "nodeward.files" (list $ $action "validations") }}
+{{ include "nodeward.literal" (list "profiles" $profiles "list fewer agents, or fewer keys") }}
+{{ include "nodeward.literal" (list "driverAccounts" $drivers "shorten driver.serviceAccount") }}
+{{ include "nodeward.labelLiterals" (list $ (include "nodeward.poolKeys" $)) }}
 {{- if eq $action "audit" }}
-auditAnnotations:
-{{- include "nodeward.files" (list $ $action "auditAnnotations") }}
+{{ include "nodeward.literal" (list "agents" $agents "list fewer agents") }}
 {{- end }}
-{{- end }}
-
-{{/* Renders the policy for kubelets, less its failurePolicy. */}}
-{{- define "nodeward.kubeletPolicySpec" -}}
-{{ include "nodeward.matchConstraints" (list (list "CREATE" "UPDATE") (list "nodes" "nodes/status")) }}
-matchConditions:
-{{- include "nodeward.files" (list . "kubelets" "matchConditions") }}
-variables:
-  # The chart's values.
-  {{- include "nodeward.literal" (list "confineKubelets" (.Values.restrictions.confineKubelets | default false) "") | nindent 2 }}
-  {{- include "nodeward.labelLiterals" (list . (include "nodeward.frozenPoolKeys" .)) | nindent 2 }}
-{{ include "nodeward.files" (list . "kubelets" "variables") }}
-validations:
-{{- include "nodeward.files" (list . "kubelets" "validations") }}
 {{- end }}
 
 {{/*
-Takes (list $ POLICY FIELD), and renders the files that files/policy/index.yaml lists for that, as the items
-of a list. dyn() changes no result, and keeps API servers before 1.34 from crashing: see docs/security.md.
+Renders a policy of files/policy/index.yaml, and its binding. It takes a dict of root, policy, literals and, if
+there are any, usernames, annotations, and the note for the commands.
+*/}}
+{{- define "nodeward.policy" -}}
+{{- $shape := get (.root.Files.Get "files/policy/index.yaml" | fromYaml) .policy -}}
+{{- $name := print (include "nodeward.fullname" .root) $shape.suffix -}}
+{{- $labels := include "nodeward.labelsWith" (list .root (dict "app.kubernetes.io/component" "policy")) -}}
+{{- $spec := include "nodeward.policySpec" (set . "shape" $shape) }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name | quote }}
+  labels: {{- $labels | nindent 4 }}
+  annotations:
+    {{- with .annotations }}{{ toYaml . | nindent 4 }}{{ end }}
+    # For `nodeward scan` and `nodeward check`.
+    {{- include "nodeward.checksum" $spec | nindent 4 }}
+    {{- with .note }}
+    nodeward.io/installation: {{ quote . }}
+    {{- end }}
+spec:
+  {{- $spec | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name | quote }}
+  labels: {{- $labels | nindent 4 }}
+  {{- with .annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+spec:
+  policyName: {{ $name | quote }}
+  validationActions: [{{ join ", " $shape.validationActions }}]
+{{- end }}
+
+{{/* It spells out the server's defaults, which GitOps tools would show as drift. */}}
+{{- define "nodeward.policySpec" -}}
+failurePolicy: {{ .shape.failurePolicy }}
+matchConstraints:
+  matchPolicy: Equivalent
+  namespaceSelector: {}
+  objectSelector: {}
+  resourceRules:
+    - apiGroups: [""]
+      apiVersions: [v1]
+      operations: {{ toJson .shape.operations }}
+      resources: {{ toJson .shape.resources }}
+      scope: "*"
+matchConditions:
+{{- include "nodeward.files" (list .root .shape.matchConditions) | replace "ACCOUNTS" (toPrettyJson .usernames | indent 6 | trim) -}}
+variables:
+  # The chart's values.
+  {{- .literals | nindent 2 }}
+{{ include "nodeward.files" (list .root .shape.variables) }}
+validations:
+{{- include "nodeward.files" (list .root .shape.validations) }}
+{{- with .shape.auditAnnotations }}
+auditAnnotations:
+{{- include "nodeward.files" (list $.root .) }}
+{{- end }}
+{{- end }}
+
+{{/*
+Takes (list $ NAMES), and renders those files of files/policy as the items of a list.
+dyn() changes no result, and keeps API servers before 1.34 from crashing: see docs/security.md.
 */}}
 {{- define "nodeward.files" -}}
 {{- $files := (index . 0).Files -}}
-{{- range index ($files.Get "files/policy/index.yaml" | fromYaml) (index . 1) (index . 2) }}
+{{- range index . 1 }}
 {{ $files.Get (printf "files/policy/%s.yaml" .) | replace "variables." "dyn(variables)." | trim | indent 2 }}
 {{ end -}}
 {{- end }}

@@ -20,6 +20,6 @@ unconfined. _policy.tpl checks the length of each variable. This file renders no
 
 {{- $note := len (include "nodeward.installation" .) }}
 {{- if gt $note 250000 }}
-{{- fail (printf "the policy's annotation nodeward.io/installation would have %d characters, and has room for 250000: shorten restrictions, agents or driver.volumes" $note) }}
+{{- fail (printf "the policy's annotation nodeward.io/installation would have %d characters, and has room for 250000: shorten restrictions, agents, accepted or driver.volumes" $note) }}
 {{- end }}
 {{- end }}

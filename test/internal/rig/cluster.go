@@ -104,9 +104,15 @@ func StartCluster(t T, options Options) *Cluster {
 }
 
 // StartController runs one controller of kube-controller-manager until t ends.
-func (c *Cluster) StartController(t T, name string) {
+func (c *Cluster) StartController(t T, name string, flags ...string) {
 	Start(t, filepath.Join(c.Dir, name+".log"), exec.Command(Tool(t, "kube-controller-manager"),
-		"--controllers", name, "--kubeconfig", c.AdminKubeconfig, "--leader-elect=false", "--secure-port=0"))
+		append(flags, "--controllers", name, "--kubeconfig", c.AdminKubeconfig, "--leader-elect=false", "--secure-port=0")...))
+}
+
+// StartSigner runs the controllers that approve and sign certificate requests.
+func (c *Cluster) StartSigner(t T) {
+	c.StartController(t, "csrapproving,csrsigning", "--cluster-signing-cert-file", filepath.Join(c.Dir, "ca.crt"),
+		"--cluster-signing-key-file", c.write(t, "ca.key", Must(keyutil.MarshalPrivateKeyToPEM(c.ca.key))(t)))
 }
 
 func (c *Cluster) write(t T, name string, data []byte) string {

@@ -24,6 +24,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	// It holds this module to the product's versions of their common libraries, which are then compiled once.
+	_ "github.com/nodeward/nodeward/internal/version"
 )
 
 func main() {

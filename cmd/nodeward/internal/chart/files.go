@@ -3,8 +3,11 @@ package chart
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io/fs"
+	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"sigs.k8s.io/yaml"
@@ -12,18 +15,38 @@ import (
 	"github.com/nodeward/nodeward/manifests"
 )
 
-// Rules are the part of a policy that is the same on every cluster.
-type Rules struct {
+// Policy is the part of one that is the same on every cluster.
+type Policy struct {
+	Shape
 	MatchConditions  []admissionv1.MatchCondition
 	Variables        []admissionv1.Variable
 	Validations      []admissionv1.Validation
 	AuditAnnotations []admissionv1.AuditAnnotation
 }
 
+// Shape is where a policy applies, and to what effect. files/policy/index.yaml explains the fields.
+type Shape struct {
+	Suffix            string
+	Operations        []admissionv1.OperationType
+	Resources         []string
+	FailurePolicy     admissionv1.FailurePolicyType
+	ValidationActions []admissionv1.ValidationAction
+}
+
+// For returns the policy as the template nodeward.files renders it for these usernames, which are in order.
+func (p Policy) For(usernames []string) Policy {
+	list, _ := json.MarshalIndent(usernames, "", "  ") // Strings always marshal.
+	p.MatchConditions = slices.Clone(p.MatchConditions)
+	for i, condition := range p.MatchConditions {
+		p.MatchConditions[i].Expression = strings.ReplaceAll(condition.Expression, "ACCOUNTS", string(list))
+	}
+	return p
+}
+
 // Chart is the one that this command was built with.
 type Chart struct {
 	AppVersion                    string
-	Enforcing, Auditing, Kubelets Rules
+	Enforcing, Auditing, Kubelets Policy
 	Profiles                      Profiles
 }
 
@@ -49,9 +72,13 @@ func read[T any](path string, into *T) error {
 }
 
 // ruleFiles names the files that make up each field of one policy.
-type ruleFiles struct{ MatchConditions, Variables, Validations, AuditAnnotations []string }
+type ruleFiles struct {
+	Shape
+	MatchConditions, Variables, Validations, AuditAnnotations []string
+}
 
-func (f ruleFiles) load(into *Rules) error {
+func (f ruleFiles) load(into *Policy) error {
+	into.Shape = f.Shape
 	return errors.Join(join(f.MatchConditions, &into.MatchConditions), join(f.Variables, &into.Variables),
 		join(f.Validations, &into.Validations), join(f.AuditAnnotations, &into.AuditAnnotations))
 }

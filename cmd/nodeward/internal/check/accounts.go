@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
@@ -18,7 +16,7 @@ func (f facts) policyAccounts(ctx context.Context) (findings []Finding, err erro
 	for _, who := range f.driverAccounts() {
 		switch f.release.Action(who) {
 		case installed.Audit:
-			findings = append(findings, inAudit(who, "driver.action"))
+			findings = append(findings, f.inAudit(who, "driver.action"))
 		case installed.Enforce:
 			findings, confined = append(findings, f.confinement(ctx, who)...), append(confined, who.String())
 		default:
@@ -41,38 +39,14 @@ func (f facts) naming(who cluster.Account) string {
 	return f.release.Set(values...)
 }
 
-func (f facts) agents(ctx context.Context) (findings []Finding, err error) {
-	agents := f.release.Agents()
-	if len(agents) == 0 {
-		return nil, nil
-	}
-	var confined []string
-	for _, who := range agents {
-		around := f.dangerous(who, true)
-		if f.release.Action(who) == installed.Audit {
-			findings = append(findings, inAudit(who, "the agent's action"))
-		} else if faults := f.confinement(ctx, who); len(faults) > 0 {
-			findings = append(findings, faults...)
-		} else if len(around) == 0 {
-			confined = append(confined, who.String())
-		}
-		// A chart that names its account after its release leaves the profile's default unused.
-		if !slices.ContainsFunc(f.cluster.DaemonSets, func(set appsv1.DaemonSet) bool {
-			return cluster.AccountOf(set.Namespace, set.Spec.Template.Spec) == who
-		}) {
-			findings = append(findings, warn("no DaemonSet runs as "+who.String(), "if that agent is installed, give the account that `nodeward scan` shows as its serviceAccount"))
-		}
-		if len(around) > 0 {
-			findings = append(findings, warn(who.String()+" holds rights that lead around the policy, through ", "remove those that the agent can do without", around...))
+// inAudit warns of an account in audit, and fails if its writes are denied all the same.
+func (f facts) inAudit(who cluster.Account, value string) Finding {
+	for _, other := range f.cluster.Releases {
+		if other.Action(who) == installed.Enforce && other.Enforcing.Bound {
+			return fail(fmt.Sprintf("%s is in audit here, and policy %s, of release %s in %s, still denies its writes", who, other.Enforcing.Name, other.Name, other.Namespace),
+				"take the account out of that release or, if that has been uninstalled, delete its policy and binding; every account that it names is then unconfined")
 		}
 	}
-	if len(confined) > 0 {
-		findings = append([]Finding{pass("the policy confines ", confined...)}, findings...)
-	}
-	return findings, f.rolesErr
-}
-
-func inAudit(who cluster.Account, value string) Finding {
 	return warn(who.String()+" is in audit, so none of its writes is denied", "allow what `nodeward learn` drafts from the audit log, then set "+value+" to enforce")
 }
 
@@ -82,27 +56,75 @@ func (f facts) confinement(ctx context.Context, who cluster.Account) []Finding {
 		return []Finding{f.unconfined(who, "the policy or its binding has been changed", f.release.Restore())}
 	}
 	// The dry runs use a right that the account holds. With none, RBAC confines it.
-	i := slices.IndexFunc(f.writes[who], func(w rbac.Request) bool { return w.Verb == "patch" || w.Verb == "update" })
-	if i < 0 {
+	how, may := f.wayToWrite(who)
+	if !may {
 		return nil
 	}
-	fromAnother, fromOwn, err := f.tryNoChange(ctx, who, f.writes[who][i])
+	fromAnother, fromOwn, err := f.tryNoChange(ctx, who, how)
 	switch {
 	case err != nil:
 		return []Finding{couldNot("the dry runs as "+who.String(), err)}
 	case fromAnother.Rule == "":
 		return []Finding{f.unconfined(who, "a dry run on another Node was admitted", f.release.Restore())}
-	case fromOwn.Rule != "" && f.writes[who][i].Verb == "patch" && slices.Contains(f.release.Agents(), who):
+	case fromOwn.Rule != "" && how.Verb == "patch" && slices.Contains(f.release.Agents(), who):
 		return []Finding{mutation(who, fromOwn)}
 	}
 	return nil
 }
 
+// wayToWrite returns a patch or an update of Nodes that the account may make.
+func (f facts) wayToWrite(who cluster.Account) (how rbac.Request, may bool) {
+	for _, w := range f.verdict.Of(who).Writes {
+		if w.Verb == "patch" || w.Verb == "update" {
+			return w, true
+		}
+	}
+	return how, false
+}
+
+// denial returns a failure unless the release's policy denies a dry run now. It tries an
+// enforced account that has a right for that, if there is one, and else lends one its groups.
+func (f facts) denial(ctx context.Context) Finding {
+	enforced := slices.DeleteFunc(append(f.release.Agents(), f.release.ServingAccount(), f.release.OwnAccount()), func(who cluster.Account) bool {
+		return f.release.Action(who) != installed.Enforce
+	})
+	if len(enforced) == 0 {
+		return fail("the policy names no account to enforce", f.release.Restore())
+	}
+	who := enforced[max(0, slices.IndexFunc(enforced, func(who cluster.Account) bool { _, may := f.wayToWrite(who); return may }))]
+	denial, err := f.tryAnotherNode(ctx, who)
+	switch {
+	case err != nil:
+		found := couldNot("the dry run that --wait needs", err)
+		found.Status = Fail
+		return found
+	case denial.Rule == "":
+		return f.unconfined(who, "a dry run on another Node was admitted", f.release.Restore())
+	}
+	return pass(fmt.Sprintf("a dry run of %s on another Node was denied", who))
+}
+
+func (f facts) tryAnotherNode(ctx context.Context, who cluster.Account) (denial policy.Refusal, err error) {
+	if len(f.nodes) == 0 {
+		return denial, errNoNode
+	}
+	node := f.nodes[0].Name
+	if how, may := f.wayToWrite(who); may {
+		denial, _, err = f.tryNoChange(ctx, who, how)
+		return denial, err
+	}
+	user := who.On("not-" + node)
+	if user.Groups, err = f.lendGroups(ctx, who); err != nil {
+		return denial, err
+	}
+	return f.try(ctx, user, patch(node, []byte(`{}`)))
+}
+
 func (f facts) tryNoChange(ctx context.Context, who cluster.Account, how rbac.Request) (fromAnother, fromOwn policy.Refusal, err error) {
-	if len(f.cluster.Nodes) == 0 {
+	if len(f.nodes) == 0 {
 		return fromAnother, fromOwn, errNoNode
 	}
-	node := f.cluster.Nodes[0].Name
+	node := f.nodes[0].Name
 	w, err := f.noChange(ctx, how, node)
 	if err == nil {
 		fromAnother, err = f.try(ctx, who.On("not-"+node), w)
@@ -115,7 +137,7 @@ func (f facts) tryNoChange(ctx context.Context, who cluster.Account, how rbac.Re
 
 func (f facts) unconfined(who cluster.Account, why, cure string) Finding {
 	message := fmt.Sprintf("the policy does not confine %s: %s", who, why)
-	if len(f.writes[who]) > 0 {
+	if len(f.verdict.Of(who).Writes) > 0 {
 		message += ", and that account holds unconfined rights on Nodes"
 	}
 	return fail(message, cure)

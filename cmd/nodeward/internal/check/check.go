@@ -40,8 +40,8 @@ type Options struct {
 type check struct {
 	name string
 	run  func(facts, context.Context) ([]Finding, error)
-	// ofDriver checks are left out of a release that has no driver.
-	ofDriver bool
+	// ofDriver checks are left out of a release that has no driver. Those with once are about the cluster, and follow the last release.
+	ofDriver, once bool
 }
 
 func checks(stage Stage) []check {
@@ -73,7 +73,7 @@ func checks(stage Stage) []check {
 			{name: "plugin-age", run: facts.pluginAge, ofDriver: true},
 			{name: "plugin-proxy", run: facts.pluginProxy, ofDriver: true},
 			{name: "mounts", run: facts.mounts, ofDriver: true},
-			agents, nodeWriters,
+			agents, nodeWriters, {name: "reach", run: facts.reach, once: true},
 		})
 	}
 }
@@ -97,26 +97,40 @@ func Run(ctx context.Context, client cluster.Client, options Options) Report {
 }
 
 func runOnce(ctx context.Context, client cluster.Client, options Options) Report {
-	report := Report{OK: true}
+	report := Report{OK: true, Summary: "Failed."}
 	if !report.add("version", "", []Finding{serverVersion(ctx, client)}, nil) {
 		return report
 	}
-	for _, f := range gather(ctx, client, options, &report) {
+	all := gather(ctx, client, options, &report)
+	for i, f := range all {
 		for _, c := range checks(options.Stage) {
-			if !c.ofDriver || !f.release.NoDriver {
+			if (!c.ofDriver || !f.release.NoDriver) && (!c.once || i == len(all)-1) {
 				client.Progress("checking " + c.name)
 				findings, err := c.run(f, ctx)
 				report.add(c.name, f.release.Name, findings, err)
 			}
 		}
 	}
-	// Whoever waits for the policy grants rights next, so a dry run must have shown it in force. None goes to kubelets.
-	if options.Stage == PolicyOnly && options.Wait > 0 {
-		for i, f := range report.Findings {
-			if f.LeftOut && f.Check != "kubelet-policy" {
-				report.Findings[i].Status, report.OK = Fail, false
-			}
-		}
+	if options.Wait > 0 && (options.Stage == Installed || options.Stage == PolicyOnly) {
+		requireDenials(ctx, all, &report)
+	}
+	if report.OK {
+		report.Summary = covers(options.Stage, all, report.Findings)
 	}
 	return report
+}
+
+// requireDenials is for whoever waits, and grants rights next: a dry run must have shown each policy in force.
+func requireDenials(ctx context.Context, all []facts, report *Report) {
+	for i, f := range report.Findings {
+		// No grant goes to kubelets.
+		if f.LeftOut && len(all) > 0 && all[0].Stage == PolicyOnly && f.Check != "kubelet-policy" {
+			report.Findings[i].Status, report.OK = Fail, false
+		}
+	}
+	for _, f := range all {
+		if report.OK {
+			report.add("in-force", f.release.Name, []Finding{f.denial(ctx)}, nil)
+		}
+	}
 }

@@ -19,11 +19,15 @@ import (
 	"github.com/nodeward/nodeward/internal/policy"
 )
 
-// checkManager marks this command's dry runs in the audit log.
-const checkManager = "nodeward-check"
+const (
+	// checkManager marks this command's dry runs in the audit log.
+	checkManager = "nodeward-check"
+	masters      = "system:masters"
+)
 
 var (
 	errNoNode        = errors.New("the cluster has no Linux Node to try a dry run on")
+	errNoMasters     = errors.New("the account has no right on Nodes yet, so a dry run needs a group that has")
 	errAnsweredFirst = errors.New("something else, such as another policy or a webhook, answered first")
 )
 
@@ -58,6 +62,9 @@ func dryRun(request *rest.Request) *rest.Request {
 // policy of the chart's, whose Rule is empty if the write was admitted.
 func (f facts) try(ctx context.Context, user rest.ImpersonationConfig, w write) (policy.Refusal, error) {
 	client, err := f.client.As(ctx, user)
+	if apierrors.IsForbidden(err) && slices.Contains(user.Groups, masters) {
+		err = fmt.Errorf("%w: %w", errNoMasters, err)
+	}
 	if err != nil {
 		return policy.Refusal{}, err
 	}
@@ -79,13 +86,19 @@ func (f facts) lendGroups(ctx context.Context, who cluster.Account) ([]string, e
 		return nil, err
 	}
 	groups := slices.DeleteFunc(caller.Groups, func(group string) bool { return strings.HasPrefix(group, "system:") })
-	review := authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User: who.Username(), Groups: groups, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"},
-	}}
-	if err := cluster.Create(ctx, f.client.Post().AbsPath("/apis/authorization.k8s.io/v1/subjectaccessreviews"), &review); err != nil || review.Status.Allowed {
+	if allowed, err := f.mayPatchNodesAs(ctx, who.Username(), groups); err != nil || allowed {
 		return groups, err
 	}
-	return []string{"system:masters"}, nil
+	return []string{masters}, nil
+}
+
+// mayPatchNodesAs asks all of the cluster's authorizers.
+func (f facts) mayPatchNodesAs(ctx context.Context, user string, groups []string) (bool, error) {
+	review := authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User: user, Groups: groups, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"},
+	}}
+	err := cluster.Create(ctx, f.client.Post().AbsPath("/apis/authorization.k8s.io/v1/subjectaccessreviews"), &review)
+	return review.Status.Allowed, err
 }
 
 // mutation turns the denial of a write that changes nothing into its likely cause.

@@ -1,17 +1,20 @@
 package check
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fleet"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
@@ -19,14 +22,15 @@ import (
 type facts struct {
 	Options
 	client  cluster.Client
-	cluster fleet.Cluster
+	cluster snapshot.Cluster
+	// nodes are those that run Linux.
+	nodes   []metav1.ObjectMeta
 	release installed.Release
 	fleet   fleet.Fleet
 
-	// roles and writes hold what could be found out, and their errors say why that is not all.
-	roles               rbac.Index
-	writes              map[cluster.Account][]rbac.Request
-	rolesErr, writesErr error
+	// verdict is that of `scan`, with what other authorizers add. reviewsErr says why those could not be asked.
+	verdict    verdict.Verdict
+	reviewsErr error
 }
 
 // gather returns the facts of each chosen release, or enters into the report why there are none.
@@ -35,41 +39,65 @@ func gather(ctx context.Context, client cluster.Client, options Options, report 
 		report.add(check, "", []Finding{why}, nil)
 		return nil
 	}
-	releases, err := installed.Read(ctx, client)
-	if err != nil && options.Stage != PreInstall {
-		return stop("installation", unreadable(err))
-	}
 	f := facts{Options: options, client: client}
-	if f.cluster, err = fleet.ReadCluster(ctx, client, releases); err != nil {
+	var err error
+	if f.cluster, err = snapshot.FromCluster(ctx, client, options.DaemonSet); f.cluster.PoliciesErr != nil && options.Stage != PreInstall {
+		return stop("installation", unreadable(f.cluster.PoliciesErr))
+	}
+	if err == nil {
+		f.nodes, err = f.cluster.ReadNodes(ctx, client)
+	}
+	if err == nil {
+		err = f.judge(ctx)
+	}
+	if err != nil {
 		return stop("workloads", unreadable(err))
 	}
-	chosen, err := options.Of(releases, f.cluster.DaemonSets)
+	if options.Stage == PreInstall {
+		f.release.Settings = settings.Default()
+		f.fleet = fleet.Of(f.release, f.cluster.Releases, f.cluster.DaemonSets, options.DaemonSet)
+		return []facts{f}
+	}
+	chosen, err := options.Of(f.cluster.Releases, f.cluster.DaemonSets)
 	switch {
-	case options.Stage == PreInstall:
-		chosen = []installed.Release{{Installation: installed.Installation{Settings: settings.Default()}}}
 	case errors.Is(err, installed.ErrNone):
 		return stop("installation", fail(err.Error(), "install the chart; before that, use `nodeward check --pre`"))
 	case err != nil:
 		return stop("installation", fail(err.Error(), "choose one with --namespace or --release"))
 	}
-	f.roles, err = rbac.Read(ctx, client)
-	f.rolesErr = cmp.Or(err, f.roles.InUse())
-
-	var accounts []cluster.Account
-	for _, set := range f.cluster.DaemonSets {
-		accounts = append(accounts, cluster.AccountOf(set.Namespace, set.Spec.Template.Spec))
-	}
 	for _, f.release = range chosen {
-		if f.fleet, err = f.cluster.Fleet(ctx, client, f.release, options.DaemonSet); err != nil {
-			return stop("workloads", unreadable(err))
-		}
-		all, accounts = append(all, f), slices.Concat(accounts, f.driverAccounts(), f.release.Agents())
-	}
-	writes, err := f.roles.NodeWrites(ctx, client, accounts)
-	for i := range all {
-		all[i].writes, all[i].writesErr = writes, err
+		f.fleet = f.cluster.Fleets[f.release.Enforcing.Name]
+		all = append(all, f)
 	}
 	return all
+}
+
+// judge asks, of each account on a node to which RBAC gives no write of Nodes, whether another authorizer does.
+// A yes joins the snapshot as one more right, so it can only make the verdict worse.
+func (f *facts) judge(ctx context.Context) (err error) {
+	if f.verdict, err = verdict.Judge(f.cluster.Snapshot); err != nil {
+		return err
+	}
+	asked := slices.DeleteFunc(f.verdict.All(), func(a verdict.Account) bool { return !a.DaemonSet && !a.Named || len(a.Writes) > 0 })
+	allowed := make([]bool, len(asked))
+	reviews, ctx := errgroup.WithContext(ctx)
+	reviews.SetLimit(8)
+	for i, a := range asked {
+		reviews.Go(func() (err error) {
+			allowed[i], err = f.mayPatchNodesAs(ctx, a.Username(), a.Groups())
+			return err
+		})
+	}
+	f.reviewsErr = reviews.Wait()
+	for i, a := range asked {
+		if allowed[i] {
+			f.cluster.Roles.AddAuthorized(a.Account, rbac.PatchNodes())
+		}
+	}
+	if slices.Contains(allowed, true) {
+		f.verdict, err = verdict.Judge(f.cluster.Snapshot)
+	}
+	return err
 }
 
 // driverAccounts returns those that the chart names for the driver, and those that have its pods or its grants.
@@ -81,7 +109,7 @@ func (f facts) driverAccounts() []cluster.Account {
 	accounts := slices.Concat(
 		[]cluster.Account{f.release.DriverAccount, f.servingAccount()},
 		fleet.Accounts(slices.Concat(f.fleet.Own, f.fleet.Plugins)),
-		f.roles.BoundBy(name, name+"-transitional"))
+		f.cluster.Roles.BoundBy(name), f.cluster.Roles.BoundBy(name+"-transitional"))
 	return slices.Compact(slices.SortedFunc(slices.Values(accounts), cluster.Account.Compare))
 }
 
@@ -94,21 +122,20 @@ func (f facts) servingAccount() cluster.Account {
 }
 
 func (f facts) mayPatchNodes(who cluster.Account) bool {
-	return slices.Contains(f.writes[who], rbac.PatchNodes())
+	return slices.Contains(f.verdict.Of(who).Writes, rbac.PatchNodes())
 }
 
 func (f facts) installation(context.Context) ([]Finding, error) {
 	r := f.release
 	findings := []Finding{pass(fmt.Sprintf("policy %s, of release %s in namespace %s, in %s mode", r.Enforcing.Name, r.Name, r.Namespace, r.Mode))}
-	own, err := chart.Load()
-	if err == nil && own.AppVersion != r.Version() {
-		findings = append(findings, info(fmt.Sprintf("the chart is release %s, and this command is %s", r.Version(), own.AppVersion)))
+	if own := f.cluster.Chart.AppVersion; own != r.Version() {
+		findings = append(findings, info(fmt.Sprintf("the chart is release %s, and this command is %s", r.Version(), own)))
 	}
-	return findings, err
+	return findings, nil
 }
 
 func (f facts) workloads(context.Context) ([]Finding, error) {
-	nodes := fmt.Sprintf("the cluster has %d Linux Nodes", len(f.cluster.Nodes))
+	nodes := fmt.Sprintf("the cluster has %d Linux Nodes", len(f.nodes))
 	var names []string
 	for _, set := range f.fleet.Plugins {
 		names = append(names, set.String())

@@ -13,7 +13,7 @@ import (
 
 // where says which of the DaemonSet's template and pods have such a shape, as a
 // message that the nodes follow. It is empty if none has.
-func where(set fleet.DaemonSet, does string, has func(fluid.Shape) bool) (message string, nodes []string) {
+func where(set *fleet.DaemonSet, does string, has func(fluid.Shape) bool) (message string, nodes []string) {
 	if has(set.Shape) {
 		return fmt.Sprintf("DaemonSet %s %s", set, does), nil
 	}

@@ -59,10 +59,10 @@ func (f facts) compared(p *installed.Policy, faults []string, as func(message, c
 // tryRules acts as the account that serves the driver. RBAC answers first for creating and
 // deleting Nodes and for their status, so those rules are compared and not tried.
 func (f facts) tryRules(ctx context.Context, restrictions []trial) (findings []Finding, err error) {
-	if len(f.cluster.Nodes) == 0 {
+	if len(f.nodes) == 0 {
 		return nil, errNoNode
 	}
-	who, node := f.release.ServingAccount(), f.cluster.Nodes[0].Name
+	who, node := f.release.ServingAccount(), f.nodes[0].Name
 	var groups []string
 	if !f.mayPatchNodes(who) {
 		if groups, err = f.lendGroups(ctx, who); err != nil {
@@ -114,7 +114,7 @@ func (f facts) restrictionTrials() (trials []trial, findings []Finding) {
 		return slices.ContainsFunc(trials, func(t trial) bool { return t.rule == rule })
 	}
 	var unreadable []string
-	for _, metadata := range f.cluster.Nodes {
+	for _, metadata := range f.nodes {
 		node, most := &corev1.Node{ObjectMeta: metadata}, maxTrialLabels
 		if tried(policy.MaxLabels) {
 			most = 1
@@ -154,10 +154,10 @@ func (f facts) kubeletPolicy(ctx context.Context) ([]Finding, error) {
 		return nil, nil
 	}
 	findings := f.compared(p, p.RuleFaults, fail)
-	if len(f.cluster.Nodes) == 0 {
+	if len(f.nodes) == 0 {
 		return findings, errNoNode
 	}
-	node := f.cluster.Nodes[0].Name
+	node := f.nodes[0].Name
 	switch denial, err := f.try(ctx, rest.ImpersonationConfig{UserName: "system:node:" + node, Groups: []string{"system:nodes"}},
 		patch(node, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, policy.MaxLabelsAnnotation, checkManager))); {
 	case err != nil:
@@ -171,7 +171,7 @@ func (f facts) kubeletPolicy(ctx context.Context) ([]Finding, error) {
 func (f facts) pools(context.Context) (findings []Finding, err error) {
 	for i, pool := range f.release.Settings.Restrictions.Pools {
 		selector := labels.SelectorFromValidatedSet(pool.NodeSelector)
-		if !slices.ContainsFunc(f.cluster.Nodes, func(node metav1.ObjectMeta) bool { return selector.Matches(labels.Set(node.Labels)) }) {
+		if !slices.ContainsFunc(f.nodes, func(node metav1.ObjectMeta) bool { return selector.Matches(labels.Set(node.Labels)) }) {
 			findings = append(findings, warn(fmt.Sprintf("restrictions.pools[%d] selects %s, which no Node has", i, selector),
 				"unless that pool is scaled to zero, correct its nodeSelector"))
 		}

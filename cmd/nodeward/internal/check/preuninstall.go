@@ -15,7 +15,7 @@ func (f facts) dependents(context.Context) (findings []Finding, err error) {
 	// Any DaemonSet may call the socket, not the driver's alone.
 	users := slices.Clone(f.fleet.Plugins)
 	for _, set := range f.cluster.DaemonSets {
-		known := slices.ContainsFunc(f.fleet.Plugins, func(plugin fleet.DaemonSet) bool { return plugin.UID == set.UID })
+		known := slices.ContainsFunc(f.fleet.Plugins, func(plugin *fleet.DaemonSet) bool { return plugin.UID == set.UID })
 		if !known && set.Labels[installed.SystemLabel] != "true" && !f.release.NoDriver {
 			users = append(users, fleet.Describe(set, f.release))
 		}
@@ -33,19 +33,19 @@ func (f facts) dependents(context.Context) (findings []Finding, err error) {
 
 func (f facts) leftoverRights(context.Context) (findings []Finding, err error) {
 	// A script uninstalls when this passes, so it is never left out.
-	if f.rolesErr != nil {
-		return []Finding{unreadable(f.rolesErr)}, nil //nolint:nilerr // The finding holds the error, as a failure.
+	if f.cluster.RolesErr != nil {
+		return []Finding{unreadable(f.cluster.RolesErr)}, nil //nolint:nilerr // The finding holds the error, as a failure.
 	}
 	if f.release.Stays() {
 		findings = append(findings, pass("the policy stays on uninstall"))
 	}
 	// An account in audit has no confinement to lose.
 	for _, who := range slices.DeleteFunc(slices.Concat(f.driverAccounts(), f.release.Agents()), func(who cluster.Account) bool { return f.release.Action(who) == installed.Audit }) {
-		left := f.through(who, func(g rbac.Grant) []rbac.Request {
+		left := f.through(who, func(g rbac.Grant, nodeWrites []rbac.Request) []rbac.Request {
 			if g.Labels[installed.SystemLabel] == "true" && g.Labels[installed.InstanceLabel] == f.release.Name {
 				return nil
 			}
-			return rbac.Grants{g}.NodeWrites()
+			return nodeWrites
 		})
 		switch {
 		case len(left) > 0 && f.release.Stays():

@@ -11,7 +11,7 @@ import (
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 )
 
 // Status is how a finding bears on the verdict. Only Fail fails it.
@@ -44,6 +44,8 @@ type Finding struct {
 type Report struct {
 	OK       bool      `json:"ok"`
 	Findings []Finding `json:"findings"`
+	// Summary says what a pass covers.
+	Summary string `json:"summary"`
 }
 
 // add enters a check's result, and reports whether no check has failed so far.
@@ -70,7 +72,7 @@ func (r Report) Print(out io.Writer) error {
 			fmt.Fprintf(&text, "%24s%s\n", "Cure: ", console.Printable(f.Cure))
 		}
 	}
-	_, err := io.WriteString(out, text.String())
+	_, err := io.WriteString(out, text.String()+"\n"+r.Summary+"\n")
 	return err
 }
 
@@ -97,10 +99,12 @@ func couldNot(what string, err error) Finding {
 	switch {
 	case errors.Is(err, cluster.ErrNotImpersonated):
 		return leftOut(what, err.Error(), "use a kubeconfig that reaches the API server directly")
-	case errors.Is(err, rbac.ErrNotInUse):
+	case errors.Is(err, snapshot.ErrNoRBAC):
 		return leftOut(what, err.Error(), "review the accounts' rights in that authorizer")
 	case errors.Is(err, errAnsweredFirst):
 		return leftOut(what, err.Error(), "have that let dry runs with the field manager "+checkManager+" pass")
+	case errors.Is(err, errNoMasters):
+		return leftOut(what, err.Error(), "run this as a user who may impersonate the group "+masters+", or one of whose own groups may patch Nodes")
 	case errors.Is(err, errNoNode):
 		return leftOut(what, err.Error(), "run this again once it has one")
 	case apierrors.IsForbidden(err):

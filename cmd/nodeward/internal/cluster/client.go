@@ -24,6 +24,9 @@ import (
 	"github.com/nodeward/nodeward/internal/version"
 )
 
+// ReadRoleCure is what to do about a read that is refused.
+const ReadRoleCure = "have yourself bound to the role in manifests/reader.yaml"
+
 // Client is a REST client, since a clientset would double the binary that runs on every node.
 type Client struct {
 	*rest.RESTClient
@@ -49,11 +52,15 @@ func (c Client) with(config *rest.Config) (Client, error) {
 	return Client{RESTClient: client, config: config, Progress: c.Progress}, err
 }
 
+func (c Client) list(collection string, options metav1.ListOptions) *rest.Request {
+	return c.Get().AbsPath(collection).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+}
+
 // Each visits a collection page by page, so that only what visit keeps stays in memory.
 func Each[T runtime.Object](ctx context.Context, c Client, collection string, options metav1.ListOptions, visit func(T)) error {
 	name, seen := path.Base(collection), 0
 	pages := pager.New(func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
-		return c.Get().AbsPath(collection).SpecificallyVersionedParams(&page, metav1.ParameterCodec, metav1.SchemeGroupVersion).Do(ctx).Get()
+		return c.list(collection, page).Do(ctx).Get()
 	})
 	pages.PageBufferSize = 0
 	err := pages.EachListItem(ctx, options, func(object runtime.Object) error {

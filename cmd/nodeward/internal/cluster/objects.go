@@ -5,7 +5,6 @@ import (
 	"maps"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -29,15 +28,6 @@ func only(all map[string]string, keep func(string) bool) map[string]string {
 	maps.DeleteFunc(all, func(key, _ string) bool { return !keep(key) })
 	// A new map, since the old one holds on to its room.
 	return maps.Collect(maps.All(all))
-}
-
-// DaemonSets returns those of all namespaces, without their annotations and managedFields.
-func (c Client) DaemonSets(ctx context.Context) (sets []appsv1.DaemonSet, err error) {
-	err = Each(ctx, c, "/apis/apps/v1/daemonsets", metav1.ListOptions{}, func(set *appsv1.DaemonSet) {
-		set.Annotations, set.ManagedFields = nil, nil
-		sets = append(sets, *set)
-	})
-	return sets, err
 }
 
 // Finished reports whether the pod has ended for good, and so holds no token.

@@ -48,12 +48,16 @@ func All(names []string) string {
 }
 
 // Some is All, cut so that a large cluster does not flood the terminal.
-func Some(names []string) string {
-	const most = 8
+func Some(names []string) string { return first(8, names, ", ") }
+
+// Few is Some for longer texts.
+func Few(texts []string, separator string) string { return first(3, texts, separator) }
+
+func first(most int, names []string, separator string) string {
 	if names = distinct(names); len(names) > most {
-		return fmt.Sprintf("%s and %d more", All(names[:most]), len(names)-most)
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], separator), len(names)-most)
 	}
-	return All(names)
+	return strings.Join(names, separator)
 }
 
 func distinct(names []string) []string {

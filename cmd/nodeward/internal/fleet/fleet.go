@@ -1,13 +1,13 @@
-// Package fleet reads what a release has on the nodes: nodeward's pods, and the driver's.
+// Package fleet is what a release has on the nodes: nodeward's pods, and the driver's.
 package fleet
 
 import (
-	"context"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
@@ -16,77 +16,66 @@ import (
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
-// Cluster is what all releases' fleets are found in.
-type Cluster struct {
-	Releases   []installed.Release
-	DaemonSets []appsv1.DaemonSet
-	// Nodes are those that run Linux, with the labels that some release reads.
-	Nodes []metav1.ObjectMeta
-}
-
-// ReadCluster reads the Nodes and DaemonSets.
-func ReadCluster(ctx context.Context, client cluster.Client, releases []installed.Release) (c Cluster, err error) {
-	c.Releases = releases
-	if c.DaemonSets, err = client.DaemonSets(ctx); err != nil {
-		return c, err
-	}
-	c.Nodes, err = client.Nodes(ctx, func(label string) bool {
-		return slices.ContainsFunc(releases, func(r installed.Release) bool { return r.Reads(label) })
-	})
-	return c, err
-}
-
 // DaemonSet is one with its pods. Their shapes differ from its own during a rollout.
 type DaemonSet struct {
 	appsv1.DaemonSet
 	fluid.Shape
 	Pods []Pod
+
+	selector labels.Selector
+	stateDir string
 }
 
 // Describe returns the DaemonSet, without its pods, as the release sees it.
-func Describe(set appsv1.DaemonSet, r installed.Release) DaemonSet {
-	return DaemonSet{DaemonSet: set, Shape: fluid.ShapeOf(set.Spec.Template.Spec, r.StateDir)}
+func Describe(set appsv1.DaemonSet, r installed.Release) *DaemonSet {
+	selector, _ := metav1.LabelSelectorAsSelector(set.Spec.Selector) // The API server has validated it.
+	return &DaemonSet{DaemonSet: set, Shape: fluid.ShapeOf(set.Spec.Template.Spec, r.StateDir), selector: selector, stateDir: r.StateDir}
 }
 
-func (d DaemonSet) String() string { return d.Namespace + "/" + d.Name }
+func (d *DaemonSet) String() string { return d.Namespace + "/" + d.Name }
 
 // Fleet holds nodeward's own DaemonSet, if it has one, and the driver's.
-type Fleet struct{ Own, Plugins []DaemonSet }
+type Fleet struct{ Own, Plugins []*DaemonSet }
 
-// Fleet reads the release's. The driver's DaemonSets are those with its account, and the one of that name.
-func (c Cluster) Fleet(ctx context.Context, client cluster.Client, r installed.Release, name string) (f Fleet, err error) {
-	// Fluid's plugin has a pending pod on each Windows node.
-	linux := sets.New[string]()
-	for _, node := range c.Nodes {
-		linux.Insert(node.Name)
-	}
-	for _, set := range c.DaemonSets {
-		if r.NoDriver || !r.Owns(set) && !c.isPlugin(set, r, name) {
-			continue
+// Of picks the release's DaemonSets from all. The driver's are those with its account, and the one that the
+// user has named. If that is Fluid's name, it stands for Fluid's plugin, unless another release has that.
+func Of(r installed.Release, releases []installed.Release, all []appsv1.DaemonSet, name string) (f Fleet) {
+	for _, set := range all {
+		who := cluster.AccountOf(set.Namespace, set.Spec.Template.Spec)
+		anothers := slices.ContainsFunc(releases, func(other installed.Release) bool { return !other.NoDriver && other.DriverAccount == who })
+		named := set.Name == name
+		if name == fluid.DaemonSet {
+			named = r.Settings.Driver.Name == settings.FluidDriver && fluid.IsPlugin(set.Name, set.Spec.Template.Spec)
 		}
-		found := Describe(set, r)
-		options := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(set.Spec.Selector)}
-		if err := cluster.Each(ctx, client, "/api/v1/namespaces/"+set.Namespace+"/pods", options, func(pod *corev1.Pod) {
-			if linux.Has(pod.Spec.NodeName) && !cluster.Finished(pod) {
-				found.Pods = append(found.Pods, summarize(pod, r.StateDir))
-			}
-		}); err != nil {
-			return f, err
-		}
-		if r.Owns(set) {
-			f.Own = append(f.Own, found)
-		} else {
-			f.Plugins = append(f.Plugins, found)
+		switch {
+		case r.NoDriver:
+		case r.Owns(set):
+			f.Own = append(f.Own, Describe(set, r))
+		case who == r.DriverAccount || named && !anothers:
+			f.Plugins = append(f.Plugins, Describe(set, r))
 		}
 	}
-	return f, nil
+	return f
 }
 
-func (c Cluster) isPlugin(set appsv1.DaemonSet, r installed.Release, name string) bool {
-	who := cluster.AccountOf(set.Namespace, set.Spec.Template.Spec)
-	anothers := slices.ContainsFunc(c.Releases, func(other installed.Release) bool { return !other.NoDriver && other.DriverAccount == who })
-	fits := name != fluid.DaemonSet || r.Settings.Driver.Name == settings.FluidDriver
-	return who == r.DriverAccount || set.Name == name && fits && !anothers
+// Add keeps the pod if it is one of the fleet's.
+func (f Fleet) Add(pod *corev1.Pod) {
+	for _, set := range slices.Concat(f.Own, f.Plugins) {
+		if pod.Namespace == set.Namespace && set.selector.Matches(labels.Set(pod.Labels)) {
+			set.Pods = append(set.Pods, summarize(pod, set.stateDir))
+		}
+	}
+}
+
+// KeepOn drops the pods that are on none of these Nodes. Fluid's plugin has a pending pod on each Windows node.
+func (f Fleet) KeepOn(nodes []metav1.ObjectMeta) {
+	names := sets.New[string]()
+	for _, node := range nodes {
+		names.Insert(node.Name)
+	}
+	for _, set := range slices.Concat(f.Own, f.Plugins) {
+		set.Pods = slices.DeleteFunc(set.Pods, func(pod Pod) bool { return !names.Has(pod.Node) })
+	}
 }
 
 // Pods returns nodeward's and the driver's.
@@ -110,7 +99,7 @@ func (f Fleet) Sidecars() map[string]Pod {
 }
 
 // Accounts returns those that the DaemonSets and their pods run as, each once.
-func Accounts(daemonSets []DaemonSet) []cluster.Account {
+func Accounts(daemonSets []*DaemonSet) []cluster.Account {
 	accounts := sets.New[cluster.Account]()
 	for _, set := range daemonSets {
 		accounts.Insert(cluster.AccountOf(set.Namespace, set.Spec.Template.Spec))

@@ -12,7 +12,6 @@ import (
 // The names that Fluid's chart and plugin use.
 const (
 	DaemonSet          = "csi-nodeplugin-fluid"
-	Image              = "fluid-csi"
 	PluginContainer    = "plugins"
 	RegistrarContainer = "node-driver-registrar"
 
@@ -31,6 +30,21 @@ const (
 	StateVolume      = "nodeward-state"
 	PodsVolume       = "kubelet-pods"
 )
+
+// IsPlugin recognises Fluid's CSI DaemonSet, by its name or by its image.
+func IsPlugin(daemonSet string, pod corev1.PodSpec) bool {
+	return daemonSet == DaemonSet || slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
+		return strings.HasPrefix(path.Base(c.Image), "fluid-csi")
+	})
+}
+
+// CredentialPaths returns where on the host the plugin finds a kubeconfig or keys. Those that it uses are true.
+func CredentialPaths(pod corev1.PodSpec) map[string]bool {
+	_, exposed := KeyExposure(pod)
+	paths := map[string]bool{HostPath(pod, exposed): false, HostPath(pod, KubeconfigVolume): true, HostPath(pod, CertDirVolume): true}
+	delete(paths, "")
+	return paths
+}
 
 // Volume returns the pod's volume of that name, or an empty one.
 func Volume(pod corev1.PodSpec, name string) corev1.Volume {

@@ -14,13 +14,14 @@ import (
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fluid"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/manifest"
+	"github.com/nodeward/nodeward/internal/settings"
 )
 
 //go:embed sidecar.yaml
 var sidecarPatch string
 
 const (
-	stateDir         = "/run/nodeward"
+	stateDir         = settings.DefaultStateDir
 	csiPluginsVolume = "kubelet-csi-plugins"
 )
 

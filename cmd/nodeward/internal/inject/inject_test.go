@@ -124,6 +124,9 @@ func TestTakesInputAsPeopleHaveIt(t *testing.T) {
 	require.JSONEq(t, want, toJSON(t, run(t, "%YAML 1.1\n---\n"+document)))
 	require.JSONEq(t, list("List", want), run(t, list("List", object)))
 	require.JSONEq(t, list("List", want), toJSON(t, run(t, string(listAsYAML))))
+	indented := "kind: List\nitems:\n  - {kind: Secret} # as it was\n  - " + object + "\nfuture: 1\n"
+	require.JSONEq(t, list("List", want), toJSON(t, run(t, indented)))
+	require.Contains(t, run(t, indented), "{kind: Secret} # as it was")
 	require.JSONEq(t, list("DaemonSetList", bare(want)), run(t, list("DaemonSetList", bare(object))))
 	require.JSONEq(t, want, strings.TrimPrefix(run(t, "{}\n"+object), "{}"))
 }

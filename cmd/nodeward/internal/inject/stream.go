@@ -88,7 +88,11 @@ func format(d manifest.Document) ([]byte, error) {
 		if len(d.Marker) > 0 && !bytes.HasSuffix(d.Marker, []byte("\n")) {
 			text.WriteByte('\n') // A block cannot start on its marker's line.
 		}
-		text.Write(append(d.Preamble(), body...))
+		text.Write(d.Preamble())
+		for line := range bytes.Lines(body) {
+			text.Write(d.Indent)
+			text.Write(line)
+		}
 	}
 	if !bytes.Contains(d.Text, []byte("\r\n")) {
 		return text.Bytes(), nil

@@ -2,7 +2,6 @@ package installed
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,61 +20,38 @@ type Policy struct {
 	RuleFaults, ScopeFaults []string
 	// OtherRelease is set if its rules are not this command's, and show no sign of an edit.
 	OtherRelease bool
+	// Bound is set if a binding applies it as the chart's does.
+	Bound bool
 }
 
 // Faults returns all the differences.
 func (p Policy) Faults() []string { return slices.Concat(p.ScopeFaults, p.RuleFaults) }
 
 // expected is a policy as the chart renders it.
-type expected struct {
-	chart.Rules
-	operations    []admissionv1.OperationType
-	resources     []string
-	isCondition   func(expression string) bool
-	failurePolicy admissionv1.FailurePolicyType
-	action        admissionv1.ValidationAction
-}
-
-func confining(rules chart.Rules, usernames []string, failure admissionv1.FailurePolicyType, action admissionv1.ValidationAction) expected {
-	isCondition := func(expression string) bool {
-		var listed []string
-		list, found := strings.CutPrefix(expression, "request.userInfo.username in ")
-		return found && json.Unmarshal([]byte(list), &listed) == nil && slices.Equal(slices.Compact(slices.Sorted(slices.Values(listed))), usernames)
-	}
-	return expected{rules, []admissionv1.OperationType{admissionv1.OperationAll}, []string{"nodes", "nodes/*"}, isCondition, failure, action}
-}
-
-func forKubelets(rules chart.Rules) expected {
-	// Its second half only spares writes the rules, so a policy without that is no weaker.
-	whole := rules.MatchConditions[0].Expression
-	who, _, _ := strings.Cut(whole, " && ")
-	isCondition := func(expression string) bool {
-		return expression == whole || expression == who
-	}
-	return expected{rules, []admissionv1.OperationType{admissionv1.Create, admissionv1.Update}, []string{"nodes", "nodes/status"}, isCondition, admissionv1.Fail, admissionv1.Deny}
-}
+type expected struct{ chart.Policy }
 
 func (o Objects) compare(name string, want expected, ownVersion string) *Policy {
-	result := &Policy{Name: name}
+	result := &Policy{Name: name, Bound: want.isBound(name, o.Bindings)}
 	i := slices.IndexFunc(o.Policies, func(p admissionv1.ValidatingAdmissionPolicy) bool { return p.Name == name })
 	if i < 0 {
 		result.ScopeFaults = []string{"it is missing"}
 		return result
 	}
 	live, spec := o.Policies[i], o.Policies[i].Spec
-	var condition string
-	if len(spec.MatchConditions) == 1 {
-		condition = spec.MatchConditions[0].Expression
-	}
+	// A policy that only denies more is not at fault: one whose condition has lost what follows its first &&.
+	conditionHolds := slices.EqualFunc(spec.MatchConditions, want.MatchConditions, func(live, whole admissionv1.MatchCondition) bool {
+		first, _, _ := strings.Cut(whole.Expression, " && ")
+		return live.Expression == whole.Expression || live.Expression == first
+	})
 	for _, c := range []struct {
 		holds bool
 		fault string
 	}{
 		{want.matches(spec.MatchConstraints), "its matchConstraints have been changed"},
-		{want.isCondition(condition), "its match condition has been changed"},
-		{spec.FailurePolicy != nil && *spec.FailurePolicy == want.failurePolicy, fmt.Sprint("its failurePolicy is not ", want.failurePolicy)},
+		{conditionHolds, "its match condition has been changed"},
+		{spec.FailurePolicy != nil && *spec.FailurePolicy == want.FailurePolicy, fmt.Sprint("its failurePolicy is not ", want.FailurePolicy)},
 		{spec.ParamKind == nil, "it has been given a paramKind"},
-		{want.isBound(name, o.Bindings), fmt.Sprintf("no binding applies it to every Node with the action %s", want.action)},
+		{result.Bound, fmt.Sprintf("no binding applies it to every Node with the action %s", want.ValidationActions[0])},
 	} {
 		if !c.holds {
 			result.ScopeFaults = append(result.ScopeFaults, c.fault)
@@ -99,7 +75,7 @@ func (want expected) matches(m *admissionv1.MatchResources) bool {
 		return false
 	}
 	rule := m.ResourceRules[0]
-	return len(rule.ResourceNames) == 0 && slices.Equal(rule.Operations, want.operations) && slices.Equal(rule.Resources, want.resources) &&
+	return len(rule.ResourceNames) == 0 && slices.Equal(rule.Operations, want.Operations) && slices.Equal(rule.Resources, want.Resources) &&
 		slices.Equal(rule.APIGroups, []string{""}) && (slices.Contains(rule.APIVersions, "v1") || slices.Contains(rule.APIVersions, "*")) &&
 		(rule.Scope == nil || *rule.Scope != admissionv1.NamespacedScope)
 }
@@ -108,7 +84,7 @@ func (want expected) matches(m *admissionv1.MatchResources) bool {
 func (want expected) isBound(policy string, bindings []admissionv1.ValidatingAdmissionPolicyBinding) bool {
 	return slices.ContainsFunc(bindings, func(b admissionv1.ValidatingAdmissionPolicyBinding) bool {
 		m := b.Spec.MatchResources
-		return b.Spec.PolicyName == policy && slices.Contains(b.Spec.ValidationActions, want.action) && b.Spec.ParamRef == nil &&
+		return b.Spec.PolicyName == policy && slices.Contains(b.Spec.ValidationActions, want.ValidationActions[0]) && b.Spec.ParamRef == nil &&
 			(m == nil || !narrows(*m) && len(m.ResourceRules) == 0)
 	})
 }

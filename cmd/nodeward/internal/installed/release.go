@@ -3,7 +3,6 @@ package installed
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -44,8 +43,20 @@ type Installation struct {
 	TopChart      bool
 	DriverAccount cluster.Account
 	// Actions holds each account's, by username.
-	Actions  map[string]string
+	Actions map[string]string
+	// Entries holds each agent's, by username.
+	Entries  map[string]Entry
+	Accepted []Accepted
 	Settings settings.Settings
+}
+
+// Entry is an agent's key in the chart's values, and its profile.
+type Entry struct{ Name, Profile string }
+
+// Accepted is an entry of the chart's `accepted`.
+type Accepted struct {
+	Account       cluster.Account
+	Reach, Reason string
 }
 
 // Release is one installation of the chart.
@@ -65,42 +76,25 @@ type Objects struct {
 	Bindings []admissionv1.ValidatingAdmissionPolicyBinding
 }
 
-// Read returns a cluster's releases.
-func Read(ctx context.Context, c cluster.Client) ([]Release, error) {
-	const api = "/apis/admissionregistration.k8s.io/v1/"
-	var o Objects
-	if err := cluster.Each(ctx, c, api+"validatingadmissionpolicies", metav1.ListOptions{LabelSelector: SystemLabel + "=true"},
-		func(p *admissionv1.ValidatingAdmissionPolicy) { o.Policies = append(o.Policies, *p) }); err != nil {
-		return nil, err
-	}
-	if err := cluster.Each(ctx, c, api+"validatingadmissionpolicybindings", metav1.ListOptions{},
-		func(b *admissionv1.ValidatingAdmissionPolicyBinding) { o.Bindings = append(o.Bindings, *b) }); err != nil {
-		return nil, err
-	}
-	return o.Releases()
-}
-
-// Releases returns those that the objects belong to, each compared with this command's chart.
-func (o Objects) Releases() (releases []Release, err error) {
-	own, err := chart.Load()
-	if err != nil {
-		return nil, err
-	}
+// Releases returns those that the objects belong to, in the order of their policies' names, each compared with this command's chart.
+func (o Objects) Releases(own chart.Chart) (releases []Release) {
 	for _, p := range o.Policies {
 		r := Release{Name: p.Labels[InstanceLabel], metadata: p.ObjectMeta}
-		if json.Unmarshal([]byte(p.Annotations["nodeward.io/installation"]), &r.Installation) != nil {
+		if p.Labels[SystemLabel] != "true" || json.Unmarshal([]byte(p.Annotations["nodeward.io/installation"]), &r.Installation) != nil {
 			continue // Only the enforcing policy has that note.
 		}
-		r.Enforcing = o.compare(p.Name, confining(own.Enforcing, r.usernames(Enforce), admissionv1.Fail, admissionv1.Deny), own.AppVersion)
+		compare := func(want chart.Policy) *Policy { return o.compare(p.Name+want.Suffix, expected{want}, own.AppVersion) }
+		r.Enforcing = compare(own.Enforcing.For(r.usernames(Enforce)))
 		if audited := r.usernames(Audit); len(audited) > 0 {
-			r.Auditing = o.compare(p.Name+"-audit", confining(own.Auditing, audited, admissionv1.Ignore, admissionv1.Audit), own.AppVersion)
+			r.Auditing = compare(own.Auditing.For(audited))
 		}
 		if r.ConfineKubelets || r.HoldsKubelets {
-			r.Kubelets = o.compare(p.Name+"-kubelets", forKubelets(own.Kubelets), own.AppVersion)
+			r.Kubelets = compare(own.Kubelets)
 		}
 		releases = append(releases, r)
 	}
-	return releases, nil
+	slices.SortFunc(releases, func(a, b Release) int { return cmp.Compare(a.metadata.Name, b.metadata.Name) })
+	return releases
 }
 
 func (r Release) usernames(action string) []string {
@@ -109,6 +103,11 @@ func (r Release) usernames(action string) []string {
 
 // Action returns Enforce, Audit, or "" for an account that the release does not name.
 func (r Release) Action(who cluster.Account) string { return r.Actions[who.Username()] }
+
+// PolicyOf returns the policy that should judge the account, or nil.
+func (r Release) PolicyOf(who cluster.Account) *Policy {
+	return map[string]*Policy{Enforce: r.Enforcing, Audit: r.Auditing}[r.Action(who)]
+}
 
 // OwnAccount is that of nodeward's DaemonSet. The policy confines it in every mode.
 func (r Release) OwnAccount() cluster.Account {
@@ -123,14 +122,18 @@ func (r Release) ServingAccount() cluster.Account {
 	return r.DriverAccount
 }
 
-// Agents returns the accounts of the chart's `agents`.
-func (r Release) Agents() (agents []cluster.Account) {
+// Accounts returns those that the release names.
+func (r Release) Accounts() (accounts []cluster.Account) {
 	for _, username := range slices.Sorted(maps.Keys(r.Actions)) {
-		if who, _ := cluster.ParseUsername(username); who != r.OwnAccount() && (r.NoDriver || who != r.DriverAccount) {
-			agents = append(agents, who)
-		}
+		who, _ := cluster.ParseUsername(username)
+		accounts = append(accounts, who)
 	}
-	return agents
+	return accounts
+}
+
+// Agents returns the accounts of the chart's `agents`.
+func (r Release) Agents() []cluster.Account {
+	return slices.DeleteFunc(r.Accounts(), func(who cluster.Account) bool { return who == r.OwnAccount() || !r.NoDriver && who == r.DriverAccount })
 }
 
 // Stays reports whether Helm leaves the enforcing policy on uninstall.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -37,8 +38,30 @@ func New(progress func(string)) (*Learner, error) {
 	return &Learner{profiles: own.Profiles, progress: progress, drafts: map[cluster.Account]*draft{}}, err
 }
 
-// Read takes in a log, under a name for messages.
-func (l *Learner) Read(name string, log io.Reader) error {
+// AddFound takes in a file of a directory, if its name is a log's.
+func (l *Learner) AddFound(name string, open func() (io.ReadCloser, error)) error {
+	if !slices.Contains([]string{".log", ".json", ".jsonl"}, strings.ToLower(filepath.Ext(name))) {
+		l.Skip(name, "files that do not end in .log, .json or .jsonl")
+		return nil
+	}
+	file, err := open()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := l.Add(name, file); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// Skip warns that something was left out, and what kind of thing it is.
+func (l *Learner) Skip(name, kind string) {
+	l.Warnings = append(l.Warnings, fmt.Sprintf("Skipped %s: %s.", kind, console.Printable(name)))
+}
+
+// Add takes in a log, under a name for messages.
+func (l *Learner) Add(name string, log io.Reader) error {
 	read := 0
 	damaged, err := readLog(log, func(record []byte) bool {
 		if read>>20 != (read+len(record))>>20 {

@@ -32,7 +32,7 @@ func plain(annotations string) string {
 func learned(t testing.TB, log io.Reader) (string, error) {
 	learner, err := New(func(string) {})
 	require.NoError(t, err)
-	if err := learner.Read("log", log); err != nil {
+	if err := learner.Add("log", log); err != nil {
 		return "", err
 	}
 	var out strings.Builder

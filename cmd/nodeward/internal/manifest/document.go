@@ -15,13 +15,20 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// Document is the text between two of YAML's markers.
+// ErrNoManifest marks a fault in an input that shows no sign of being one.
+var ErrNoManifest = errors.New("it is no Kubernetes manifest")
+
+// Document is the text between two of YAML's markers, or a piece of that if it is a List.
 type Document struct {
 	// Marker is what opens the document, such as "---\n". With Text, the documents add up to the input.
 	Marker, Text []byte
 	// Values are the text in JSON: one, none if it has only comments, or several in a row as jq prints them.
 	Values []json.RawMessage
 	IsJSON bool
+	// Indent is that of the dash, if the text is an item of a List. Its value is then an array of that item.
+	Indent []byte
+
+	list header
 }
 
 var (
@@ -31,6 +38,10 @@ var (
 	preamble = regexp.MustCompile(`\A(\s*[#%].*(\n|\z))*`)
 	// No YAML that a person writes starts as JSON does and has no end.
 	opensJSON = regexp.MustCompile(`\A\s*[{\[]\s*["{]`)
+	// An object, or a template that may make one.
+	signOfManifest = regexp.MustCompile(`\bkind["']?\s*:|\{\{`)
+	helmSummary    = regexp.MustCompile(`(?m)^NAME: .*\nLAST DEPLOYED: `)
+	topKind        = regexp.MustCompile(`(?m)^kind:`)
 )
 
 // Preamble returns the comments and directives that open the text.
@@ -51,6 +62,9 @@ func Read(in io.Reader, visit func(Document) error) error {
 	if !bytes.ContainsRune(input, '\n') {
 		input = bytes.ReplaceAll(input, []byte("\r"), []byte("\n"))
 	}
+	if helmSummary.Match(input[:min(len(input), 64<<10)]) {
+		return errors.New("this is what `helm install` or `helm upgrade` prints, with text around the manifests: use `helm template`")
+	}
 
 	var limit limits
 	for opened, start := 0, 0; ; {
@@ -59,10 +73,10 @@ func Read(in io.Reader, visit func(Document) error) error {
 			end, next = start+found[0], start+found[1]
 		}
 		document := Document{Marker: input[opened:start], Text: input[start:end]}
-		if err = document.parse(&limit); err == nil {
-			err = visit(document)
-		}
-		if err != nil {
+		if err := document.read(&limit, visit); err != nil {
+			if !signOfManifest.Match(input) {
+				err = fmt.Errorf("%w: %w", ErrNoManifest, err)
+			}
 			return fmt.Errorf("the document that starts on line %d: %w", 1+bytes.Count(input[:start], []byte("\n")), err)
 		}
 		if end == len(input) {
@@ -70,6 +84,22 @@ func Read(in io.Reader, visit func(Document) error) error {
 		}
 		opened, start = end, next
 	}
+}
+
+func (d Document) read(limit *limits, visit func(Document) error) error {
+	pieces := d.splitList(limit)
+	if pieces == nil {
+		if err := d.parse(limit); err != nil {
+			return err
+		}
+		return visit(d)
+	}
+	for _, piece := range pieces {
+		if err := visit(piece); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *Document) parse(limit *limits) error {
@@ -88,6 +118,9 @@ func (d *Document) parse(limit *limits) error {
 	// Read as YAML, JSON values in a row would end after the first, in silence.
 	case opensJSON.Match(d.Text) && (len(values) > 0 || errors.Is(err, io.ErrUnexpectedEOF)):
 		return fmt.Errorf("the JSON is cut or damaged: %w", err)
+	// The parser would keep the last, in silence.
+	case len(topKind.FindAllIndex(d.Text, 2)) > 1:
+		return errors.New("it holds several objects: put a line with --- between them")
 	default:
 		if err := limit.checkYAML(d.Text); err != nil {
 			return err

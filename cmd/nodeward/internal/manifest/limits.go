@@ -23,8 +23,12 @@ var errTooManyEntries = fmt.Errorf("it has over %d entries: split it into severa
 // limits holds what the documents of one input have used between them.
 type limits struct{ expanded int }
 
+func hasTooManyEntries(text []byte) bool {
+	return bytes.Count(text, []byte(","))+bytes.Count(text, []byte("\n")) > maxEntries
+}
+
 func (l *limits) checkYAML(text []byte) error {
-	if bytes.Count(text, []byte(","))+bytes.Count(text, []byte("\n")) > maxEntries {
+	if hasTooManyEntries(text) {
 		return errTooManyEntries
 	}
 	if !bytes.ContainsRune(text, '&') || !bytes.ContainsRune(text, '*') {

@@ -28,7 +28,10 @@ func TestReadsInputAsPeopleHaveIt(t *testing.T) {
 	for _, input := range []string{
 		plain, "\ufeff" + plain, utf16, strings.ReplaceAll(plain, "\n", "\r\n"), strings.ReplaceAll(plain, "\n", "\r"),
 		"---\n---\n" + plain + "...\n---\n# the end",
-		"NAME: a release\n---\n" + plain,
+		"apiVersion: v1\nitems:\n- kind: Pod\n  metadata:\n    name: a\n# between\n-\n  {kind: Pod, metadata: {name: b}}\nkind: List\n",
+		"kind: PodList\r\nitems:\r\n  - metadata: {name: a}\r\n    args:\r\n    - x\r\n\r\n  - metadata: {name: b}",
+		"kind: List\nitems:\n- {kind: Pod, metadata: {name: a}, text: \"x\n- y\"}\n- {kind: Pod, metadata: {name: b}}\n",
+		"kind: List\nitems:\n- {kind: Pod, metadata: {name: replaced}}\nitems: [" + a + "," + b + "]\n",
 		a + "\n" + b, "[" + a + "," + b + "]", a + "\n---\n" + b,
 		`{"kind":"List","items":[` + a + `,null,{"kind":"List","items":[` + b + `]}]}`,
 		`{"kind":"PodList","items":[{"metadata":{"name":"a"}},{"metadata":{"name":"b"}}]}`,

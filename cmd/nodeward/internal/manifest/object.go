@@ -13,10 +13,13 @@ import (
 
 // Object is one Kubernetes object.
 type Object struct {
-	// Group is empty for the core group, and for an item of a typed list that names none.
-	Group, Kind, Name string
-	JSON              json.RawMessage
+	// Group is empty for the core group, and for an item of a typed list that names none. Kind is empty for what is no such object.
+	Group, Kind, Namespace, Name string
+	JSON                         json.RawMessage
 }
+
+// NewObject reads the names from the value.
+func NewObject(value json.RawMessage) Object { return headerOf(value).object(value) }
 
 // Decode reads the object as the API server would, to which the case of a field's name matters.
 func Decode[T any](o Object) (typed T, err error) {
@@ -42,16 +45,30 @@ type Editor func(Object) (json.RawMessage, error)
 
 // Edit passes each object of the document to edit, those in Lists and arrays too, and updates Values.
 func (d Document) Edit(edit Editor) (changed bool, err error) {
-	return edit.each(d.Values, header{})
+	return edit.each(d.Values, d.list)
 }
 
 type header struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Metadata   struct {
-		Name string `json:"name"`
+		Namespace string `json:"namespace"`
+		Name      string `json:"name"`
 	} `json:"metadata"`
-	Items []json.RawMessage `json:"items"`
+	Items json.RawMessage `json:"items"`
+}
+
+// headerOf leaves a field of the wrong type empty. Whoever decodes that kind reports it.
+func headerOf(value json.RawMessage) (head header) {
+	_ = kjson.UnmarshalCaseSensitivePreserveInts(value, &head)
+	return head
+}
+
+// isList is false for a custom resource whose kind only ends that way.
+func (h header) isList() bool { return strings.HasSuffix(h.Kind, "List") && h.Items != nil }
+
+func (h header) object(value json.RawMessage) Object {
+	return Object{schema.FromAPIVersionAndKind(h.APIVersion, h.Kind).Group, h.Kind, h.Metadata.Namespace, h.Metadata.Name, value}
 }
 
 func (edit Editor) each(values []json.RawMessage, list header) (changed bool, err error) {
@@ -75,21 +92,20 @@ func (edit Editor) one(value json.RawMessage, list header) (json.RawMessage, err
 		}
 		return json.Marshal(array)
 	}
-	// A field of the wrong type stays empty here, and is reported by whoever decodes that kind.
-	var head header
-	_ = kjson.UnmarshalCaseSensitivePreserveInts(value, &head)
-	// The items of a typed list have no kind of their own.
-	head.Kind, head.APIVersion = cmp.Or(head.Kind, strings.TrimSuffix(list.Kind, "List")), cmp.Or(head.APIVersion, list.APIVersion)
-	switch {
-	case head.Kind == "":
+	if string(value) == "null" {
 		return nil, nil
-	case strings.HasSuffix(head.Kind, "List"):
-		if changed, err := edit.each(head.Items, head); !changed {
-			return nil, err
-		}
-		return With(value, head.Items, "items")
 	}
-	return edit(Object{Group: schema.FromAPIVersionAndKind(head.APIVersion, head.Kind).Group, Kind: head.Kind, Name: head.Metadata.Name, JSON: value})
+	// The items of a typed list have no kind of their own.
+	head := headerOf(value)
+	head.Kind, head.APIVersion = cmp.Or(head.Kind, strings.TrimSuffix(list.Kind, "List")), cmp.Or(head.APIVersion, list.APIVersion)
+	if !head.isList() {
+		return edit(head.object(value))
+	}
+	edited, err := edit.one(head.Items, head)
+	if edited == nil {
+		return nil, err
+	}
+	return With(value, edited, "items")
 }
 
 // With returns object with value at the path. It works on raw JSON, because a round trip

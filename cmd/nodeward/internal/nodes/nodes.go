@@ -17,6 +17,7 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fleet"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 	"github.com/nodeward/nodeward/internal/policy"
 )
 
@@ -56,29 +57,25 @@ type Problem struct {
 // Read takes the name of the CSI DaemonSet.
 func Read(ctx context.Context, client cluster.Client, choice installed.Choice, daemonSet string) (Report, error) {
 	report := Report{Nodes: []Node{}}
-	releases, err := installed.Read(ctx, client)
+	all, err := snapshot.Workloads(ctx, client, daemonSet)
+	if err = cmp.Or(all.PoliciesErr, err); err != nil {
+		return report, err
+	}
+	nodes, err := all.ReadNodes(ctx, client)
 	if err != nil {
 		return report, err
 	}
-	all, err := fleet.ReadCluster(ctx, client, releases)
-	if err != nil {
-		return report, err
-	}
-	chosen, err := choice.Of(releases, all.DaemonSets)
+	chosen, err := choice.Of(all.Releases, all.DaemonSets)
 	if err != nil {
 		return report, fmt.Errorf("%w: install the chart, or choose a release with --namespace or --release", err)
 	}
 	for _, release := range chosen {
-		pods, err := all.Fleet(ctx, client, release, daemonSet)
-		if err != nil {
-			return report, err
-		}
 		needs, err := readVolumes(ctx, client, release)
 		if err != nil {
 			return report, err
 		}
-		sidecars := pods.Sidecars()
-		for _, node := range all.Nodes {
+		sidecars := all.Fleets[release.Enforcing.Name].Sidecars()
+		for _, node := range nodes {
 			report.Nodes = append(report.Nodes, describe(&corev1.Node{ObjectMeta: node}, release, sidecars[node.Name], needs))
 		}
 	}

@@ -1,93 +1,148 @@
 package rbac
 
 import (
+	"cmp"
 	_ "embed"
 	"slices"
 	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/yaml"
 )
 
 //go:embed dangers.yaml
-var dangerousRights string
+var dangersFile string
 
-type danger struct {
-	LeadsTo       string   `json:"leadsTo"`
-	Escapes       bool     `json:"escapes"`
-	ClusterScoped bool     `json:"clusterScoped"`
-	APIGroup      string   `json:"apiGroup"`
-	Resources     []string `json:"resources"`
-	Verbs         []string `json:"verbs"`
+// Reach is how far a right, or a token, goes beyond its node.
+type Reach string
+
+// The reaches.
+const (
+	Node    Reach = "node"
+	Others  Reach = "others"
+	Unknown Reach = "unknown"
+	Cluster Reach = "cluster"
+)
+
+// Compare orders reaches from the nearest to the farthest. What is unknown may be anything but worse than Cluster.
+func (r Reach) Compare(other Reach) int {
+	order := []Reach{Node, Others, Unknown, Cluster}
+	return slices.Index(order, r) - slices.Index(order, other)
 }
 
-// Right is a dangerous right that an account holds.
+// The dangers that the code knows by name.
+const (
+	Admin         = "admin"
+	NodeWrites    = "nodes"
+	Tokens        = "tokens"
+	ImpersonateOn = "impersonate-on"
+)
+
+// Danger is one way past a node. dangers.yaml explains the fields.
+type Danger struct {
+	Name, LeadsTo, Cure string
+	Reach               Reach
+	Rules               []dangerousRule
+	With                *Request
+	// Rank is its place in the file.
+	Rank int
+}
+
+type dangerousRule struct {
+	rbacv1.PolicyRule
+	ClusterScoped bool
+	Namespace     string
+}
+
+// catalog is dangers.yaml.
+type catalog struct {
+	Dangers    []*Danger
+	OtherWrite *Danger
+	Harmless   []string
+	WriteVerbs []string
+
+	// listed are the requests that a danger speaks for in full.
+	listed sets.Set[Request]
+}
+
+func loadCatalog() (c catalog, err error) {
+	if err := yaml.UnmarshalStrict([]byte(dangersFile), &c); err != nil {
+		return c, err
+	}
+	c.listed, c.OtherWrite.Rank = sets.New[Request](), len(c.Dangers)
+	for i, d := range c.Dangers {
+		d.Rank = i
+		for _, rule := range d.Rules {
+			if d.With == nil && len(rule.ResourceNames) == 0 && rule.Namespace == "" {
+				c.listed.Insert(Rules{rule.PolicyRule}.Spelled()...)
+			}
+		}
+	}
+	return c, nil
+}
+
+// Right is a request past its node that an account may make.
 type Right struct {
-	Verbs     []string `json:"verbs"`
-	APIGroup  string   `json:"apiGroup"`
-	Resources []string `json:"resources"`
-	// ResourceNames and Namespace narrow the right, if they are set.
-	ResourceNames []string `json:"resourceNames,omitempty"`
-	Namespace     string   `json:"namespace,omitempty"`
-	Binding       string   `json:"binding"`
-	LeadsTo       string   `json:"leadsTo"`
-	// Escapes is set if the right leads to an unconfined write of Nodes.
-	Escapes bool `json:"escapes"`
+	Request
+	// Names narrow it, if there are any.
+	Names  []string
+	Danger *Danger
+	Grant  Grant
+
+	rule dangerousRule
 }
 
-func (r Right) String() string {
-	text := strings.Join(r.Verbs, ",") + " " + strings.Join(r.Resources, ",")
-	if len(r.ResourceNames) > 0 {
-		text += " named " + strings.Join(r.ResourceNames, ",")
+// rightsOf returns what the rules would give, were they bound for the whole cluster.
+func (c catalog) rightsOf(rules Rules) (rights []Right) {
+	add := func(d *Danger, rule dangerousRule, r Request) {
+		allowed, names := rules.allow(r)
+		if wanted := rule.ResourceNames; len(wanted) > 0 {
+			names = slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return len(names) > 0 && !slices.Contains(names, name) })
+			allowed = allowed && len(names) > 0
+		}
+		if allowed {
+			rights = append(rights, Right{Request: r, Names: names, Danger: d, rule: rule})
+		}
 	}
-	if r.Namespace != "" {
-		text += " in " + r.Namespace
-	}
-	return text
-}
-
-// Dangerous returns the rights among the grants that admission on Nodes cannot confine.
-func (x Index) Dangerous(grants Grants) []Right {
-	rights := []Right{}
-	for _, d := range x.dangers {
-		for _, g := range grants {
-			if g.Namespace == "" || !d.ClusterScoped {
-				rights = append(rights, d.heldThrough(g)...)
+	for _, d := range c.Dangers {
+		for _, rule := range d.Rules {
+			for _, r := range (Rules{rule.PolicyRule}).Spelled() {
+				add(d, rule, r)
 			}
 		}
 	}
+	for _, r := range c.otherWrites(rules) {
+		add(c.OtherWrite, dangerousRule{}, r)
+	}
 	return rights
 }
 
-// heldThrough joins the resources on which the grant gives the same verbs and names.
-func (d danger) heldThrough(g Grant) (rights []Right) {
-	for _, resource := range d.Resources {
-		for _, held := range d.onResource(g, resource) {
-			same := slices.IndexFunc(rights, func(r Right) bool {
-				return slices.Equal(r.Verbs, held.Verbs) && slices.Equal(r.ResourceNames, held.ResourceNames)
-			})
-			if same >= 0 {
-				rights[same].Resources = append(rights[same].Resources, resource)
-			} else {
-				rights = append(rights, held)
+// otherWrites returns, in order, the writes that the rules spell out and that no danger speaks for.
+func (c catalog) otherWrites(rules Rules) (writes []Request) {
+	for _, spelled := range rules.Spelled() {
+		for _, verb := range c.WriteVerbs {
+			r := Request{verb, spelled.APIGroup, spelled.Resource}
+			if (spelled.Verb == verb || spelled.Verb == rbacv1.VerbAll) && !c.listed.Has(r) && !c.isHarmless(r) {
+				writes = append(writes, r)
 			}
 		}
 	}
-	return rights
+	slices.SortFunc(writes, func(a, b Request) int {
+		return cmp.Or(cmp.Compare(a.APIGroup, b.APIGroup), cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Verb, b.Verb))
+	})
+	return slices.Compact(writes)
 }
 
-// onResource joins the verbs that the grant gives for the same names.
-func (d danger) onResource(g Grant, resource string) (rights []Right) {
-	for _, verb := range d.Verbs {
-		allowed, names := g.allows(Request{verb, d.APIGroup, resource})
-		if !allowed {
-			continue
-		}
-		if same := slices.IndexFunc(rights, func(r Right) bool { return slices.Equal(r.ResourceNames, names) }); same >= 0 {
-			rights[same].Verbs = append(rights[same].Verbs, verb)
-			continue
-		}
-		rights = append(rights, Right{
-			Verbs: []string{verb}, APIGroup: d.APIGroup, Resources: []string{resource}, ResourceNames: names,
-			Namespace: g.Namespace, Binding: g.Binding, LeadsTo: d.LeadsTo, Escapes: d.Escapes,
-		})
+func (c catalog) isHarmless(r Request) bool {
+	// None of these is served: a group that has been removed, what only permits an owner reference, and a wildcard that RBAC does not have.
+	if r.APIGroup == "extensions" || strings.HasSuffix(r.Resource, "/finalizers") || strings.HasSuffix(r.Resource, "/*") {
+		return true
 	}
-	return rights
+	return IsBuiltIn(r.APIGroup) && slices.Contains(c.Harmless, r.Resource)
+}
+
+// IsBuiltIn reports whether the API group is one of Kubernetes' own.
+func IsBuiltIn(group string) bool {
+	return group != rbacv1.APIGroupAll && (!strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io"))
 }

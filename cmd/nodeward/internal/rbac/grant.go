@@ -2,9 +2,9 @@ package rbac
 
 import (
 	"slices"
-	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/component-helpers/auth/rbac/validation"
 )
 
 // Grant is what one binding gives.
@@ -16,67 +16,22 @@ type Grant struct {
 	Labels    map[string]string
 	// Direct is set if it names the account, and not one of its groups.
 	Direct bool
-	Rules  []rbacv1.PolicyRule
-	// MissingRole is the role that it names, if there is no such role.
-	MissingRole string
-}
+	// Rules are its role's, once a Finder has looked them up.
+	Rules Rules
 
-// Grants are all of one account's.
-type Grants []Grant
+	role roleName
+}
 
 // Request is a verb on a resource.
 type Request struct{ Verb, APIGroup, Resource string }
 
+// PatchNodes is the one write that the driver needs.
+func PatchNodes() Request { return Request{"patch", "", "nodes"} }
+
 func (r Request) String() string { return r.Verb + " " + r.Resource }
 
-// allows reports whether the grant covers the request, and if only for some names, which.
-func (g Grant) allows(r Request) (allowed bool, names []string) {
-	_, subresource, isSubresource := strings.Cut(r.Resource, "/")
-	// These carry no name, so a rule that lists names never matches them.
-	nameless := r.Verb == "deletecollection" || r.Verb == "create" && !isSubresource
-	for _, rule := range g.Rules {
-		matches := has(rule.Verbs, r.Verb) && has(rule.APIGroups, r.APIGroup) &&
-			(has(rule.Resources, r.Resource) || isSubresource && slices.Contains(rule.Resources, "*/"+subresource))
-		if matches && len(rule.ResourceNames) == 0 {
-			return true, nil
-		}
-		if matches && !nameless {
-			names = append(names, rule.ResourceNames...)
-		}
-	}
-	slices.Sort(names)
-	return len(names) > 0, slices.Compact(names)
-}
-
-func has(list []string, value string) bool {
-	return slices.Contains(list, value) || slices.Contains(list, "*")
-}
-
-// NodeWrites returns the ways in which the grants let their account write some Node.
-func (grants Grants) NodeWrites() []Request {
-	return slices.DeleteFunc([]Request{
-		{"patch", "", "nodes"}, {"patch", "", "nodes/status"}, {"update", "", "nodes"}, {"update", "", "nodes/status"},
-		{"delete", "", "nodes"}, {"deletecollection", "", "nodes"}, {"create", "", "nodes"},
-	}, func(write Request) bool {
-		return !slices.ContainsFunc(grants, func(g Grant) bool {
-			allowed, _ := g.allows(write)
-			return allowed && g.Namespace == ""
-		})
-	})
-}
-
-// Spelled returns each request that the grant's rules spell out, with wildcards as they stand.
-func (g Grant) Spelled() (requests []Request) {
-	for _, rule := range g.Rules {
-		for _, group := range rule.APIGroups {
-			for _, resource := range rule.Resources {
-				for _, verb := range rule.Verbs {
-					requests = append(requests, Request{verb, group, resource})
-				}
-			}
-		}
-	}
-	return requests
+func (r Request) rule(names []string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{Verbs: []string{r.Verb}, APIGroups: []string{r.APIGroup}, Resources: []string{r.Resource}, ResourceNames: names}
 }
 
 // Strings returns the requests in words.
@@ -86,4 +41,40 @@ func Strings(requests []Request) []string {
 		words[i] = request.String()
 	}
 	return words
+}
+
+// Rules are those of a role.
+type Rules []rbacv1.PolicyRule
+
+// allow reports whether the rules cover the request, and if only for some names, which.
+func (rules Rules) allow(r Request) (allowed bool, names []string) {
+	covers := func(rules Rules, names []string) bool {
+		covered, _ := validation.Covers(rules, Rules{r.rule(names)})
+		return covered
+	}
+	if covers(rules, nil) {
+		return true, nil
+	}
+	for _, rule := range rules {
+		// Only a deletecollection never has a name. A create has one under server-side apply.
+		if len(rule.ResourceNames) > 0 && r.Verb != "deletecollection" && covers(Rules{rule}, rule.ResourceNames[:1]) {
+			names = append(names, rule.ResourceNames...)
+		}
+	}
+	slices.Sort(names)
+	return len(names) > 0, slices.Compact(names)
+}
+
+// Spelled returns each request that the rules spell out, with wildcards as they stand.
+func (rules Rules) Spelled() (requests []Request) {
+	for _, rule := range rules {
+		for _, group := range rule.APIGroups {
+			for _, resource := range rule.Resources {
+				for _, verb := range rule.Verbs {
+					requests = append(requests, Request{verb, group, resource})
+				}
+			}
+		}
+	}
+	return requests
 }

@@ -1,16 +1,17 @@
-// Package rbac works out what an account may do, as Kubernetes counts it.
+// Package rbac works out what an account may do, as Kubernetes counts it, and what each right leads to.
 package rbac
 
 import (
 	"cmp"
-	"context"
 	_ "embed"
-	"errors"
+	"maps"
 	"slices"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
@@ -19,8 +20,8 @@ import (
 //go:embed builtin.yaml
 var builtinRoles string
 
-// name is that of a role or a binding. The cluster-wide kinds have no namespace.
-type name struct{ namespace, name string }
+// roleName has no namespace for a ClusterRole.
+type roleName struct{ namespace, name string }
 
 type role struct {
 	labels     labels.Set
@@ -28,150 +29,142 @@ type role struct {
 	aggregates []metav1.LabelSelector
 }
 
-type binding struct {
-	name
-	role   name
-	labels labels.Set
-}
-
 type subject struct{ kind, name string }
 
-// Index holds roles, and bindings by their subjects.
+// Index holds roles, and bindings by their subjects. Several objects of one name add up.
 type Index struct {
-	roles    map[name]role
-	bindings map[subject][]binding
-	dangers  []danger
+	roles  map[roleName][]role
+	grants map[subject][]Grant
 }
 
 // NewIndex returns an empty one.
-func NewIndex() (Index, error) {
-	x := Index{roles: map[name]role{}, bindings: map[subject][]binding{}}
-	err := yaml.UnmarshalStrict([]byte(dangerousRights), &x.dangers)
-	return x, err
-}
-
-// Read indexes a cluster's roles and bindings.
-func Read(ctx context.Context, c cluster.Client) (Index, error) {
-	const api = "/apis/rbac.authorization.k8s.io/v1/"
-	x, err := NewIndex()
-	all := metav1.ListOptions{}
-	return x, cmp.Or(err,
-		cluster.Each(ctx, c, api+"clusterroles", all, x.AddClusterRole),
-		cluster.Each(ctx, c, api+"roles", all, x.AddRole),
-		cluster.Each(ctx, c, api+"clusterrolebindings", all, x.AddClusterRoleBinding),
-		cluster.Each(ctx, c, api+"rolebindings", all, x.AddRoleBinding))
+func NewIndex() Index {
+	return Index{roles: map[roleName][]role{}, grants: map[subject][]Grant{}}
 }
 
 // AddBuiltinRoles adds those that every cluster has, for reading manifests without one.
 func (x Index) AddBuiltinRoles() error {
+	const aggregateTo = "rbac.authorization.k8s.io/aggregate-to-"
 	var builtin map[string][]rbacv1.PolicyRule
 	err := yaml.UnmarshalStrict([]byte(builtinRoles), &builtin)
-	for n, rules := range builtin {
-		r := role{rules: rules}
-		if n == "admin" || n == "edit" || n == "view" {
-			r.aggregates = []metav1.LabelSelector{{MatchLabels: labels.Set{"rbac.authorization.k8s.io/aggregate-to-" + n: "true"}}}
-			r.labels = map[string]labels.Set{
-				"view": {"rbac.authorization.k8s.io/aggregate-to-edit": "true"}, "edit": {"rbac.authorization.k8s.io/aggregate-to-admin": "true"},
-			}[n]
-		}
-		x.roles[name{"", n}] = r
+	for name, rules := range builtin {
+		x.addRole("", name, role{rules: rules})
 	}
-	x.roles[name{metav1.NamespaceSystem, "extension-apiserver-authentication-reader"}] = role{}
+	for name, partOf := range map[string]labels.Set{"view": {aggregateTo + "edit": "true"}, "edit": {aggregateTo + "admin": "true"}, "admin": nil} {
+		x.addRole("", name, role{labels: partOf, aggregates: []metav1.LabelSelector{{MatchLabels: labels.Set{aggregateTo + name: "true"}}}})
+	}
+	x.addRole(metav1.NamespaceSystem, "extension-apiserver-authentication-reader", role{})
 	return err
 }
 
-// AddClusterRole adds or replaces one.
+// AddClusterRole adds one.
 func (x Index) AddClusterRole(r *rbacv1.ClusterRole) {
 	added := role{labels: r.Labels, rules: r.Rules}
 	if r.AggregationRule != nil {
 		added.aggregates = r.AggregationRule.ClusterRoleSelectors
 	}
-	x.roles[name{"", r.Name}] = added
+	x.addRole("", r.Name, added)
 }
 
-// AddRole adds or replaces one. It must have a namespace.
-func (x Index) AddRole(r *rbacv1.Role) {
-	x.roles[name{r.Namespace, r.Name}] = role{rules: r.Rules}
+// AddRole adds one. It must have a namespace.
+func (x Index) AddRole(r *rbacv1.Role) { x.addRole(r.Namespace, r.Name, role{rules: r.Rules}) }
+
+func (x Index) addRole(namespace, name string, r role) {
+	key := roleName{namespace, name}
+	x.roles[key] = append(x.roles[key], r)
 }
 
 // AddClusterRoleBinding adds one.
 func (x Index) AddClusterRoleBinding(b *rbacv1.ClusterRoleBinding) {
-	x.bind(binding{name{"", b.Name}, name{"", b.RoleRef.Name}, b.Labels}, b.Subjects)
+	x.bind(Grant{Binding: "ClusterRoleBinding " + b.Name, Labels: b.Labels, role: roleName{"", b.RoleRef.Name}}, b.Subjects)
 }
 
 // AddRoleBinding adds one. It must have a namespace.
 func (x Index) AddRoleBinding(b *rbacv1.RoleBinding) {
-	added := binding{name{b.Namespace, b.Name}, name{"", b.RoleRef.Name}, b.Labels}
+	g := Grant{Binding: "RoleBinding " + b.Namespace + "/" + b.Name, Namespace: b.Namespace, Labels: b.Labels, role: roleName{"", b.RoleRef.Name}}
 	if b.RoleRef.Kind == "Role" {
-		added.role.namespace = b.Namespace
+		g.role.namespace = b.Namespace
 	}
-	x.bind(added, b.Subjects)
+	x.bind(g, b.Subjects)
 }
 
-func (x Index) bind(b binding, subjects []rbacv1.Subject) {
+// AddAuthorized records that an authorizer other than RBAC allows the request.
+func (x Index) AddAuthorized(who cluster.Account, r Request) {
+	// No real role has a slash in its name.
+	g := Grant{Binding: "an authorizer other than RBAC", role: roleName{"", who.String()}}
+	x.addRole("", g.role.name, role{rules: []rbacv1.PolicyRule{r.rule(nil)}})
+	x.bind(g, []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: who.Username()}})
+}
+
+func (x Index) bind(g Grant, subjects []rbacv1.Subject) {
 	for _, s := range subjects {
 		key := subject{s.Kind, s.Name}
 		if s.Kind == rbacv1.ServiceAccountKind {
-			key = subject{rbacv1.UserKind, cluster.Account{Namespace: cmp.Or(s.Namespace, b.namespace), Name: s.Name}.Username()}
+			key = subject{rbacv1.UserKind, cluster.Account{Namespace: cmp.Or(s.Namespace, g.Namespace), Name: s.Name}.Username()}
 		}
-		x.bindings[key] = append(x.bindings[key], b)
+		g.Direct = key.kind == rbacv1.UserKind
+		x.grants[key] = append(x.grants[key], g)
 	}
 }
 
-// ErrNotInUse means that a cluster authorizes requests in some other way.
-var ErrNotInUse = errors.New("the cluster has none of RBAC's own roles, so another authorizer decides what accounts may do")
+// InUse reports whether the index has the roles that an API server with RBAC makes at its start.
+func (x Index) InUse() bool { return len(x.roles[roleName{"", "system:basic-user"}]) > 0 }
 
-// InUse returns ErrNotInUse unless the index has the roles that an API server with RBAC makes at its start.
-func (x Index) InUse() error {
-	if _, found := x.roles[name{"", "system:basic-user"}]; !found {
-		return ErrNotInUse
-	}
-	return nil
-}
-
-// BoundBy returns the accounts that the ClusterRoleBindings of these names are for.
-func (x Index) BoundBy(names ...string) (accounts []cluster.Account) {
-	for s, bindings := range x.bindings {
-		named := slices.ContainsFunc(bindings, func(b binding) bool { return b.namespace == "" && slices.Contains(names, b.name.name) })
-		if who, isAccount := cluster.ParseUsername(s.name); named && isAccount {
-			accounts = append(accounts, who)
+// Accounts returns those that some binding names. One with no name stands for all of its
+// namespace, whose group is bound, or for all accounts if it has no namespace either.
+func (x Index) Accounts() []cluster.Account {
+	accounts := sets.New[cluster.Account]()
+	for s := range x.grants {
+		if who, found := AccountOf(rbacv1.Subject{Kind: s.kind, Name: s.name}); found {
+			accounts.Insert(who)
 		}
 	}
-	slices.SortFunc(accounts, cluster.Account.Compare)
-	return accounts
+	return slices.SortedFunc(maps.Keys(accounts), cluster.Account.Compare)
 }
 
-// Grants returns what the bindings give to the account, by its name or by its groups.
-func (x Index) Grants(who cluster.Account) (grants Grants) {
+// AccountOf returns the account that a binding's subject names, in the form of Index.Accounts.
+func AccountOf(s rbacv1.Subject) (who cluster.Account, found bool) {
+	switch s.Kind {
+	case rbacv1.ServiceAccountKind:
+		return cluster.Account{Namespace: s.Namespace, Name: s.Name}, true
+	case rbacv1.UserKind:
+		return cluster.ParseUsername(s.Name)
+	}
+	who.Namespace = s.Name[strings.LastIndex(s.Name, ":")+1:]
+	if slices.Contains(cluster.Account{}.Groups(), s.Name) {
+		return cluster.Account{}, true
+	}
+	return who, slices.Contains(who.Groups(), s.Name)
+}
+
+// BoundBy returns the accounts that the ClusterRoleBinding of this name is for.
+func (x Index) BoundBy(name string) []cluster.Account {
+	return slices.DeleteFunc(x.Accounts(), func(who cluster.Account) bool {
+		return !slices.ContainsFunc(x.grants[subjectsOf(who)[0]], func(g Grant) bool { return g.Binding == "ClusterRoleBinding "+name })
+	})
+}
+
+// subjectsOf returns the account's user, and then its groups.
+func subjectsOf(who cluster.Account) []subject {
 	subjects := []subject{{rbacv1.UserKind, who.Username()}}
 	for _, group := range who.Groups() {
 		subjects = append(subjects, subject{rbacv1.GroupKind, group})
 	}
-	for _, s := range subjects {
-		for _, b := range x.bindings[s] {
-			g := Grant{Binding: "ClusterRoleBinding " + b.name.name, Namespace: b.namespace, Labels: b.labels, Direct: s.kind == rbacv1.UserKind}
-			if b.namespace != "" {
-				g.Binding = "RoleBinding " + b.namespace + "/" + b.name.name
-			}
-			if _, found := x.roles[b.role]; !found {
-				g.MissingRole = b.role.name
-			}
-			g.Rules = x.rules(b.role, map[name]bool{})
-			grants = append(grants, g)
-		}
-	}
-	return grants
+	return subjects
 }
 
 // rules adds what a role aggregates, which in manifests no controller has filled in.
-func (x Index) rules(of name, seen map[name]bool) []rbacv1.PolicyRule {
-	seen[of] = true
-	rules := slices.Clone(x.roles[of].rules)
-	for _, aggregate := range x.roles[of].aggregates {
-		selector, err := metav1.LabelSelectorAsSelector(&aggregate)
-		for other, r := range x.roles {
-			if err == nil && other.namespace == "" && !seen[other] && selector.Matches(r.labels) {
-				rules = append(rules, x.rules(other, seen)...)
+func (x Index) rules(of roleName, seen sets.Set[roleName]) (rules []rbacv1.PolicyRule) {
+	seen.Insert(of)
+	for _, r := range x.roles[of] {
+		rules = append(rules, r.rules...)
+		for _, aggregate := range r.aggregates {
+			// The API server refuses a role whose selector is malformed.
+			selector, err := metav1.LabelSelectorAsSelector(&aggregate)
+			for name, others := range x.roles {
+				if err == nil && name.namespace == "" && !seen.Has(name) && slices.ContainsFunc(others, func(o role) bool { return selector.Matches(o.labels) }) {
+					rules = append(rules, x.rules(name, seen)...)
+				}
 			}
 		}
 	}

@@ -1,110 +1,167 @@
+// Package scan shows a verdict, to a person or as chart values, and gates on it.
 package scan
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
 
-// Print writes, for a person, the accounts that may write Nodes, and the DaemonSets' with other dangerous rights.
-func (r Report) Print(out io.Writer) error {
-	var text strings.Builder
-	line := func(label, value string) {
-		fmt.Fprintf(&text, "%-12s%s\n", label, console.Printable(value))
+// Report is a verdict, with the gate's answer.
+type Report struct {
+	OK bool `json:"ok"`
+	verdict.Verdict
+
+	failing []string
+}
+
+// NewReport puts the gate at rbac.Others or rbac.Cluster.
+func NewReport(v verdict.Verdict, failOn rbac.Reach) Report {
+	r := Report{Verdict: v}
+	for _, a := range v.Accounts {
+		if !a.Passes(failOn) {
+			r.failing = append(r.failing, a.String())
+		}
 	}
-	heading, counts, escaping := "", map[string]int{}, 0
+	r.OK = len(r.failing)+len(r.Unread) == 0
+	return r
+}
+
+// Err says why the gate has failed, or is nil.
+func (r Report) Err() error {
+	switch {
+	case len(r.Unread) > 0:
+		return errors.New("not all could be read: " + console.Printable(r.Unread[0].String()))
+	case len(r.failing) > 0:
+		return fmt.Errorf("DaemonSets' accounts that may reach past their node, and are not accepted: %d", len(r.failing))
+	}
+	return nil
+}
+
+// mostCauses is how many kinds of right the text shows for one account.
+const mostCauses = 4
+
+// Print writes the accounts on DaemonSets, the worst first, and then once what each kind of right leads to.
+func (r Report) Print(out io.Writer) error {
+	var page console.Page
+	var shown []verdict.Right
+	var quiet, otherWriters []string
 	for _, a := range r.Accounts {
-		if a.DaemonSet {
-			counts[a.Nodes]++
-			if slices.ContainsFunc(a.Rights, func(r rbac.Right) bool { return r.Escapes }) {
-				escaping++
-			}
+		switch {
+		case !a.DaemonSet && a.Nodes != verdict.None && a.Nodes != verdict.Confined:
+			otherWriters = append(otherWriters, a.String())
+		case !a.DaemonSet:
+		case a.Reach == rbac.Node && a.Nodes == verdict.None && len(a.Notes) == 0:
+			quiet = append(quiet, a.String())
+		default:
+			shown = append(shown, printAccount(&page, a)...)
 		}
-		if a.Nodes == none && (!a.DaemonSet || len(a.Rights)+len(a.Notes) == 0) {
-			continue
-		}
-		if next := map[bool]string{true: "DaemonSets, whose token is on every node", false: "Other workloads"}[a.DaemonSet]; next != heading {
-			heading = next
-			fmt.Fprintf(&text, "%s:\n\n", heading)
-		}
-		a.print(line)
-		text.WriteString("\n")
+	}
+	if len(quiet) > 0 {
+		page.Line("NODE", strings.Join(quiet, ", "))
+		page.Break()
+	}
+	printCauses(&page, shown)
+	for _, u := range r.Unread {
+		page.Line("NOT READ", u.What+" "+u.Why)
+		page.Line("  fix", u.Cure)
+		page.Break()
+	}
+	if len(otherWriters) > 0 {
+		page.Text("These accounts may write any Node too, and no DaemonSet has them: " + console.Some(otherWriters) + ".")
 	}
 	for _, note := range r.Notes {
-		text.WriteString(note + "\n")
+		page.Text(note)
 	}
-	fmt.Fprintf(&text, "DaemonSets' accounts: %d unconfined, %d in audit, %d confined, %d with no write of Nodes.\n", counts[unconfined], counts[audit], counts[confined], counts[none])
-	if escaping > 0 {
-		fmt.Fprintf(&text, "Of those, %d can get around the policy by other rights.\n", escaping)
-	}
-	_, err := io.WriteString(out, text.String())
+	page.Break()
+	page.Text(r.summary())
+	_, err := io.WriteString(out, page.String())
 	return err
 }
 
-func (a Account) print(line func(label, value string)) {
-	line(strings.ToUpper(a.Nodes), a.String())
-	var workloads []string
+// printAccount returns the first right of each kind that it has shown.
+func printAccount(page *console.Page, a verdict.Account) (shown []verdict.Right) {
+	var workloads, bindings []string
 	for _, w := range a.Workloads {
 		workloads = append(workloads, w.String())
 	}
-	line("  runs", console.Some(workloads))
-	if len(a.NodeWrites) > 0 {
-		line("  writes", strings.Join(a.NodeWrites, ", "))
+	page.Line(strings.ToUpper(string(a.Reach)), a.String())
+	if a.Accepted != "" {
+		page.Line("  accepted", a.Accepted)
 	}
-	if a.Profile != "" {
-		line("  profile", a.Profile)
-	}
-	for rights := a.Rights; len(rights) > 0; {
-		first, same := rights[0], []string{}
-		for ; len(rights) > 0 && rights[0].LeadsTo == first.LeadsTo; rights = rights[1:] {
-			same = append(same, rights[0].String())
-		}
-		line("  also may", strings.Join(slices.Compact(same), "; "))
-		line("", "  which "+consequence(first))
-	}
-	for _, note := range a.Notes {
-		line("  note", note)
-	}
-}
+	page.Line("  runs", console.Few(workloads, ", "))
 
-func consequence(r rbac.Right) string {
-	if r.Escapes {
-		return r.LeadsTo + " (leads around the policy)"
+	byCause := map[string][]string{}
+	rights := a.Rights
+	if i := slices.IndexFunc(rights, func(r verdict.Right) bool { return r.Cause == rbac.Admin && r.Namespace == "" }); i >= 0 {
+		rights = rights[i : i+1] // It includes the others.
 	}
-	return r.LeadsTo
-}
-
-// Values returns chart values that put every unconfined DaemonSet in audit.
-func (r Report) Values() chart.Values {
-	values := chart.Values{Comments: append([]string{"Audit denies nothing. `nodeward learn` drafts the values to enforce from the audit log."}, r.Notes...)}
-	for _, a := range r.Unconfined() {
-		switch {
-		case a.named:
-			values.Comments = append(values.Comments, a.String()+" is in the chart's values already; `nodeward check` says why it is unconfined.")
-		case a.isFluid && !r.hasDriver && values.Preset == "":
-			values.Preset = chart.DriverInAudit(a.Account)
-		default:
-			agent := chart.Agent{Account: a.Account}
-			if a.Profile != "" {
-				agent.Profile = &a.Profile
-			}
-			for _, note := range a.Notes {
-				agent.Comments = append(agent.Comments, "Note: "+note+".")
-			}
-			values.Agents = append(values.Agents, agent)
+	for _, right := range rights {
+		if byCause[right.Cause] == nil {
+			shown = append(shown, right)
 		}
+		byCause[right.Cause] = append(byCause[right.Cause], right.String())
+		if right.Binding != "" {
+			bindings = append(bindings, right.Binding)
+		}
+	}
+	shown = shown[:min(len(shown), mostCauses)]
+	for _, right := range shown {
+		page.Line("  may", fmt.Sprintf("%s [%s]", console.Few(byCause[right.Cause], "; "), right.Cause))
+	}
+	if more := len(byCause) - len(shown); more > 0 {
+		page.Line("", fmt.Sprintf("and more, of %d other kinds, which -o json lists", more))
+	}
+	if len(bindings) > 0 {
+		page.Line("  through", console.Few(bindings, ", "))
 	}
 	switch {
-	case r.hasRelease || values.Preset != "":
-	case r.live:
-		values.Preset = "# No sidecar runs until you turn this on, for Fluid or another driver.\ndriver:\n  enabled: false\n"
-	default:
-		values.Comments = append(values.Comments, "Unless nodeward is to serve Fluid or another driver, also set driver.enabled=false.")
+	case a.Nodes == verdict.Confined:
+		page.Line("  Nodes", "the policy holds its writes to its own Node")
+	case a.Nodes == verdict.Audit:
+		page.Line("  Nodes", "its writes are in audit, and none is denied")
+	case a.Nodes == verdict.Unconfined && a.Profile != "":
+		page.Line("  Nodes", "its writes are not confined; profile "+a.Profile+" fits")
+	case a.Nodes == verdict.Unconfined:
+		page.Line("  Nodes", "its writes are not confined")
 	}
-	return values
+	for _, note := range a.Notes {
+		page.Line("  note", note)
+	}
+	page.Break()
+	return shown
+}
+
+func printCauses(page *console.Page, rights []verdict.Right) {
+	slices.SortFunc(rights, func(a, b verdict.Right) int { return cmp.Compare(a.Cause, b.Cause) })
+	for _, right := range slices.CompactFunc(rights, func(a, b verdict.Right) bool { return a.Cause == b.Cause }) {
+		page.Text(fmt.Sprintf("[%s] %s.", right.Cause, right.LeadsTo))
+		page.Line("  fix", right.Cure)
+	}
+	page.Break()
+}
+
+func (r Report) summary() string {
+	counts, accepted := map[rbac.Reach]int{}, 0
+	for _, a := range r.Accounts {
+		if a.DaemonSet {
+			counts[a.Reach]++
+		}
+		if a.DaemonSet && a.Accepted != "" {
+			accepted++
+		}
+	}
+	text := fmt.Sprintf("DaemonSets' accounts by reach: %d cluster, %d unknown, %d others, %d node",
+		counts[rbac.Cluster], counts[rbac.Unknown], counts[rbac.Others], counts[rbac.Node])
+	if accepted > 0 {
+		text += fmt.Sprintf("; %d accepted", accepted)
+	}
+	return text + ". That counts RBAC and nodeward's policies, and no other authorizer, policy or cloud role."
 }

@@ -1,0 +1,51 @@
+package manifest
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+)
+
+var (
+	// A block sequence under a key `items` at the top, with the indentation of its first dash.
+	items = regexp.MustCompile(`(?m)^items:[ \t]*\r?\n( *)-\s`)
+	// The next key at the top.
+	topKey = regexp.MustCompile(`(?m)^[^\s#-]`)
+)
+
+// splitList cuts a YAML List into its items and the text around them, and parses each piece by itself: the
+// parser needs fifty times the size of its input. It returns nothing if the document is no such List, or
+// if a piece does not stand alone, as with an alias or a quoted text that spans a cut.
+func (d Document) splitList(limit *limits) (pieces []Document) {
+	found := items.FindSubmatchIndex(d.Text)
+	if found == nil || hasTooManyEntries(d.Text) {
+		return nil
+	}
+	start, end, indent := found[2], len(d.Text), d.Text[found[2]:found[3]]
+	if next := topKey.FindIndex(d.Text[start:]); next != nil {
+		end = start + next[0]
+	}
+	around := Document{Text: slices.Concat(d.Text[:start], indent, []byte("- null\n"), d.Text[end:])}
+	if around.parse(limit) != nil {
+		return nil
+	}
+	list := headerOf(around.Values[0])
+	if !list.isList() || string(list.Items) != "[null]" {
+		return nil
+	}
+
+	pieces = []Document{{Marker: d.Marker, Text: d.Text[:start]}}
+	for line := range bytes.Lines(d.Text[start:end]) {
+		if rest, found := bytes.CutPrefix(line, indent); found && len(bytes.TrimSpace(rest[:min(len(rest), 2)])) == 1 && rest[0] == '-' {
+			pieces = append(pieces, Document{Text: d.Text[start:start], Indent: indent, list: list})
+		}
+		last := &pieces[len(pieces)-1]
+		last.Text, start = last.Text[:len(last.Text)+len(line)], start+len(line)
+	}
+	for i := range pieces[1:] {
+		if pieces[1+i].parse(limit) != nil {
+			return nil
+		}
+	}
+	return append(pieces, Document{Text: d.Text[end:]})
+}

@@ -1,0 +1,64 @@
+package snapshot
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/manifest"
+)
+
+// Add reads an input that the user has named.
+func (m *Manifests) Add(name string, in io.Reader) error {
+	others := 0
+	err := manifest.Objects(in, func(o manifest.Object) error {
+		if o.Kind == "" {
+			others++
+		}
+		return m.add(name, o)
+	})
+	if others > 0 && !m.isStandIn(name) {
+		m.Skip(name, "text that is no Kubernetes object")
+	}
+	return err
+}
+
+// AddFound reads a file of a directory, which may be no manifest at all. A fault in it does not stop the others from being read.
+func (m *Manifests) AddFound(name string, open func() (io.ReadCloser, error)) error {
+	if m.isStandIn(name) {
+		return nil
+	}
+	if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))) {
+		m.Skip(name, "files that do not end in .yaml, .yml or .json")
+		return nil
+	}
+	file, err := open()
+	if err == nil {
+		defer file.Close()
+		err = m.Add(name, file)
+	}
+	if errors.Is(err, manifest.ErrNoManifest) {
+		m.Skip(name, "text that is no Kubernetes object")
+	} else if err != nil {
+		m.unread(name, fmt.Sprintf("could not be read (%v)", err), "repair or render it, or move it away")
+	}
+	return nil
+}
+
+// Skip notes that something was left out, and what kind of thing it is.
+func (m *Manifests) Skip(name, kind string) { m.skipped[kind] = append(m.skipped[kind], name) }
+
+func (m *Manifests) isStandIn(file string) bool {
+	cure := m.snapshot.kinds.standIn(file)
+	if cure != "" {
+		m.unread(file, "is not rendered yet", cure)
+	}
+	return cure != ""
+}
+
+func (m *Manifests) unread(what, why, cure string) {
+	m.snapshot.Unread = append(m.snapshot.Unread, Unread{what, why, cure})
+}

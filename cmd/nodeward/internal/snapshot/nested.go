@@ -1,0 +1,94 @@
+package snapshot
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/manifest"
+)
+
+// lookInside searches an object of an unknown kind. Only its controller knows what becomes of
+// what it holds, so that is unread, though whole objects are judged as they stand too.
+func (m *Manifests) lookInside(file string, o manifest.Object) error {
+	var value any // Its shape is unknown.
+	if err := json.Unmarshal(o.JSON, &value); err != nil {
+		return err
+	}
+	found := sets.New[string]()
+	walk(value, func(object map[string]any) {
+		for key, field := range object {
+			if what := holds(key, field); what != "" {
+				found.Insert(what)
+			}
+		}
+		if _, whole := object["metadata"]; whole && object["kind"] != o.Kind {
+			// The holder is reported in any case, so a part that is malformed needs no word of its own.
+			text, _ := json.Marshal(object)
+			_, _ = m.addKnown(file, manifest.NewObject(text))
+		}
+	})
+	if len(found) > 0 {
+		m.unread(describe(file, o), "holds "+strings.Join(sets.List(found), ", ")+", in a form that cannot be judged", "pass the objects that it makes, or scan the cluster")
+	}
+	return nil
+}
+
+// walk visits each object within the value, but for metadata, where kubectl keeps a copy of the whole.
+func walk(value any, visit func(map[string]any)) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			walk(item, visit)
+		}
+	case map[string]any:
+		visit(value)
+		for key, field := range value {
+			if key != "metadata" {
+				walk(field, visit)
+			}
+		}
+	}
+}
+
+// A reference has a kind too, but no such field as these.
+var (
+	kindInText  = regexp.MustCompile(`\bkind["']?:\s*["']?(DaemonSet|(Cluster)?Role(Binding)?)\b`)
+	fieldInText = regexp.MustCompile(`\b(containers|verbs|roleRef)["']?:`)
+)
+
+// holds says what a field is the mark of, or "".
+func holds(key string, field any) string {
+	items, _ := field.([]any)
+	some := func(matches func(map[string]any) bool) bool {
+		return slices.ContainsFunc(items, func(item any) bool {
+			object, _ := item.(map[string]any)
+			return matches(object)
+		})
+	}
+	isManifest := func(value any) bool {
+		text, _ := value.(string)
+		return kindInText.MatchString(text) && fieldInText.MatchString(text)
+	}
+	switch reference, _ := field.(map[string]any); {
+	case isManifest(field) || slices.ContainsFunc(items, isManifest):
+		return "manifests as text"
+	case key == "roleRef" && reference["name"] != nil:
+		return "a binding"
+	case key == "rules" && some(func(rule map[string]any) bool { return rule["verbs"] != nil && rule["apiGroups"] != nil }):
+		return "a role"
+	case key == "containers" && some(isContainer):
+		return "a workload"
+	}
+	return ""
+}
+
+// isContainer tells one from a policy's pattern, whose name is a wildcard or missing, and from an override, which has no image.
+func isContainer(c map[string]any) bool {
+	name, _ := c["name"].(string)
+	return c["image"] != nil && (len(validation.IsDNS1123Label(name)) == 0 || variable.MatchString(name))
+}

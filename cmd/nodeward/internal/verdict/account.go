@@ -1,0 +1,145 @@
+package verdict
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
+)
+
+type judge struct {
+	snapshot.Snapshot
+	finder rbac.Finder
+	// mounted holds, for an account whose token lies in a Secret, the DaemonSets that use that Secret.
+	mounted map[cluster.Account]sets.Set[snapshot.Workload]
+	// namespaces holds, by an account's name, those in which a binding names it. Under "" are those whose whole group is bound.
+	namespaces map[string][]string
+}
+
+func newJudge(s snapshot.Snapshot) (judge, error) {
+	finder, err := rbac.NewFinder(s.Roles)
+	j := judge{s, finder, map[cluster.Account]sets.Set[snapshot.Workload]{}, map[string][]string{}}
+	for who, use := range s.Uses {
+		for _, secret := range j.tokenSecrets(who) {
+			j.mounted[secret.account] = j.mounted[secret.account].Union(use.DaemonSets)
+		}
+	}
+	for _, who := range s.Roles.Accounts() {
+		if who.Namespace != "" {
+			j.namespaces[who.Name] = append(j.namespaces[who.Name], who.Namespace)
+		}
+	}
+	return j, err
+}
+
+func (j judge) account(who cluster.Account) Account {
+	use, held := cmp.Or(j.Uses[who], &snapshot.Use{}), j.finder.Held(who)
+	workloads, daemonSets := use.Workloads.Union(j.mounted[who]), use.DaemonSets.Union(j.mounted[who])
+	a := Account{
+		Account: who, Reach: rbac.Node, Nodes: None, Writes: held.NodeWrites(), Notes: []string{}, Fluid: use.Fluid,
+		Workloads: inOrder(workloads), DaemonSets: inOrder(daemonSets),
+		DaemonSet: len(daemonSets) > 0, Shared: len(daemonSets) > 0 && len(workloads) > len(daemonSets),
+	}
+	a.NodeWrites, a.Rights = rbac.Strings(a.Writes), append(j.rights(who), j.mountedTokens(who)...)
+	slices.SortStableFunc(a.Rights, func(x, y Right) int { return y.Reach.Compare(x.Reach) })
+	if len(a.Rights) > 0 {
+		a.Reach = a.Rights[0].Reach
+	}
+
+	missing := j.missingRoles(held)
+	if len(missing)+len(j.Unread) > 0 && a.Reach != rbac.Cluster {
+		if a.Reach = rbac.Unknown; len(missing) == 0 {
+			a.note("what was not read may grant it anything")
+		}
+	}
+	mayWrite := len(a.Writes) > 0 || slices.ContainsFunc(missing, func(m rbac.MissingRole) bool { return m.Namespace == "" })
+	for _, m := range missing {
+		a.note("%s names the role %s, which the input lacks: add it, or it may grant anything", m.Binding, m.Name)
+	}
+	state, notes := j.confinement(who)
+	if mayWrite {
+		a.Nodes, a.Notes = state, append(a.Notes, notes...)
+	}
+	a.Named = slices.ContainsFunc(j.Releases, func(r installed.Release) bool { return r.Action(who) != "" })
+
+	a.Profile = j.Chart.Profiles.ForImages(sets.List(use.Images)).Name
+	if a.Profile == "" && a.DaemonSet && a.Nodes == Unconfined && !a.Shared && !a.Fluid {
+		a.Profile = chart.OwnNode
+	}
+	if a.Fluid && a.Nodes == Unconfined {
+		a.note("this is Fluid's plugin, which the chart confines as its driver")
+	}
+	if a.Shared && a.Reach != rbac.Node {
+		a.note("a DaemonSet shares this account with other workloads, whose rights then lie on every node: give each its own")
+	}
+	if len(j.mounted[who]) > 0 {
+		a.note("a long-lived token of it lies in a Secret that a DaemonSet uses: let the pods have projected tokens instead")
+	}
+	if mounts := j.kubeletMounts(use); mounts != "" {
+		a.Notes = append(a.Notes, mounts)
+	}
+	return a
+}
+
+func inOrder(workloads sets.Set[snapshot.Workload]) []snapshot.Workload {
+	list := workloads.UnsortedList()
+	slices.SortFunc(list, func(a, b snapshot.Workload) int { return cmp.Compare(a.String(), b.String()) })
+	return list
+}
+
+// missingRoles has one grant for each role. In a cluster, a missing role grants nothing. Beside manifests, it may be anywhere.
+func (j judge) missingRoles(held rbac.Held) []rbac.MissingRole {
+	if j.Live {
+		return nil
+	}
+	slices.SortFunc(held.Missing, func(a, b rbac.MissingRole) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Binding, b.Binding))
+	})
+	return slices.CompactFunc(held.Missing, func(a, b rbac.MissingRole) bool { return a.Name == b.Name })
+}
+
+// confinement says what the policies do to the account's writes of Nodes, and what is in doubt about that.
+func (j judge) confinement(who cluster.Account) (state string, notes []string) {
+	state = Unconfined
+	for _, r := range j.Releases {
+		p := r.PolicyOf(who)
+		switch {
+		case p == nil:
+			continue
+		case len(p.Faults()) > 0:
+			notes = append(notes, "policy "+p.Name+" names it, but is not as the chart renders it: "+strings.Join(p.Faults(), "; "))
+		case r.Action(who) == installed.Enforce:
+			state = Confined
+		case state == Unconfined:
+			state = Audit
+		}
+		if p.OtherRelease {
+			notes = append(notes, "policy "+p.Name+" is of another release than this command, so an edit of its rules may not show")
+		}
+	}
+	return state, notes
+}
+
+// unreadSecrets returns a note, if a DaemonSet uses a Secret that may be a token.
+func (j judge) unreadSecrets() []string {
+	var names []string
+	for who, use := range j.Uses {
+		for name := range use.Secrets {
+			if _, seen := j.Secrets[secretName(who, name)]; !seen && !j.AllTokens {
+				names = append(names, secretName(who, name).String())
+			}
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []string{"DaemonSets use Secrets that were not read, so a token in one does not count: " + console.Some(names) + "."}
+}

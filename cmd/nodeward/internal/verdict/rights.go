@@ -1,0 +1,118 @@
+package verdict
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+)
+
+// Right is something past its node that an account may do, and that no policy holds.
+type Right struct {
+	Verbs     []string `json:"verbs"`
+	APIGroup  string   `json:"apiGroup"`
+	Resources []string `json:"resources"`
+	// ResourceNames and Namespace narrow the right, if they are set.
+	ResourceNames []string `json:"resourceNames,omitempty"`
+	Namespace     string   `json:"namespace,omitempty"`
+	Binding       string   `json:"binding"`
+	// Cause names its entry in dangers.yaml.
+	Cause   string `json:"cause"`
+	LeadsTo string `json:"leadsTo"`
+	Cure    string `json:"cure"`
+	Extent
+}
+
+// Extent is how far a right goes.
+type Extent struct {
+	Reach rbac.Reach `json:"reach"`
+	// Escapes is set if it leads to a write of Nodes that no policy holds.
+	Escapes bool `json:"escapes"`
+	// Through is the other account's right that decides this, where it only gives a credential.
+	Through string `json:"through,omitempty"`
+}
+
+func (r Right) String() string {
+	resources := slices.Clone(r.Resources)
+	for i, resource := range resources {
+		if !rbac.IsBuiltIn(r.APIGroup) && r.Cause != rbac.Admin {
+			// As kubectl spells it.
+			name, subresource, _ := strings.Cut(resource, "/")
+			resources[i] = strings.TrimSuffix(name+"."+r.APIGroup+"/"+subresource, "/")
+		}
+	}
+	text := strings.Join(r.Verbs, ", ") + " " + strings.Join(resources, ", ")
+	if len(r.ResourceNames) > 0 {
+		text += " named " + strings.Join(r.ResourceNames, ", ")
+	}
+	if r.Namespace != "" {
+		text += " in " + r.Namespace
+	}
+	if r.Through != "" {
+		text += ", and so " + r.Through
+	}
+	return text
+}
+
+// add takes in the extent of one more right.
+func (e *Extent) add(other Extent) {
+	if other.Reach.Compare(e.Reach) > 0 || other.Reach == e.Reach && other.Escapes && !e.Escapes {
+		e.Reach, e.Through = other.Reach, other.Through
+	}
+	e.Escapes = e.Escapes || other.Escapes
+}
+
+func extentOf(r rbac.Right) Extent {
+	return Extent{Reach: r.Danger.Reach, Escapes: r.Danger.Reach == rbac.Cluster || r.Danger.Name == rbac.NodeWrites}
+}
+
+// unheld returns the token's rights that no policy holds, in an order that depends on them alone.
+func (j judge) unheld(t token) []rbac.Right {
+	rights := j.finder.Held(t.Account).Rights
+	if state, _ := j.confinement(t.Account); state == Confined && !t.anyNode {
+		rights = slices.DeleteFunc(rights, func(r rbac.Right) bool { return r.Danger.Name == rbac.NodeWrites })
+	}
+	slices.SortStableFunc(rights, func(a, b rbac.Right) int {
+		return cmp.Or(a.Danger.Rank-b.Danger.Rank, cmp.Compare(a.Grant.Binding, b.Grant.Binding))
+	})
+	return rights
+}
+
+// rights returns those of a pod's own token that go past its node.
+func (j judge) rights(who cluster.Account) (rights []Right) {
+	for _, r := range j.unheld(token{Account: who}) {
+		if extent := j.follow(who, r); extent.Reach != rbac.Node {
+			rights = append(rights, describe(r, extent))
+		}
+	}
+	// The verbs on one resource are joined, and then the resources with the same verbs.
+	rights = join(rights, func(r *Right) *[]string { return &r.Verbs }, func(r Right) []string { return r.Resources })
+	return join(rights, func(r *Right) *[]string { return &r.Resources }, func(r Right) []string { return r.Verbs })
+}
+
+func describe(r rbac.Right, extent Extent) Right {
+	return Right{
+		Verbs: []string{r.Verb}, APIGroup: r.APIGroup, Resources: []string{r.Resource}, ResourceNames: r.Names, Namespace: r.Grant.Namespace,
+		Binding: r.Grant.Binding, Cause: r.Danger.Name, LeadsTo: r.Danger.LeadsTo, Cure: r.Danger.Cure, Extent: extent,
+	}
+}
+
+// join merges one list of the rights that are alike in all else.
+func join(rights []Right, merged func(*Right) *[]string, other func(Right) []string) []Right {
+	type key struct {
+		cause, binding, group, names, other string
+		Extent
+	}
+	joined, at := []Right{}, map[key]int{}
+	for _, r := range rights {
+		k := key{r.Cause, r.Binding, r.APIGroup, strings.Join(r.ResourceNames, "/"), strings.Join(other(r), " "), r.Extent}
+		if i, found := at[k]; !found {
+			at[k], joined = len(joined), append(joined, r)
+		} else if list := merged(&joined[i]); !slices.Contains(*list, (*merged(&r))[0]) {
+			*list = append(*list, *merged(&r)...)
+		}
+	}
+	return joined
+}

@@ -1,0 +1,111 @@
+package verdict
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+)
+
+// token is a credential of an account.
+type token struct {
+	cluster.Account
+	// anyNode is set if its holder chooses the node that it names, so that the policy does not hold it.
+	anyNode bool
+}
+
+// follow returns the extent of one of the account's rights.
+func (j judge) follow(who cluster.Account, r rbac.Right) Extent {
+	extent, made := j.step(who, r)
+	extent.add(j.reachOf(made))
+	return extent
+}
+
+// step returns how far the right goes by itself, and the tokens that it makes.
+func (j judge) step(who cluster.Account, r rbac.Right) (extent Extent, made []token) {
+	extent.Reach = rbac.Node
+	switch {
+	case r.Danger.Name == rbac.ImpersonateOn:
+		for _, on := range j.finder.Impersonated(who, r.Verb) {
+			// Impersonation does not nest.
+			if as := extentOf(on); on.Danger.Name != rbac.ImpersonateOn {
+				as.Through = "may " + describe(on, Extent{}).String() + " as another"
+				extent.add(as)
+			}
+		}
+	case r.Danger.Name == rbac.Tokens && len(r.Names) > 0:
+		for _, name := range r.Names {
+			namespaces := []string{r.Grant.Namespace}
+			if r.Grant.Namespace == "" {
+				namespaces = slices.Concat(j.namespaces[name], j.namespaces[""], []string{who.Namespace})
+			}
+			for _, namespace := range namespaces {
+				made = append(made, token{cluster.Account{Namespace: namespace, Name: name}, true})
+			}
+		}
+	default:
+		extent = extentOf(r)
+	}
+	return extent, made
+}
+
+// reachOf returns how far the tokens go, with those that they make in turn.
+func (j judge) reachOf(tokens []token) Extent {
+	all, seen := Extent{Reach: rbac.Node}, sets.New[token]()
+	for ; len(tokens) > 0; tokens = tokens[1:] {
+		t := tokens[0]
+		if seen.Has(t) {
+			continue
+		}
+		seen.Insert(t)
+		for _, m := range j.missingRoles(j.finder.Held(t.Account)) {
+			all.add(Extent{Reach: rbac.Unknown, Through: fmt.Sprintf("has the role %s of %s, which the input lacks", m.Name, t.Account)})
+		}
+		for _, r := range j.unheld(t) {
+			extent, made := j.step(t.Account, r)
+			extent.Through = fmt.Sprintf("may %s as %s", describe(r, Extent{}), t.Account)
+			all.add(extent)
+			tokens = append(tokens, made...)
+		}
+	}
+	return all
+}
+
+type tokenSecret struct {
+	name    string
+	account cluster.Account
+}
+
+func secretName(user cluster.Account, name string) types.NamespacedName {
+	return types.NamespacedName{Namespace: user.Namespace, Name: name}
+}
+
+// tokenSecrets returns those that the account's DaemonSets use.
+func (j judge) tokenSecrets(who cluster.Account) (secrets []tokenSecret) {
+	if use := j.Uses[who]; use != nil {
+		for _, name := range sets.List(use.Secrets) {
+			if account := j.Secrets[secretName(who, name)]; account != "" {
+				secrets = append(secrets, tokenSecret{name, cluster.Account{Namespace: who.Namespace, Name: account}})
+			}
+		}
+	}
+	return secrets
+}
+
+// mountedTokens counts, as rights of the account, other accounts' tokens that its DaemonSets use. Such
+// a token names no node, so the policy denies its writes.
+func (j judge) mountedTokens(who cluster.Account) (rights []Right) {
+	for _, secret := range j.tokenSecrets(who) {
+		if extent := j.reachOf([]token{{Account: secret.account}}); extent.Reach != rbac.Node && secret.account != who {
+			rights = append(rights, Right{
+				Verbs: []string{"mount"}, Resources: []string{"secrets"}, ResourceNames: []string{secret.name}, Namespace: who.Namespace, Extent: extent,
+				Cause: "token-secret", LeadsTo: "holds another account's long-lived token", Cure: "take the Secret out of the pod, and delete it",
+			})
+		}
+	}
+	return rights
+}

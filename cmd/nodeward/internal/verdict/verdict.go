@@ -1,0 +1,150 @@
+// Package verdict says how far each token on a node reaches. It reads nothing but a snapshot.
+package verdict
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
+)
+
+// What stands between an account and other nodes' Nodes.
+const (
+	Unconfined = "unconfined"
+	Audit      = "audit"
+	Confined   = "confined"
+	// None is for an account that may not write Nodes.
+	None = "none"
+)
+
+// Verdict is what is known of every account.
+type Verdict struct {
+	// Accounts are those with a workload or a write of Nodes: DaemonSets' first, and the worst first among those.
+	Accounts []Account         `json:"accounts"`
+	Unread   []snapshot.Unread `json:"unread,omitempty"`
+	Notes    []string          `json:"notes,omitempty"`
+
+	// Finder has worked out the rights.
+	Finder rbac.Finder `json:"-"`
+	// all has the accounts that a release names too.
+	all map[cluster.Account]Account
+}
+
+// Account is the verdict on one.
+type Account struct {
+	cluster.Account
+	Reach rbac.Reach `json:"reach"`
+	// Accepted is the reason that the chart's values give for letting that reach pass.
+	Accepted string `json:"accepted,omitempty"`
+	Nodes    string `json:"nodes"`
+	// Profile is the one that fits its DaemonSet, if any.
+	Profile   string              `json:"profile"`
+	Workloads []snapshot.Workload `json:"workloads"`
+	// DaemonSet is set if its token lies on every node, and Shared if another kind of workload has it too.
+	DaemonSet  bool     `json:"daemonSet"`
+	Shared     bool     `json:"shared"`
+	NodeWrites []string `json:"nodeWrites"`
+	// Rights are those that cause its reach, the worst first.
+	Rights []Right  `json:"rights"`
+	Notes  []string `json:"notes"`
+
+	// DaemonSets are those of the Workloads that run on every node, and Writes are the NodeWrites.
+	DaemonSets []snapshot.Workload `json:"-"`
+	Writes     []rbac.Request      `json:"-"`
+	// Fluid is set for the CSI plugin, and Named if a release's values name the account.
+	Fluid bool `json:"-"`
+	Named bool `json:"-"`
+}
+
+func (a *Account) note(format string, args ...any) {
+	a.Notes = append(a.Notes, fmt.Sprintf(format, args...))
+}
+
+// Passes reports whether the gate lets the account through. A gate at Cluster
+// lets Others pass, unless that has a way to write Nodes which no policy holds.
+func (a Account) Passes(failOn rbac.Reach) bool {
+	escapes := slices.ContainsFunc(a.Rights, func(r Right) bool { return r.Escapes })
+	return !a.DaemonSet || a.Reach == rbac.Node || a.Accepted != "" || failOn == rbac.Cluster && a.Reach == rbac.Others && !escapes
+}
+
+// Of returns the verdict on an account that has a workload or a write of Nodes, or that a release names.
+func (v Verdict) Of(who cluster.Account) Account { return v.all[who] }
+
+// All returns those accounts, in no order.
+func (v Verdict) All() []Account { return slices.Collect(maps.Values(v.all)) }
+
+// Judge gives the same verdict for the same snapshot. Its only error is a fault of the command's own files.
+func Judge(s snapshot.Snapshot) (Verdict, error) {
+	j, err := newJudge(s)
+	if err != nil {
+		return Verdict{}, err
+	}
+	v := Verdict{Accounts: []Account{}, Unread: s.Unread, Finder: j.finder, all: map[cluster.Account]Account{}}
+	accounts := sets.KeySet(s.Uses).Union(sets.KeySet(j.mounted))
+	for _, r := range s.Releases {
+		accounts.Insert(r.Accounts()...)
+	}
+	var groupNotes []string
+	for _, who := range s.Roles.Accounts() {
+		switch mayWrite := len(j.finder.Held(who).NodeWrites()) > 0; {
+		case mayWrite && who.Name != "":
+			accounts.Insert(who)
+		case mayWrite:
+			groupNotes = append(groupNotes, fmt.Sprintf("Every account in %s may write Nodes, with a workload or without.", cmp.Or(who.Namespace, "the cluster")))
+		}
+	}
+	for who := range accounts {
+		v.all[who] = j.account(who)
+	}
+	v.Notes = slices.Concat(s.Notes, groupNotes, j.unreadSecrets(), v.accept(s.Releases))
+	for a := range maps.Values(v.all) {
+		if len(a.Workloads)+len(a.Writes) > 0 {
+			v.Accounts = append(v.Accounts, a)
+		}
+	}
+	slices.SortFunc(v.Accounts, worstFirst)
+	return v, nil
+}
+
+func worstFirst(a, b Account) int {
+	first := func(x, y bool) int {
+		return slices.Index([]bool{true, false}, x) - slices.Index([]bool{true, false}, y)
+	}
+	states := []string{Unconfined, Audit, Confined, None}
+	return cmp.Or(first(a.DaemonSet, b.DaemonSet), first(len(a.Workloads) > 0, len(b.Workloads) > 0), first(a.Accepted == "", b.Accepted == ""),
+		b.Reach.Compare(a.Reach), slices.Index(states, a.Nodes)-slices.Index(states, b.Nodes), a.Compare(b.Account))
+}
+
+// accept applies the releases' `accepted`, and returns a note for each entry that does not fit.
+func (v Verdict) accept(releases []installed.Release) (notes []string) {
+	for _, r := range releases {
+		for _, entry := range r.Accepted {
+			a, accepted := v.all[entry.Account], rbac.Reach(entry.Reach)
+			problem := func(format string, args ...any) {
+				notes = append(notes, fmt.Sprintf("Release %s has accepted %s as %s, ", r.Name, entry.Account, accepted)+fmt.Sprintf(format, args...)+".")
+			}
+			switch {
+			case !a.DaemonSet && (!a.Named || a.Reach == rbac.Node):
+				problem("which matches nothing, since no DaemonSet has that account: remove the entry")
+			case a.Reach == rbac.Node:
+				problem("which matches nothing, since it stays on its node: remove the entry")
+			case a.Reach != accepted && accepted != rbac.Cluster:
+				problem("which does not match its reach, %s", a.Reach)
+			default:
+				if a.Reach == rbac.Others && accepted == rbac.Cluster {
+					problem("and it reaches only others: narrow the entry")
+				}
+				a.Accepted = entry.Reason
+				v.all[entry.Account] = a
+			}
+		}
+	}
+	return notes
+}
