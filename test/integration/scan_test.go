@@ -206,7 +206,8 @@ aggregationRule: {clusterRoleSelectors: [{matchLabels: {part: %[1]s}}]}
 				User: who.Username(), Groups: []string{"system:serviceaccounts:" + a.Namespace}, ResourceAttributes: &asked,
 			}}, metav1.CreateOptions{}))(t).Status.Allowed
 			require.Equal(t, want, slices.Contains(a.NodeWrites, request) || slices.ContainsFunc(a.Rights, func(r scannedRight) bool {
-				return r.APIGroup == asked.Group && slices.Contains(r.Verbs, asked.Verb) && slices.Contains(r.Resources, fields[1])
+				return r.APIGroup == asked.Group && slices.Contains(r.Verbs, asked.Verb) && slices.Contains(r.Resources, fields[1]) &&
+					(len(r.ResourceNames) == 0 || slices.Contains(r.ResourceNames, asked.Name))
 			}), "%s: %s", a.Namespace, request)
 			if want {
 				allowed++
