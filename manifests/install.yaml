@@ -26,8 +26,8 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
     # For `nodeward scan` and `nodeward check`.
-    nodeward.io/checksum: "1b7b8b968ccc11f9e4e796c720dbb2379abcdb7e3a494b4cf93b6d6dcc545aaf"
-    nodeward.io/installation: "{\"accepted\":[],\"actions\":{\"system:serviceaccount:fluid-system:fluid-csi\":\"enforce\",\"system:serviceaccount:nodeward-system:nodeward\":\"enforce\"},\"confineKubelets\":false,\"driverAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"entries\":{},\"holdsKubelets\":true,\"mode\":\"daemonset\",\"namespace\":\"nodeward-system\",\"noDriver\":false,\"settings\":{\"driver\":{\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"mounts\":{\"repair\":true},\"policyName\":\"nodeward\",\"proof\":{\"interval\":\"10m\",\"strict\":false},\"restrictions\":{\"allowedLabels\":[\"*\"],\"maxLabels\":1000,\"pools\":[]},\"startupTaint\":{\"key\":\"\"}},\"stateDir\":\"/run/nodeward\",\"topChart\":true}"
+    nodeward.io/checksum: "569fb21bca7ce1dfbe261e43aa377529b0ca4a9d8069370b98b9fb621a66a157"
+    nodeward.io/installation: "{\"accepted\":[],\"actions\":{\"system:serviceaccount:fluid-system:fluid-csi\":\"enforce\",\"system:serviceaccount:nodeward-system:nodeward\":\"enforce\"},\"confineKubelets\":false,\"driverAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"entries\":{},\"holdsKubelets\":true,\"mode\":\"daemonset\",\"namespace\":\"nodeward-system\",\"noDriver\":false,\"objects\":{\"audit\":{},\"enforce\":{}},\"settings\":{\"driver\":{\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"mounts\":{\"repair\":true},\"policyName\":\"nodeward\",\"proof\":{\"interval\":\"10m\",\"strict\":false},\"restrictions\":{\"allowedLabels\":[\"*\"],\"maxLabels\":1000,\"pools\":[]},\"startupTaint\":{\"key\":\"\"}},\"stateDir\":\"/run/nodeward\",\"topChart\":true,\"unlisted\":{\"action\":\"\",\"except\":[]}}"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -36,7 +36,7 @@ spec:
     objectSelector: {}
     resourceRules:
       - apiGroups: [""]
-        apiVersions: [v1]
+        apiVersions: ["v1"]
         operations: ["*"]
         resources: ["nodes","nodes/*"]
         scope: "*"
@@ -62,6 +62,9 @@ spec:
             "label fluid.io/f-*"
           ]
         }
+    - name: unlistedProfile
+      expression: |-
+        []
     - name: driverAccounts
       expression: |-
         [
@@ -180,6 +183,18 @@ spec:
         dyn(object.status).map(f, f != 'conditions' && dyn(object.status)[?f] != dyn(oldObject.status)[?f], 'status.' + f) +
         dyn(oldObject.status).map(f, f != 'conditions' && !(f in dyn(object.status)), 'status.' + f)
     
+    # The fields of the status that have only been left out, as by a client that is built on older types.
+    - name: droppedFields
+      expression: |-
+        dyn(oldObject.status).map(f, !(f in dyn(object.status)), 'status.' + f) +
+        (dyn(oldObject.status.nodeInfo).all(f, f == 'swap' || dyn(object.status.nodeInfo)[?f] == dyn(oldObject.status.nodeInfo)[?f]) &&
+          dyn(object.status.nodeInfo).all(f, f != 'swap' && f in dyn(oldObject.status.nodeInfo)) ? ['status.nodeInfo.swap'] : []) +
+        (dyn(oldObject.status).?runtimeHandlers.orValue([]).map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) ==
+          dyn(object.status).?runtimeHandlers.orValue([]).map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) &&
+          dyn(object.status).?runtimeHandlers.orValue([]).all(h,
+            h.all(f, f in ['name', 'features']) && h.?features.orValue({}).all(f, f == 'recursiveReadOnlyMounts'))
+          ? ['status.runtimeHandlers.features.userNamespaces'] : [])
+    
     # All of that in the words that profiles use.
     - name: changes
       expression: |-
@@ -197,11 +212,13 @@ spec:
     - name: isDriver
       expression: request.userInfo.username in dyn(variables).driverAccounts
     - name: profile
-      expression: dyn(variables).profiles[request.userInfo.username]
+      expression: dyn(variables).profiles[?request.userInfo.username].orValue(dyn(variables).unlistedProfile)
     - name: prefixes
       expression: dyn(variables).profile.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
     - name: notNamed
-      expression: dyn(variables).changes.filter(c, !(c in dyn(variables).profile))
+      expression: |-
+        dyn(variables).changes.filter(c, !(c in dyn(variables).profile) && !(c.startsWith('field status.') &&
+          dyn(variables).droppedFields.exists(d, ('field ' + d + '.').startsWith(c + '.') && 'drop ' + d in dyn(variables).profile)))
     # No prefix reaches the conditions that Kubernetes itself acts on,
     - name: reservedConditions
       expression: "['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable'].map(t, 'condition ' + t)"
@@ -240,6 +257,13 @@ spec:
     - name: newUpdatersSize
       expression: size('%s'.format([dyn(variables).newManagers.filter(n, n.operation != 'Apply')]))
   
+    # What a denial says of `refused`. The API server drops a message that is longer than 5 KiB.
+    - name: refusal
+      expression: |-
+        request.userInfo.username + ' may not change: ' +
+        [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].map(i, i < size(dyn(variables).refused), dyn(variables).refused[i]).join(', ') +
+        (size(dyn(variables).refused) > 10 ? ', and ' + string(size(dyn(variables).refused) - 10) + ' more' : '')
+  
     # The restrictions on `addedLabels`: each from the Node's annotation, else its first pool, else the cluster.
     - name: poolLabels
       expression: "oldObject == null ? dyn(variables).newLabels : dyn(variables).oldLabels"
@@ -257,7 +281,7 @@ spec:
           .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 2)
     - name: allowedPrefixes
       expression: dyn(variables).allowed.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
-    - name: unlisted
+    - name: notAllowed
       expression: dyn(variables).addedLabels.filter(k, !dyn(variables).allowedPrefixes.exists(p, k.startsWith(p)) && !(k in dyn(variables).allowed))
     - name: ownedLabels
       expression: |-
@@ -272,68 +296,72 @@ spec:
     - expression: request.operation == 'UPDATE' || request.?subResource.orValue('') != ''
       reason: Forbidden
       message: "nodeward/operation: this account may not create or delete Nodes"
+      messageExpression: "'nodeward/operation: ' + request.userInfo.username + ' may not create or delete Nodes'"
     
     # Status can change metadata too, so the same rules judge it. Proxy leads to the kubelet.
     - expression: "request.?subResource.orValue('') in (dyn(variables).isDriver ? [''] : ['', 'status'])"
       reason: Forbidden
       message: "nodeward/subresource: this account may not use that subresource of a Node"
-      messageExpression: "'nodeward/subresource: this account may not use nodes/' + request.?subResource.orValue('')"
+      messageExpression: "'nodeward/subresource: ' + request.userInfo.username + ' may not use nodes/' + request.?subResource.orValue('')"
     
     # Only a token that is bound to a pod says which node it lies on.
     - expression: size(dyn(variables).tokenNodes) == 1
       reason: Forbidden
       message: "nodeward/node-claim: the token names no node; use a projected token of a running pod"
+      messageExpression: "'nodeward/node-claim: the token of ' + request.userInfo.username + ' names no node; use a projected token of a running pod'"
     
     # One compromised node must not reach the others.
     - expression: dyn(variables).tokenNodes == [request.name]
       reason: Forbidden
       message: "nodeward/own-node: the token may change only the Node that it is bound to"
-      messageExpression: "'nodeward/own-node: the token is bound to ' + dyn(variables).tokenNodes.join(', ') + ', and may change no other Node'"
+      messageExpression: "'nodeward/own-node: the token of ' + request.userInfo.username + ' is bound to ' + dyn(variables).tokenNodes.join(', ') + ', and may change no other Node'"
     
     # Taints and cordons decide which pods come to a node, and which leave it.
     - expression: "!dyn(variables).refused.exists(c, c.matches('^(add taint|remove taint|field spec)'))"
       reason: Forbidden
       message: "nodeward/spec: this account may not make that change to a Node's spec"
-      messageExpression: "'nodeward/spec: this account is not allowed: ' + dyn(variables).refused.filter(c, c.matches('^(add taint|remove taint|field spec)'))[0]"
+      messageExpression: "'nodeward/spec: ' + dyn(variables).refusal"
     
     # Other agents test the list of taints as a whole, or remove from it by index.
     - expression: dyn(variables).newTaints.filter(t, t in dyn(variables).oldTaints) == dyn(variables).oldTaints.filter(t, t in dyn(variables).newTaints)
       reason: Forbidden
       message: "nodeward/spec: this account may not reorder spec.taints"
+      messageExpression: "'nodeward/spec: ' + request.userInfo.username + ' may not reorder spec.taints'"
     
     # Controllers and peers take annotations as orders, and nodeward's restrictions are among them.
     - expression: "!dyn(variables).refused.exists(c, c.startsWith('annotation '))"
       reason: Forbidden
       message: "nodeward/annotations: this account may not change that annotation"
-      messageExpression: "'nodeward/annotations: this account may not change ' + dyn(variables).refused.filter(c, c.startsWith('annotation '))[0]"
+      messageExpression: "'nodeward/annotations: ' + dyn(variables).refusal"
     
     # A finalizer keeps a Node from going, and a dangling owner has it deleted.
     - expression: "!dyn(variables).refused.exists(c, c.matches('^(finalizer|field metadata)'))"
       reason: Forbidden
       message: "nodeward/metadata: this account may not make that change to a Node's metadata"
-      messageExpression: "'nodeward/metadata: this account may not change ' + dyn(variables).refused.filter(c, c.matches('^(finalizer|field metadata)'))[0]"
+      messageExpression: "'nodeward/metadata: ' + dyn(variables).refusal"
     
     # Labels draw pods to a node, and their Secrets with them.
     - expression: "!dyn(variables).refused.exists(c, c.startsWith('label '))"
       reason: Forbidden
       message: "nodeward/label-key: this account may not change that label"
       messageExpression: |-
-        'nodeward/label-key: this account may not change ' + dyn(variables).refused.filter(c, c.startsWith('label '))[0] +
+        'nodeward/label-key: ' + dyn(variables).refusal +
         "; unless a mutating webhook or policy added it, see the chart's " + (dyn(variables).isDriver ? 'driver.labels' : 'agents')
     
     # Conditions, capacity and addresses steer the scheduler, and traffic to the kubelet.
     - expression: "!dyn(variables).refused.exists(c, c.matches('^(condition|field status)'))"
       reason: Forbidden
       message: "nodeward/status: this account may not make that change to a Node's status"
-      messageExpression: "'nodeward/status: this account may not change ' + dyn(variables).refused.filter(c, c.matches('^(condition|field status)'))[0]"
+      messageExpression: "'nodeward/status: ' + dyn(variables).refusal"
     
     # The driver's labels are switches, and carry no data.
     - expression: dyn(variables).setLabels.all(k, dyn(variables).newLabels[k] in dyn(variables).driverLabels.values)
       reason: Forbidden
       message: "nodeward/label-value: the label's value is not an allowed one; see the chart's driver.labels.values"
       messageExpression: |-
-        'nodeward/label-value: label ' + dyn(variables).setLabels.filter(k, !(dyn(variables).newLabels[k] in dyn(variables).driverLabels.values))[0] +
-        " may not have that value; see the chart's driver.labels.values"
+        'nodeward/label-value: ' + request.userInfo.username + ' may not give label ' +
+        dyn(variables).setLabels.filter(k, !(dyn(variables).newLabels[k] in dyn(variables).driverLabels.values))[0] +
+        " that value; see the chart's driver.labels.values"
   
     # A list that cannot be read allows nothing. Restrictions bind additions only, so none blocks a removal.
     - expression: |-
@@ -343,10 +371,10 @@ spec:
       message: "nodeward/allowed-labels-syntax: Node annotation nodeward.io/allowed-labels cannot be read; list at most 100 label keys, or prefixes that end in *"
     
     # Each label starts a privileged pod, so the administrator says which may start here.
-    - expression: size(dyn(variables).unlisted) == 0
+    - expression: size(dyn(variables).notAllowed) == 0
       reason: Forbidden
       message: "nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list the label; add it to that annotation or, if the Node has none, to the restrictions in the chart"
-      messageExpression: "'nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list ' + dyn(variables).unlisted[0] + '; add it to that annotation or, if the Node has none, to the restrictions in the chart'"
+      messageExpression: "'nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list ' + dyn(variables).notAllowed[0] + '; add it to that annotation or, if the Node has none, to the restrictions in the chart'"
     
     # A quota that cannot be read leaves no room.
     - expression: size(dyn(variables).addedLabels) == 0 || size(dyn(variables).quota) == 1 && dyn(variables).quota[0].matches('^[0-9]{1,6}$')
@@ -365,6 +393,7 @@ spec:
     - expression: size(dyn(variables).forgedAppliers) == 0
       reason: Forbidden
       message: "nodeward/managed-fields: this account may not add to an Apply entry of managedFields; use a patch or an update, not server-side apply"
+      messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not add to an Apply entry of managedFields; use a patch or an update, not server-side apply'"
     
     # Every watcher of Nodes receives the other entries, so they may grow only with the Node.
     - expression: |-
@@ -372,6 +401,7 @@ spec:
         dyn(variables).newUpdatersSize <= dyn(variables).oldUpdatersSize
       reason: Forbidden
       message: "nodeward/managed-fields: this account may not make managedFields that large; leave it out of the request"
+      messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not make managedFields that large; leave it out of the request'"
   
     # When an applier drops its last label, and no other entry lists one, the server removes them all. Likewise annotations.
     # So some updater must go on listing a key of the kind that every Node has, unless none of that kind is left to protect.
@@ -382,6 +412,7 @@ spec:
           dyn(variables).newAnnotations.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
       reason: Forbidden
       message: "nodeward/managed-fields: this account may not drop other managers' labels or annotations from managedFields; leave it out of the request"
+      messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not drop the labels or annotations of other managers from managedFields; leave it out of the request'"
 ---
 # Source: nodeward/templates/policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -414,7 +445,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
     # For `nodeward scan` and `nodeward check`.
-    nodeward.io/checksum: "03952e08e57f1757b80d3fb4f35f5ae6391b95db2712202a903c7d18bd4ed082"
+    nodeward.io/checksum: "c8cf4e3600cfe0cb72987fb6a704de620d82dbcfdeb2788a837c9a6ebd6e1b0c"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -423,7 +454,7 @@ spec:
     objectSelector: {}
     resourceRules:
       - apiGroups: [""]
-        apiVersions: [v1]
+        apiVersions: ["v1"]
         operations: ["CREATE","UPDATE"]
         resources: ["nodes","nodes/status"]
         scope: "*"
@@ -544,7 +575,7 @@ spec:
           .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 2)
     - name: allowedPrefixes
       expression: dyn(variables).allowed.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
-    - name: unlisted
+    - name: notAllowed
       expression: dyn(variables).addedLabels.filter(k, !dyn(variables).allowedPrefixes.exists(p, k.startsWith(p)) && !(k in dyn(variables).allowed))
     - name: ownedLabels
       expression: |-
@@ -590,10 +621,10 @@ spec:
       message: "nodeward/allowed-labels-syntax: Node annotation nodeward.io/allowed-labels cannot be read; list at most 100 label keys, or prefixes that end in *"
     
     # Each label starts a privileged pod, so the administrator says which may start here.
-    - expression: size(dyn(variables).unlisted) == 0
+    - expression: size(dyn(variables).notAllowed) == 0
       reason: Forbidden
       message: "nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list the label; add it to that annotation or, if the Node has none, to the restrictions in the chart"
-      messageExpression: "'nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list ' + dyn(variables).unlisted[0] + '; add it to that annotation or, if the Node has none, to the restrictions in the chart'"
+      messageExpression: "'nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list ' + dyn(variables).notAllowed[0] + '; add it to that annotation or, if the Node has none, to the restrictions in the chart'"
     
     # A quota that cannot be read leaves no room.
     - expression: size(dyn(variables).addedLabels) == 0 || size(dyn(variables).quota) == 1 && dyn(variables).quota[0].matches('^[0-9]{1,6}$')
@@ -617,6 +648,7 @@ spec:
           dyn(variables).newAnnotations.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
       reason: Forbidden
       message: "nodeward/managed-fields: this account may not drop other managers' labels or annotations from managedFields; leave it out of the request"
+      messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not drop the labels or annotations of other managers from managedFields; leave it out of the request'"
 ---
 # Source: nodeward/templates/kubelet-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1

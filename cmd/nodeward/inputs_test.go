@@ -84,7 +84,7 @@ func TestWhatCannotBeJudgedFailsTheGate(t *testing.T) {
 		custom("apps/v1", "Daemonset", "spec: {template: {"+pod+"}}"):                        "holds a workload",
 		custom("v1", "ConfigMap", fmt.Sprintf("data: {addon: %q}", daemonSet("b"))):          "holds manifests as text",
 		"---\nextraObjects: [{kind: Role, " + rules + "}]\n":                                 "holds a role",
-		strings.Replace(bound("b", "view"), "tools", `"${NAMESPACE}"`, 1):                      "is not rendered yet",
+		strings.Replace(bound("b", "view"), "tools", `"${NAMESPACE}"`, 1):                    "is not rendered yet",
 		strings.Replace(bound("b", "view"), "tools", "__NAMESPACE__", 1):                     "is not rendered yet",
 		bound("b", "$(ROLE)"):                        "is not rendered yet",
 		daemonSet(`"{{ .Values.a }}"`):               "is not rendered yet",

@@ -37,7 +37,7 @@ func newScan() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.files, "filename", "f", nil, "rendered manifests to read in place of a cluster: a file, a directory, or - for stdin; may be repeated")
-	flags.VarP(f.output, "output", "o", "output format; values puts every unconfined DaemonSet in audit")
+	flags.VarP(f.output, "output", "o", "output format; values puts what is not confined yet in audit")
 	flags.Var(f.failOn, "fail-on", "the reach that fails; cluster lets others pass once its writes of Nodes are enforced")
 	f.connection = addConnectionFlags(command)
 	flags.Lookup("namespace").Usage = "with -f, the namespace of objects that name none (default: where their bindings expect them)"

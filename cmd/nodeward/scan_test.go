@@ -305,12 +305,20 @@ func TestProfilesGoByImage(t *testing.T) {
 		"public.ecr.aws/ebs-csi-driver/aws-ebs-csi-driver:v1": "aws-ebs-csi-driver",
 		"localhost:5000/a/b/kured@sha256:00":                  "kured",
 		"example.com/rancher/mirrored-calico-node:v3":         "calico-node",
-		"calico/node":                  "calico-node",
+		"calico/node":                "calico-node",
+		"rancher/hardened-calico:v3": "calico-node",
+		"mcr.microsoft.com/containernetworking/cilium/cilium-distroless:v1": "cilium",
 		"node:22":                      "own-node",
 		"example.com/not-kured":        "own-node",
 		"example.com/kured/exporter:1": "own-node",
 	} {
 		require.Equal(t, profile, scanOf(t, running("DaemonSet", "a", image, "")+bound("a", "system:node")).Accounts[0].Profile, image)
 		require.Empty(t, scanOf(t, running("Deployment", "a", image, "")+bound("a", "system:node")).Accounts[0].Profile, image)
+	}
+	for images, profile := range map[[2]string]string{
+		{"rancher/hardened-calico", "rancher/hardened-flannel"}: "canal", {"flannel", "calico/node"}: "canal", {"flannel", "busybox"}: "flannel", {"flannel", "kured"}: "own-node",
+	} {
+		pod := strings.Replace(running("DaemonSet", "a", images[0], ""), "containers: [", "containers: [{image: "+images[1]+"}, ", 1)
+		require.Equal(t, profile, scanOf(t, pod+bound("a", "system:node")).Accounts[0].Profile, images)
 	}
 }

@@ -15,8 +15,8 @@ fullnameOverride: ""
 # Added to every object.
 commonLabels: {}
 
-# Other node agents to confine, each to its own Node and its own keys there. They
-# keep their own chart and token, and this chart grants them nothing.
+# Other node agents to confine, each to its own keys on its own Node, and to that node's
+# objects. They keep their own chart and token, and this chart grants them nothing.
 #   ebs: {profile: aws-ebs-csi-driver, action: enforce}   # see files/profiles
 #   tuner:
 #     serviceAccount: {namespace: tools, name: tuner}     # the default is the profile's
@@ -29,7 +29,23 @@ commonLabels: {}
 #       conditions: []
 #       finalizers: []
 #       cordon: false
+#       fields: []      # whole fields of the Node, such as spec.providerID
+#       dropFields: []  # fields of its status that may be left out, and not changed
+#     objects:
+#       action: audit   # the default is the agent's
+#       resources:      # added to the profile's, as RESOURCE[.GROUP][/SUBRESOURCE]
+#         tunings.example.com: {nodeField: spec.nodeName}   # or nodeLabel, or both
+#         daemonsets.apps: {onlyAnnotations: [example.com/lock]}
+#         serviceaccounts/token: {onlyUnbound: true}
+#         configmaps: {deny: true}
 agents: {}
+
+# Holds the token of every other pod to the profile own-node. That closes Nodes, and no other object.
+unlisted:
+  # audit or enforce. `nodeward scan -o values` drafts it, with the exceptions.
+  action: ""
+  # NAMESPACE/NAME of the controllers that write other Nodes.
+  except: []
 
 # Risks that `nodeward scan` and `nodeward check` let pass, and still show. An entry changes no policy.
 # Its reach is others, unknown or cluster, and cluster covers the other two.

@@ -33,7 +33,25 @@ func busyNode(b *testing.B, c *rig.Cluster) string {
 	return rig.Must(c.CoreV1().Nodes().Create(b.Context(), realisticNode(rig.Name("node"), labels), metav1.CreateOptions{FieldManager: "kubelet"}))(b).Name
 }
 
-// writers returns four identities' usual writes, each to a Node of its own. Every call is a real change.
+// podStatus makes a pod of two containers on the node, and returns a write of its status.
+func podStatus(b *testing.B, r *rig.Release, client kubernetes.Interface, node string) func(int) error {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: rig.Name("pod"), Labels: otherLabels(5)}, Spec: corev1.PodSpec{NodeName: node, ServiceAccountName: r.Driver.Name}}
+	for _, name := range rig.Keys("container-", 2) {
+		container := corev1.Container{Name: name, Image: "registry.example.com/team/image:v1"}
+		for _, variable := range rig.Keys("VARIABLE_", 10) {
+			container.Env = append(container.Env, corev1.EnvVar{Name: variable, Value: name})
+		}
+		pod.Spec.Containers = append(pod.Spec.Containers, container)
+	}
+	rig.Must(r.CoreV1().Pods(r.Name).Create(b.Context(), pod, metav1.CreateOptions{}))(b)
+	return func(n int) error {
+		patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","status":"False","message":"%d"}]}}`, n)
+		_, err := client.CoreV1().Pods(r.Name).Patch(b.Context(), pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+		return err
+	}
+}
+
+// writers returns some identities' usual writes, each to an object of its own. Every call is a real change.
 func writers(b *testing.B, r *rig.Release) map[string]func(n int) error {
 	heartbeat := func(client kubernetes.Interface, node, condition string) func(int) error {
 		return func(n int) error {
@@ -49,10 +67,15 @@ func writers(b *testing.B, r *rig.Release) map[string]func(n int) error {
 	}
 	others, kubelets, agents, drivers := busyNode(b, r.Cluster), busyNode(b, r.Cluster), busyNode(b, r.Cluster), busyNode(b, r.Cluster)
 	label := patcher(b, rig.Client(b, r.WithToken(r.Token(b, r.Driver, drivers))), drivers)
+	multus := rig.Account{Namespace: "kube-system", Name: "multus"}
+	r.CreateAccount(b, multus)
+	r.Grant(b, multus, []string{"pods/status"}, "patch")
 	return map[string]func(int) error{
-		"bystander": heartbeat(r, others, "Ready"),
-		"kubelet":   heartbeat(rig.Client(b, r.AsKubelet(b, kubelets)), kubelets, "Ready"),
-		"agent":     heartbeat(rig.Client(b, r.WithToken(r.Token(b, detector, agents))), agents, "KernelDeadlock"),
+		"pod-bystander": podStatus(b, r, rig.Client(b, r.AsKubelet(b, kubelets)), kubelets),
+		"pod-agent":     podStatus(b, r, rig.Client(b, r.WithToken(r.Token(b, multus, agents))), agents),
+		"bystander":     heartbeat(r, others, "Ready"),
+		"kubelet":       heartbeat(rig.Client(b, r.AsKubelet(b, kubelets)), kubelets, "Ready"),
+		"agent":         heartbeat(rig.Client(b, r.WithToken(r.Token(b, detector, agents))), agents, "KernelDeadlock"),
 		"driver": func(n int) error {
 			return label([]rig.Changes{rig.Set("fluid.io/f-bench"), rig.Remove("fluid.io/f-bench")}[n%2])
 		},
@@ -71,7 +94,7 @@ func BenchmarkPolicyCost(b *testing.B) {
 			writes := []map[string]func(int) error{writers(b, releases[0]), writers(b, releases[1])}
 			timings := map[bool]map[string]samples{true: {}, false: {}}
 			for guarded, release := range releases {
-				release.Upgrade(b, rig.AllAgents(b, action))
+				release.Upgrade(b, rig.AllAgents(b, action)+"unlisted: {action: "+action+"}")
 				release.AwaitPolicy(b, true)
 				for n := range 600 {
 					for name := range writes[0] {

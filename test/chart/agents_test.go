@@ -37,13 +37,19 @@ func TestAgentsChangeOnlyThePolicies(t *testing.T) {
 	require.Equal(t, others(render(t)), others(render(t, valuesFile(t, rig.AllAgents(t, "enforce")))))
 }
 
-func TestAtMostTwoPoliciesHoweverManyAgents(t *testing.T) {
+func TestAtMostFourPoliciesHoweverManyAgents(t *testing.T) {
 	t.Parallel()
+	pairs := func(policies ...string) (names []string) {
+		for _, p := range policies {
+			names = append(names, "ValidatingAdmissionPolicy r-nodeward"+p, "ValidatingAdmissionPolicyBinding r-nodeward"+p)
+		}
+		return names
+	}
 	audited := []string{"--set", "driver.enabled=false", valuesFile(t, rig.AllAgents(t, "audit"))}
-	auditing := []string{"ValidatingAdmissionPolicy r-nodeward-audit ", "ValidatingAdmissionPolicyBinding r-nodeward-audit "}
-	require.ElementsMatch(t, append(auditing, "ValidatingAdmissionPolicy r-nodeward ", "ValidatingAdmissionPolicyBinding r-nodeward "), names(render(t, audited...)))
-	require.ElementsMatch(t, append(auditing, "ValidatingAdmissionPolicy r-nodeward keep", "ValidatingAdmissionPolicyBinding r-nodeward keep"),
+	require.ElementsMatch(t, pairs(" ", "-audit ", "-objects ", "-objects-audit "), names(render(t, audited...)))
+	require.ElementsMatch(t, pairs(" keep", "-audit ", "-objects keep", "-objects-audit "),
 		names(render(t, append(audited, "--set", "agents.kured.action=enforce,agents.flannel.action=enforce")...)))
+	require.ElementsMatch(t, pairs(" keep"), names(render(t, "--set", "driver.enabled=false,unlisted.action=enforce")))
 	require.Equal(t, render(t), render(t, valuesFile(t, "agents: {kured: {profile: kured, action: audit}}"), "--set", "agents.kured=null"))
 }
 
@@ -62,7 +68,7 @@ func TestTheRulesAreTheFilesButForDyn(t *testing.T) {
 	for i, later := range want[1:] {
 		require.True(t, ruleOf(want[i]) == ruleOf(later) || ruleOf(want[i]).Precedes(ruleOf(later)), "the proof relies on the rules' order")
 	}
-	policies := all[admissionv1.ValidatingAdmissionPolicy](t, render(t, "--set", "driver.enabled=false", valuesFile(t, rig.AllAgents(t, "audit"))), "ValidatingAdmissionPolicy")
+	policies := all[admissionv1.ValidatingAdmissionPolicy](t, render(t, "--set", "driver.enabled=false,agents.a.profile=flannel,agents.a.action=audit"), "ValidatingAdmissionPolicy")
 	require.Len(t, policies, 2)
 	for _, rendered := range policies {
 		require.Equal(t, want, rendered.Spec.Validations)

@@ -14,7 +14,14 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-const node, other = "worker-1", "worker-2"
+const (
+	node, other = "worker-1", "worker-2"
+	values      = `
+agents:
+  ebs: {profile: aws-ebs-csi-driver, action: enforce}
+  lvm: {profile: topolvm, action: enforce}
+unlisted: {action: enforce}`
+)
 
 func main() {
 	os.Exit(rig.Main(demo))
@@ -24,7 +31,7 @@ func demo(t rig.T) int {
 	binary := rig.Nodeward(t, false)
 
 	fmt.Println("1. Start etcd and kube-apiserver, and install the chart")
-	release := rig.StartCluster(t, rig.Options{}).Install(t, "agents: {ebs: {profile: aws-ebs-csi-driver, action: enforce}}")
+	release := rig.StartCluster(t, rig.Options{}).Install(t, values)
 	release.CreateNode(t, node, nil)
 	release.CreateNode(t, other, nil)
 	fmt.Printf("   Kubernetes %s, Nodes %s and %s\n", rig.Must(release.Discovery().ServerVersion())(t).GitVersion, node, other)
@@ -50,35 +57,22 @@ func demo(t rig.T) int {
 	deny(t, thief, "lift the quota", node, `{"metadata":{"annotations":{"nodeward.io/max-labels":"999999"}}}`)
 
 	secondAgent(t, release.Cluster)
+	otherObjects(t, release.Cluster)
+	unlistedAgent(t, release.Cluster)
 
-	fmt.Println("\n8. Unstage the volume, and clean up")
+	fmt.Println("\n10. Unstage the volume, and clean up")
 	require.NoError(t, rig.Unstage(t.Context(), sidecar.Conn, "ml-imagenet"))
 	showLabels()
 	return 0
 }
 
-func secondAgent(t rig.T, cluster *rig.Cluster) {
-	fmt.Println("\n6. Send the EBS plugin's write, as its account, which RBAC lets patch every Node")
-	account := rig.Account{Namespace: "kube-system", Name: "ebs-csi-node-sa"}
-	cluster.CreateAccount(t, account)
-	cluster.Grant(t, account, []string{"nodes"}, "patch")
-	ebs := rig.Client(t, cluster.WithToken(cluster.Token(t, account, node)))
-
-	const taints = `[{"key":"ebs.csi.aws.com/agent-not-ready","effect":"NoSchedule"}]`
-	cluster.PatchNode(t, node, `{"spec":{"taints":`+taints+`}}`)
-	fmt.Printf("   taints of %s: %s\n", node, cluster.Node(t, node).Spec.Taints[0].ToString())
-	removal := `[{"op":"test","path":"/spec/taints","value":` + taints + `},{"op":"replace","path":"/spec/taints","value":null}]`
-	after := rig.Must(ebs.CoreV1().Nodes().Patch(t.Context(), node, types.JSONPatchType, []byte(removal), metav1.PatchOptions{}))(t)
-	fmt.Printf("   taints of %s: %v\n", node, after.Spec.Taints)
-
-	fmt.Println("\n7. Steal that token")
-	deny(t, ebs, "taint another Node", other, `{"spec":{"taints":[{"key":"evict","effect":"NoExecute"}]}}`)
-	deny(t, ebs, "start a FUSE pod", node, `{"metadata":{"labels":{"fluid.io/f-hr-payroll":"true"}}}`)
-}
-
 // deny sends a patch that the policy must deny, and shows its answer.
 func deny(t rig.T, client kubernetes.Interface, what, target, patch string) {
 	_, err := client.CoreV1().Nodes().Patch(t.Context(), target, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	showDenial(t, what, err)
+}
+
+func showDenial(t rig.T, what string, err error) {
 	denial, denied := policy.DenialOf(err)
 	require.True(t, denied, "%s: %v", what, err)
 	fmt.Printf("   %-24s nodeward/%s: %s\n", what, denial.Rule, denial.Message)

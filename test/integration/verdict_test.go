@@ -30,7 +30,9 @@ func randomAgents(random *rand.Rand, accounts []rig.Account) (manifests, values 
 		}
 		manifests += agentWith(who, rules)
 		if action := pick("", "audit", "enforce", "enforce"); action != "" {
-			agents += agentValues(who, action)
+			entry := pick("pods: {nodeField: spec.nodeName}", "pods: {deny: true}", "serviceaccounts/token: {onlyUnbound: true}", "secrets: {deny: true}",
+				"leases.coordination.k8s.io: {nodeField: metadata.name}", "widgets.example.com: {onlyAnnotations: [a]}")
+			agents += strings.Replace(agentValues(who, action), "}\n", ", objects: {resources: {"+entry+", csinodes.storage.k8s.io: {nodeField: metadata.name}}}}\n", 1)
 		}
 		if reach := pick("", "", "", "others", "cluster"); reach != "" {
 			accepted += fmt.Sprintf("  - {account: %s/%s, reach: %s, reason: It must}\n", who.Namespace, who.Name, reach)
@@ -81,8 +83,9 @@ func TestTheCommandsAgreeOnRandomClusters(t *testing.T) {
 	}
 
 	seen := map[string]int{}
-	for seed := range uint64(4) {
-		manifests, values := randomAgents(rand.New(rand.NewPCG(seed, 0)), accounts)
+	for seed, unlisted := range []string{"", "enforce", "audit"} {
+		manifests, values := randomAgents(rand.New(rand.NewPCG(uint64(seed), 0)), accounts)
+		values += "unlisted: {action: " + unlisted + "}\n"
 		s.Kubectl(t, manifests, "apply", "--server-side", "--force-conflicts", "-f", "-")
 		s.Upgrade(t, values)
 		live := slices.DeleteFunc(s.scan(t, ""), func(a scanned) bool { return a.Namespace == "victims" })
@@ -93,7 +96,7 @@ func TestTheCommandsAgreeOnRandomClusters(t *testing.T) {
 		named := map[string][]string{}
 		for _, a := range live {
 			who := rig.Account{Namespace: a.Namespace, Name: a.Name}
-			if a.Accepted == "" && a.Reach == "cluster" && strings.Contains(values, agentValues(who, "enforce")) {
+			if a.Accepted == "" && a.Reach == "cluster" && strings.Contains(values, strings.TrimSuffix(agentValues(who, "enforce"), "}\n")) {
 				failing = []string{"agents"}
 			}
 			if a.Accepted == "" && a.Reach != "node" {

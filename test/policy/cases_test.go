@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/yaml"
 
@@ -36,6 +37,8 @@ type setting struct {
 
 type testCase struct {
 	Name string
+	// Since is the first release of Kubernetes that has what the case needs.
+	Since string
 	setting
 	// Target is the token's own Node unless it is "other" or "absent".
 	Target string
@@ -53,7 +56,13 @@ const (
 	kubelet = "kubelet"
 )
 
-func load[T caseFile | replayFile](t *testing.T, path string) (file T) {
+func skipBefore(t *testing.T, since string) {
+	if since != "" && version.MustParse(rig.Must(cluster.Discovery().ServerVersion())(t).GitVersion).LessThan(version.MustParse(since)) {
+		t.Skip("it needs Kubernetes " + since)
+	}
+}
+
+func load[T caseFile | objectFile | replayFile](t *testing.T, path string) (file T) {
 	require.NoError(t, yaml.UnmarshalStrict(rig.Must(os.ReadFile(path))(t), &file), path)
 	return file
 }
@@ -105,6 +114,7 @@ func (s setting) newNode(t *testing.T) string {
 }
 
 func (c testCase) run(t *testing.T, release *rig.Release, user string) {
+	skipBefore(t, c.Since)
 	require.Contains(t, []string{"", "other", "absent"}, c.Target)
 	target := rig.Name("absent")
 	if c.Target != "absent" {

@@ -24,6 +24,11 @@ type replayFile struct {
 		// AlsoBy names the other profiles that allow the same write.
 		AlsoBy []string
 	}
+	// Objects are its other writes. One that passes must be denied from another node, unless it is Shared.
+	Objects []struct {
+		objectCase
+		Shared bool
+	}
 }
 
 func loadReplays(t *testing.T) map[string]replayFile {
@@ -38,7 +43,17 @@ func loadReplays(t *testing.T) map[string]replayFile {
 func TestProfiles(t *testing.T) {
 	replays := loadReplays(t)
 	release := cluster.Install(t, rig.AllAgents(t, "enforce"))
+	objectCase{objectSetting: objectSetting{"kube-system/kured", "daemonsets.apps", replays["kured"].Objects[0].Object}, Verb: "delete"}.awaitDenial(t, release)
 	for name, replay := range replays {
+		for _, c := range replay.Objects {
+			t.Run(name+"/"+c.Name, func(t *testing.T) {
+				c.User = replay.User
+				requireVerdict(t, c.send(t, release), cmp.Or(c.Rule, pass), c.Names)
+				if c.Stolen = true; c.Rule == "" && !c.Shared {
+					requireVerdict(t, c.send(t, release), policy.OwnNode, "")
+				}
+			})
+		}
 		for _, c := range replay.Cases {
 			t.Run(name+"/"+c.Name, func(t *testing.T) {
 				c.Rule = cmp.Or(c.Rule, pass)
@@ -46,11 +61,13 @@ func TestProfiles(t *testing.T) {
 
 				stolen := c.testCase
 				stolen.Target, stolen.Rule = "other", policy.OwnNode
+				stolen.Names = ""
 				stolen.run(t, release, replay.User)
 
 				node := c.newNode(t)
 				for other, theirs := range replays {
-					if other != name && !slices.Contains(c.AlsoBy, other) {
+					// Canal is Calico and flannel.
+					if other != name && !slices.Contains(c.AlsoBy, other) && other != "canal" {
 						err := c.send(t, bearer(t, account(release, theirs.User), node), node)
 						denial, _ := policy.DenialOf(err)
 						require.Contains(t, []policy.Rule{policy.Spec, policy.Annotations, policy.Metadata, policy.LabelKey, policy.Status}, denial.Rule, "as %s: %v", other, err)

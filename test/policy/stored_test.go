@@ -28,7 +28,8 @@ func TestThePoliciesTypeCheckAndDoNotDrift(t *testing.T) {
 		"{}":                       2,
 		`
 restrictions: {confineKubelets: true, pools: [{nodeSelector: {pool: a}}, {nodeSelector: {pool: b}, maxLabels: 1}]}
-agents: {kured: {profile: kured, action: enforce}, flannel: {profile: flannel, action: audit}}`: 3,
+unlisted: {action: audit}
+agents: {kured: {profile: kured, action: enforce}, multus: {profile: multus, action: audit}}`: 5,
 	} {
 		release := cluster.Install(t, values)
 		var names []string

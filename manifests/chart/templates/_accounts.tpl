@@ -30,14 +30,14 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{/* Takes an `allow`, and lists it in the words of the policy's `changes`, in JSON. */}}
 {{- define "nodeward.allowed" -}}
 {{- $allowed := list -}}
-{{- range $field, $word := dict "labels" "label" "annotations" "annotation" "addTaints" "add taint" "removeTaints" "remove taint" "conditions" "condition" "finalizers" "finalizer" -}}
+{{- range $field, $word := dict "labels" "label" "annotations" "annotation" "addTaints" "add taint" "removeTaints" "remove taint" "conditions" "condition" "finalizers" "finalizer" "fields" "field" "dropFields" "drop" -}}
 {{- range get $ $field | default list }}{{ $allowed = append $allowed (printf "%s %s" $word .) }}{{ end -}}
 {{- end -}}
 {{- if .cordon }}{{ $allowed = append $allowed "field spec.unschedulable" }}{{ end -}}
 {{- toJson $allowed -}}
 {{- end }}
 
-{{/* Every confined account by its username, in JSON: the value that names it, its action, and what it is allowed. */}}
+{{/* Every named account by its username, in JSON: the value that names it, its action, what it is allowed, and an agent's other objects. */}}
 {{- define "nodeward.accounts" -}}
 {{- $enabled := include "nodeward.driverEnabled" . -}}
 {{- $labels := include "nodeward.driverLabels" . | fromJson -}}
@@ -65,10 +65,15 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- with get $accounts $username -}}
 {{- fail (printf "account %s/%s is named twice, as %s and as %s: keep one, and put all that it writes into that one" $account.namespace $account.name .source $source) -}}
 {{- end -}}
-{{- $allowed := concat
-  (include "nodeward.allowed" ($profile.allow | default dict) | fromJsonArray)
-  (include "nodeward.allowed" ($agent.allow | default dict) | fromJsonArray) | uniq | default list -}}
-{{- $_ := set $accounts $username (dict "source" $source "name" $name "profile" ($agent.profile | default "") "driver" false "action" $agent.action "allowed" $allowed) -}}
+{{- $parts := list -}}
+{{- range $profile.includes }}{{ $parts = append $parts (include "nodeward.profile" (list $ $source .) | fromJson) }}{{ end -}}
+{{- $allowed := list }}{{ $resources := dict -}}
+{{- range concat $parts (list $profile $agent) -}}
+{{- with .allow }}{{ $allowed = concat $allowed (include "nodeward.allowed" . | fromJsonArray) | uniq | default list }}{{ end -}}
+{{- range $key, $entry := (.objects).resources }}{{ $_ := set $resources $key $entry }}{{ end -}}
+{{- end -}}
+{{- $_ := set $accounts $username (dict "source" $source "name" $name "profile" ($agent.profile | default "") "driver" false "action" $agent.action "allowed" $allowed
+  "resources" $resources "objectsAction" (($agent.objects).action | default $agent.action)) -}}
 {{- end -}}
 {{- end -}}
 {{- toJson $accounts -}}
@@ -90,6 +95,23 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- fail (printf "%s has %q, which is no account: give NAMESPACE/NAME, as `nodeward scan` shows it" (index . 0) (index . 1)) -}}
 {{- end -}}
 {{- dict "namespace" (first $parts) "name" (last $parts) | toJson -}}
+{{- end }}
+
+{{/* The action of `unlisted` and the usernames that it spares besides the named ones, in JSON. */}}
+{{- define "nodeward.unlisted" -}}
+{{- $except := list -}}
+{{- range $i, $entry := (.Values.unlisted).except -}}
+{{- $except = append $except (include "nodeward.username" (include "nodeward.parseAccount" (list (printf "unlisted.except[%d]" $i) $entry) | fromJson)) -}}
+{{- end -}}
+{{- dict "action" ((.Values.unlisted).action | default "") "except" $except | toJson -}}
+{{- end }}
+
+{{/* Takes (list $ ACTION). If `unlisted` has that action, it returns in order, in JSON, every username that it spares. */}}
+{{- define "nodeward.spared" -}}
+{{- $unlisted := include "nodeward.unlisted" (index . 0) | fromJson -}}
+{{- if eq $unlisted.action (index . 1) -}}
+{{- concat $unlisted.except (include "nodeward.accounts" (index . 0) | fromJson | keys) | uniq | sortAlpha | toJson -}}
+{{- else }}[]{{ end -}}
 {{- end }}
 
 {{/* The entries of `accepted`, in JSON. */}}

@@ -90,6 +90,8 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
   "noDriver" (not (include "nodeward.driverEnabled" .))
   "actions" $actions
   "entries" $entries
+  "objects" (include "nodeward.objects" . | fromJson)
+  "unlisted" (include "nodeward.unlisted" . | fromJson)
   "accepted" (include "nodeward.accepted" . | fromJsonArray)
   "stateDir" (clean .Values.stateDir)
   "confineKubelets" (.Values.restrictions.confineKubelets | default false)
@@ -107,6 +109,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- define "nodeward.policyStays" -}}
 {{- include "nodeward.restrictionsStay" . -}}
 {{- range .Values.agents }}{{ if and . (eq .action "enforce") }}true{{ end }}{{ end -}}
+{{- if eq ((.Values.unlisted).action | default "") "enforce" }}true{{ end -}}
+{{- /* The commands find the objects policy by this one's note. */ -}}
+{{- if (include "nodeward.objects" . | fromJson).enforce }}true{{ end -}}
 {{- end }}
 
 {{/* Takes whether the policy stays on uninstall. The sync wave puts it before the RBAC under Argo CD. */}}

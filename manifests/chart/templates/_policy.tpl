@@ -67,6 +67,8 @@ it, or a CSI driver, registers, and must be let.
 {{- end -}}
 {{- end -}}
 {{ include "nodeward.literal" (list "profiles" $profiles "list fewer agents, or fewer keys") }}
+{{- $unlisted := eq (($.Values.unlisted).action | default "") $action | ternary (include "nodeward.profile" (list $ "unlisted" "own-node") | fromJson).allow dict }}
+{{ include "nodeward.literal" (list "unlistedProfile" (include "nodeward.allowed" $unlisted | fromJsonArray) "") }}
 {{ include "nodeward.literal" (list "driverAccounts" $drivers "shorten driver.serviceAccount") }}
 {{ include "nodeward.labelLiterals" (list $ (include "nodeward.poolKeys" $)) }}
 {{- if eq $action "audit" }}
@@ -76,7 +78,7 @@ it, or a CSI driver, registers, and must be let.
 
 {{/*
 Renders a policy of files/policy/index.yaml, and its binding. It takes a dict of root, policy, literals and, if
-there are any, usernames, annotations, and the note for the commands.
+there are any, usernames, those that `unlisted` spares, the rules to match, annotations, and the note for the commands.
 */}}
 {{- define "nodeward.policy" -}}
 {{- $shape := get (.root.Files.Get "files/policy/index.yaml" | fromYaml) .policy -}}
@@ -119,13 +121,16 @@ matchConstraints:
   namespaceSelector: {}
   objectSelector: {}
   resourceRules:
-    - apiGroups: [""]
-      apiVersions: [v1]
-      operations: {{ toJson .shape.operations }}
-      resources: {{ toJson .shape.resources }}
+    {{- range .rules | default (list (dict "group" "" "version" "v1" "resources" .shape.resources)) }}
+    - apiGroups: [{{ quote .group }}]
+      apiVersions: [{{ quote .version }}]
+      operations: {{ toJson $.shape.operations }}
+      resources: {{ toJson .resources }}
       scope: "*"
+    {{- end }}
 matchConditions:
-{{- include "nodeward.files" (list .root .shape.matchConditions) | replace "ACCOUNTS" (toPrettyJson .usernames | indent 6 | trim) -}}
+{{- include "nodeward.files" (list .root (empty .spared | ternary .shape.matchConditions .shape.unlistedConditions))
+  | replace "ACCOUNTS" (toPrettyJson .usernames | indent 6 | trim) | replace "OTHERS" (toPrettyJson .spared | indent 6 | trim) -}}
 variables:
   # The chart's values.
   {{- .literals | nindent 2 }}

@@ -1,5 +1,7 @@
 {{- if .Values.enabled }}
-{{- with include "nodeward.usernames" (list . "audit") | fromJsonArray }}
-{{- include "nodeward.policy" (dict "root" $ "policy" "audit" "usernames" . "literals" (include "nodeward.accountLiterals" (list $ "audit"))) }}
+{{- $usernames := include "nodeward.usernames" (list . "audit") | fromJsonArray }}
+{{- $spared := include "nodeward.spared" (list . "audit") | fromJsonArray }}
+{{- if or $usernames $spared }}
+{{- include "nodeward.policy" (dict "root" . "policy" "audit" "usernames" $usernames "spared" $spared "literals" (include "nodeward.accountLiterals" (list . "audit"))) }}
 {{- end }}
 {{- end }}

@@ -18,6 +18,11 @@ unconfined. _policy.tpl checks the length of each variable. This file renders no
 {{- end }}
 {{- end }}
 
+{{- $condition := len (include "nodeward.spared" (list . ((.Values.unlisted).action | default "enforce"))) }}
+{{- if gt $condition 40000 }}
+{{- fail (printf "the accounts that `unlisted` spares would take %d characters, and the policy's condition has room for 40000: list fewer in agents and unlisted.except" $condition) }}
+{{- end }}
+
 {{- $note := len (include "nodeward.installation" .) }}
 {{- if gt $note 250000 }}
 {{- fail (printf "the policy's annotation nodeward.io/installation would have %d characters, and has room for 250000: shorten restrictions, agents, accepted or driver.volumes" $note) }}

@@ -33,7 +33,9 @@ An offline render looks nothing up, and passes. This file renders nothing.
 {{- if and (not (has $username $holders)) (lookup "v1" "ServiceAccount" $grant.account.namespace $grant.account.name) }}
 {{- $conditions := dig "spec" "matchConditions" list (lookup $admission "ValidatingAdmissionPolicy" "" $name) }}
 {{- $actions := dig "spec" "validationActions" list (lookup $admission "ValidatingAdmissionPolicyBinding" "" $name) }}
-{{- if not (and (contains (quote $username) (dig "expression" "" (first $conditions | default dict))) (has "Deny" $actions)) }}
+{{- /* What follows || is about `unlisted`. */}}
+{{- $named := dig "expression" "" (first $conditions | default dict) | splitList "||" | first }}
+{{- if not (and (contains (quote $username) $named) (has "Deny" $actions)) }}
 {{- fail (printf "%s would get rights on Nodes before the policy confines it: use these values with rbac.nodeAccess=false, wait for `nodeward check --policy --wait 1m`, and then set it to true" $username) }}
 {{- end }}
 {{- end }}

@@ -38,7 +38,17 @@
 {{- end }}
 
 {{- range $name, $agent := .Values.agents }}
-{{- range $field, $patterns := omit (($agent | default dict).allow | default dict) "cordon" }}
+{{- range (($agent).allow).fields }}
+{{- if or (not (regexMatch "^(spec|status)[.][a-z][A-Za-z]*$" .)) (has . (list "spec.taints" "status.conditions")) }}
+{{- fail (printf "agents.%s.allow.fields holds %q: give one whole field of the Node's spec or status, such as spec.providerID; taints and conditions have lists of their own" $name .) }}
+{{- end }}
+{{- end }}
+{{- range (($agent).allow).dropFields }}
+{{- if not (regexMatch "^status[.]([a-z][A-Za-z]*|nodeInfo[.]swap|runtimeHandlers[.]features[.]userNamespaces)$" .) }}
+{{- fail (printf "agents.%s.allow.dropFields holds %q: give one whole field of the Node's status, status.nodeInfo.swap or status.runtimeHandlers.features.userNamespaces" $name .) }}
+{{- end }}
+{{- end }}
+{{- range $field, $patterns := omit (($agent).allow | default dict) "cordon" "fields" "dropFields" }}
 {{- range $patterns }}
 {{- if not (regexMatch "^([*]|[A-Za-z0-9][-A-Za-z0-9_.]{0,252}(/[-A-Za-z0-9_.]{0,63})?[*]|([A-Za-z0-9][-A-Za-z0-9_.]{0,252}/)?[A-Za-z0-9][-A-Za-z0-9_.]{0,252})$" .) }}
 {{- fail (printf "agents.%s.allow.%s holds the malformed pattern %q: give one exact key, such as example.com/key, or a prefix that ends in *, such as example.com/*" $name $field .) }}

@@ -14,6 +14,7 @@ values:
         conditions: [Tuned]
         finalizers: [example.com/tuner]
         cordon: true
+    cloud: {serviceAccount: {namespace: tools, name: cloud}, action: enforce, allow: {fields: [spec.providerID, status.addresses], dropFields: [status.capacity]}}
     idle: {serviceAccount: {namespace: tools, name: idle}, action: enforce}
     unknown: {profile: own-node, serviceAccount: {namespace: tools, name: unknown}, action: enforce}
     named:
@@ -83,6 +84,22 @@ cases:
   - {name: takes an address, subresource: status, merge: {status: {addresses: [{type: InternalIP, address: 192.0.2.2}]}}, rule: status, names: status.addresses}
   - {name: drops the addresses, subresource: status, merge: {status: {addresses: null}}, rule: status, names: status.addresses}
   - {name: claims a volume, subresource: status, merge: {status: {volumesInUse: [a]}}, rule: status, names: status.volumesInUse}
+
+  - {name: sets an allowed field, users: &cloud [tools/cloud], merge: {spec: {providerID: a}}, rule: pass}
+  - {name: removes an allowed field, users: *cloud, subresource: status, merge: {status: {addresses: null}}, rule: pass}
+  - {name: sets another field, users: *cloud, merge: *cordon, rule: spec}
+  - {name: drops a field, users: *cloud, history: [&volumes {subresource: status, merge: {status: {volumesInUse: [a]}}}], subresource: status, merge: {status: {capacity: null}}, rule: pass}
+  - {name: drops another field, users: *cloud, history: [*volumes], subresource: status, merge: {status: {volumesInUse: null}}, rule: status}
+  - {name: changes what it may drop, users: *cloud, subresource: status, merge: {status: {capacity: {cpu: "9"}}}, rule: status}
+
+  - name: is told every key
+    merge: {metadata: {labels: {a: b}, annotations: {c: d}}, spec: {providerID: e}}
+    rule: spec
+    names: "system:serviceaccount:tools:tuner may not change: label a, annotation c, field spec.providerID"
+  - name: is told that there are more
+    merge: {metadata: {labels: {a: x, b: x, c: x, d: x, e: x, f: x, g: x, h: x, i: x, j: x, k: x, l: x}}}
+    rule: label-key
+    names: ", and 2 more"
 
   - {name: has no keys and changes nothing, users: [tools/idle], merge: {}, rule: pass}
   - {name: has no keys, users: [tools/idle], merge: *label, rule: label-key}

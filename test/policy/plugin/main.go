@@ -97,7 +97,7 @@ func register(ctx context.Context, client kubernetes.Interface, server *httptest
 			TimeoutSeconds:          new(int32(30)),
 			Rules: []registrationv1.RuleWithOperations{{
 				Operations: []registrationv1.OperationType{registrationv1.OperationAll},
-				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"nodes", "nodes/*"}},
+				Rule:       registrationv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{"*/*"}},
 			}},
 		}},
 	}, metav1.CreateOptions{})

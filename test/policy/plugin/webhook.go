@@ -10,6 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
@@ -18,7 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// webhook hands each review to the plugin with typed objects, as an API server would.
+// webhook hands each review to the plugin with typed objects but for custom ones, as an API server would.
 type webhook struct{ plugin admission.ValidationInterface }
 
 func (h webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -52,7 +53,7 @@ func (h webhook) judge(ctx context.Context, request *admissionv1.AdmissionReques
 		who.Extra[key] = values
 	}
 	response := &admissionv1.AdmissionResponse{UID: request.UID, AuditAnnotations: map[string]string{}}
-	attributes := admission.NewAttributesRecord(object, oldObject, schema.GroupVersionKind(request.Kind), "", request.Name,
+	attributes := admission.NewAttributesRecord(object, oldObject, schema.GroupVersionKind(request.Kind), request.Namespace, request.Name,
 		schema.GroupVersionResource(request.Resource), request.SubResource, admission.Operation(request.Operation), nil, false, who)
 
 	err = h.plugin.Validate(ctx, annotated{attributes, response.AuditAnnotations}, admission.NewObjectInterfacesFromScheme(scheme.Scheme))
@@ -68,7 +69,11 @@ func decode(object runtime.RawExtension) (runtime.Object, error) {
 	if object.Raw == nil {
 		return nil, nil
 	}
-	return runtime.Decode(scheme.Codecs.UniversalDeserializer(), object.Raw)
+	typed, err := runtime.Decode(scheme.Codecs.UniversalDeserializer(), object.Raw)
+	if runtime.IsNotRegisteredError(err) {
+		return runtime.Decode(unstructured.UnstructuredJSONScheme, object.Raw)
+	}
+	return typed, err
 }
 
 // annotated collects audit annotations. The API server puts the webhook's name in place of their prefix.

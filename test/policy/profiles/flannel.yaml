@@ -18,7 +18,7 @@ cases:
       status:
         conditions:
           - {type: NetworkUnavailable, status: "False", reason: FlannelIsUp, lastHeartbeatTime: &now "2026-08-22T00:00:00Z", lastTransitionTime: *now}
-    alsoBy: [calico-node]
+    alsoBy: [calico-node, cloud-node-manager]
   - name: overrides the administrator
     subresource: status
     strategic: {metadata: {annotations: {flannel.alpha.coreos.com/public-ip-overwrite: 192.0.2.2}}}

@@ -20,3 +20,11 @@ cases:
   - name: removes its taint
     history: [{jsonPatch: [*add]}]
     jsonPatch: [{op: test, path: /spec/taints/1, value: *taint}, {op: remove, path: /spec/taints/1}]
+objects:
+  - name: takes the lock
+    resource: daemonsets.apps
+    object: &set {spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: c, image: a}]}}}}
+    update: {metadata: {annotations: {weave.works/kured-node-lock: '{"nodeID":"$NODE"}'}}}
+    shared: true
+  - {name: rewrites its pods, resource: daemonsets.apps, object: *set, update: {spec: {template: {spec: {hostPID: true}}}}, rule: fields}
+  - {name: deletes a pod, resource: pods, object: {spec: {nodeName: $NODE, containers: [{name: c, image: a}]}}, verb: delete}

@@ -9,3 +9,7 @@ cases:
         finalizers: [example.com/other, topolvm.io/node]
   - name: does so with useLegacy
     merge: {metadata: {annotations: {capacity.topolvm.cybozu.com/ssd: "1"}, finalizers: [topolvm.cybozu.com/node]}}
+objects:
+  - {name: adds its finalizer, resource: logicalvolumes.topolvm.io, object: &volume {spec: {nodeName: $NODE}}, merge: {metadata: {finalizers: [topolvm.io/logicalvolume]}}}
+  - {name: reports a volume, resource: logicalvolumes.topolvm.io, object: *volume, subresource: status, update: {status: {volumeID: a}}}
+  - {name: reports a legacy volume, resource: logicalvolumes.topolvm.cybozu.com, object: *volume, subresource: status, update: {status: {volumeID: a}}}

@@ -18,10 +18,10 @@ import (
 // Policy is the part of one that is the same on every cluster.
 type Policy struct {
 	Shape
-	MatchConditions  []admissionv1.MatchCondition
-	Variables        []admissionv1.Variable
-	Validations      []admissionv1.Validation
-	AuditAnnotations []admissionv1.AuditAnnotation
+	MatchConditions, UnlistedConditions []admissionv1.MatchCondition
+	Variables                           []admissionv1.Variable
+	Validations                         []admissionv1.Validation
+	AuditAnnotations                    []admissionv1.AuditAnnotation
 }
 
 // Shape is where a policy applies, and to what effect. files/policy/index.yaml explains the fields.
@@ -33,33 +33,41 @@ type Shape struct {
 	ValidationActions []admissionv1.ValidationAction
 }
 
-// For returns the policy as the template nodeward.files renders it for these usernames, which are in order.
-func (p Policy) For(usernames []string) Policy {
-	list, _ := json.MarshalIndent(usernames, "", "  ") // Strings always marshal.
+// For returns the policy as the template nodeward.files renders it for these usernames and,
+// if it has the action of `unlisted`, for all others but the spared. Both lists are in order.
+func (p Policy) For(usernames, spared []string) Policy {
+	literal := func(list []string) string {
+		text, _ := json.MarshalIndent(append([]string{}, list...), "", "  ") // Strings always marshal.
+		return string(text)
+	}
+	if len(spared) > 0 {
+		p.MatchConditions = p.UnlistedConditions
+	}
 	p.MatchConditions = slices.Clone(p.MatchConditions)
 	for i, condition := range p.MatchConditions {
-		p.MatchConditions[i].Expression = strings.ReplaceAll(condition.Expression, "ACCOUNTS", string(list))
+		p.MatchConditions[i].Expression = strings.NewReplacer("ACCOUNTS", literal(usernames), "OTHERS", literal(spared)).Replace(condition.Expression)
 	}
 	return p
 }
 
 // Chart is the one that this command was built with.
 type Chart struct {
-	AppVersion                    string
-	Enforcing, Auditing, Kubelets Policy
-	Profiles                      Profiles
+	AppVersion                                              string
+	Enforcing, Auditing, Objects, ObjectsAuditing, Kubelets Policy
+	Profiles                                                Profiles
 }
 
 // Load reads the embedded files.
 func Load() (Chart, error) {
 	var c Chart
 	var metadata struct{ AppVersion string }
-	var index struct{ Enforce, Audit, Kubelets ruleFiles }
+	var index struct{ Enforce, Audit, Objects, ObjectsAudit, Kubelets ruleFiles }
 	if err := errors.Join(read("chart/Chart.yaml", &metadata), read("chart/files/policy/index.yaml", &index)); err != nil {
 		return c, err
 	}
 	c.AppVersion = metadata.AppVersion
-	err := errors.Join(index.Enforce.load(&c.Enforcing), index.Audit.load(&c.Auditing), index.Kubelets.load(&c.Kubelets), c.Profiles.load())
+	err := errors.Join(index.Enforce.load(&c.Enforcing), index.Audit.load(&c.Auditing), index.Objects.load(&c.Objects),
+		index.ObjectsAudit.load(&c.ObjectsAuditing), index.Kubelets.load(&c.Kubelets), c.Profiles.load())
 	return c, err
 }
 
@@ -74,12 +82,12 @@ func read[T any](path string, into *T) error {
 // ruleFiles names the files that make up each field of one policy.
 type ruleFiles struct {
 	Shape
-	MatchConditions, Variables, Validations, AuditAnnotations []string
+	MatchConditions, UnlistedConditions, Variables, Validations, AuditAnnotations []string
 }
 
 func (f ruleFiles) load(into *Policy) error {
 	into.Shape = f.Shape
-	return errors.Join(join(f.MatchConditions, &into.MatchConditions), join(f.Variables, &into.Variables),
+	return errors.Join(join(f.MatchConditions, &into.MatchConditions), join(f.UnlistedConditions, &into.UnlistedConditions), join(f.Variables, &into.Variables),
 		join(f.Validations, &into.Validations), join(f.AuditAnnotations, &into.AuditAnnotations))
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/nodeward/nodeward/manifests"
 )
 
@@ -37,6 +39,13 @@ func (a *Allow) Lists() []List {
 	}
 }
 
+func (a *Allow) add(other Allow) {
+	for i, list := range a.Lists() {
+		*list.Keys = append(*list.Keys, *other.Lists()[i].Keys...)
+	}
+	a.Cordon = a.Cordon || other.Cordon
+}
+
 // Weight counts the keys as the chart's limit does, with each prefix as 20.
 func (a *Allow) Weight() (weight int) {
 	for _, list := range a.Lists() {
@@ -54,7 +63,10 @@ type Profile struct {
 	Name string
 	// Images are the ends of its images' repositories.
 	Images []string
-	Allow  Allow
+	// Includes names the profiles of the agents that share its account. Allow has their keys too.
+	Includes []string
+	Allow    Allow
+	Objects  struct{ Resources map[string]struct{} }
 }
 
 // Profiles are in the order of their names.
@@ -69,6 +81,11 @@ func (p *Profiles) load() error {
 		}
 		*p = append(*p, profile)
 	}
+	for i := range *p {
+		for _, name := range (*p)[i].Includes {
+			(*p)[i].Allow.add(p.Named(name).Allow)
+		}
+	}
 	return err
 }
 
@@ -77,17 +94,19 @@ func (p Profiles) Named(name string) Profile {
 	return p.find(func(profile Profile) bool { return profile.Name == name })
 }
 
-// ForImages returns the profile of the first image that has one, or an empty one.
+// ForImages returns the profile that fits all the known agents among the images, or an empty one.
 func (p Profiles) ForImages(images []string) Profile {
-	for _, image := range images {
-		found := p.find(func(profile Profile) bool {
-			return slices.ContainsFunc(profile.Images, func(known string) bool { return isImage(image, known) })
-		})
-		if found.Name != "" {
-			return found
+	var agents []string
+	for _, profile := range p {
+		if slices.ContainsFunc(profile.Images, func(known string) bool {
+			return slices.ContainsFunc(images, func(image string) bool { return isImage(image, known) })
+		}) {
+			agents = append(agents, profile.Name)
 		}
 	}
-	return Profile{}
+	return p.find(func(profile Profile) bool {
+		return slices.Equal(agents, []string{profile.Name}) || len(agents) > 1 && sets.New(profile.Includes...).HasAll(agents...)
+	})
 }
 
 func (p Profiles) find(match func(Profile) bool) Profile {

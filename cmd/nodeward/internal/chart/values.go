@@ -17,6 +17,9 @@ type Values struct {
 	// Preset is YAML of the command's own that goes before the agents.
 	Preset string
 	Agents []Agent
+	// Unlisted puts all other accounts in audit, but for those of Except.
+	Unlisted bool
+	Except   []cluster.Account
 }
 
 // Agent is one entry of the chart's `agents`.
@@ -47,6 +50,15 @@ func (v Values) Print(out io.Writer) error {
 	}
 	for _, agent := range v.Agents {
 		agent.print(&text)
+	}
+	if v.Unlisted {
+		text.WriteString("# Every other pod's token, on Nodes only. The exceptions may go on writing any Node.\nunlisted:\n  action: audit\n")
+		if len(v.Except) > 0 {
+			text.WriteString("  except:\n")
+		}
+		for _, who := range v.Except {
+			fmt.Fprintf(&text, "    - %s\n", scalar(who.String()))
+		}
 	}
 	_, err := io.WriteString(out, text.String())
 	return err

@@ -42,9 +42,9 @@ func (f facts) naming(who cluster.Account) string {
 // inAudit warns of an account in audit, and fails if its writes are denied all the same.
 func (f facts) inAudit(who cluster.Account, value string) Finding {
 	for _, other := range f.cluster.Releases {
-		if other.Action(who) == installed.Enforce && other.Enforcing.Bound {
+		if other.ActionOnPods(who) == installed.Enforce && other.Enforcing.Bound {
 			return fail(fmt.Sprintf("%s is in audit here, and policy %s, of release %s in %s, still denies its writes", who, other.Enforcing.Name, other.Name, other.Namespace),
-				"take the account out of that release or, if that has been uninstalled, delete its policy and binding; every account that it names is then unconfined")
+				"take the account out of that release, or add it to its unlisted.except, or, if that has been uninstalled, delete its policy and binding; every account that it names is then unconfined")
 		}
 	}
 	return warn(who.String()+" is in audit, so none of its writes is denied", "allow what `nodeward learn` drafts from the audit log, then set "+value+" to enforce")

@@ -43,7 +43,7 @@ func (f facts) whereItRuns(agent verdict.Account) (findings []Finding) {
 	entry := f.release.Entries[agent.Username()]
 	for _, other := range f.verdict.Accounts {
 		if other.DaemonSet && !other.Named && f.hasMoved(agent, entry, other) {
-			findings = append(findings, fail(fmt.Sprintf("the agent that the values name as %s seems to run as %s now, which no policy names", agent, other),
+			findings = append(findings, fail(fmt.Sprintf("the agent that the values name as %s seems to run as %s now, which they do not name", agent, other),
 				fmt.Sprintf("set the agent's serviceAccount to namespace %s and name %s; if that is another agent, give it an entry of its own", other.Namespace, other.Name)))
 		}
 	}

@@ -49,7 +49,7 @@ func checks(stage Stage) []check {
 	workloads := check{name: "workloads", run: facts.workloads}
 	nodeClaim := check{name: "node-claim", run: facts.nodeClaim}
 	nodeWriters := check{name: "node-writers", run: facts.nodeWriters}
-	agents := check{name: "agents", run: facts.agents}
+	agents := []check{{name: "agents", run: facts.agents}, {name: "objects", run: facts.objects}, {name: "unlisted", run: facts.unlisted}}
 	policies := []check{
 		{name: "policy-rules", run: facts.policyRules},
 		{name: "policy-accounts", run: facts.policyAccounts, ofDriver: true},
@@ -62,7 +62,7 @@ func checks(stage Stage) []check {
 	case PreUninstall:
 		return []check{installation, workloads, {name: "dependents", run: facts.dependents}, {name: "leftover-rights", run: facts.leftoverRights}}
 	case PolicyOnly:
-		return slices.Concat([]check{installation}, policies, []check{agents})
+		return slices.Concat([]check{installation}, policies, agents)
 	default:
 		return slices.Concat([]check{installation, workloads, nodeClaim}, policies, []check{
 			{name: "pools", run: facts.pools, ofDriver: true},
@@ -73,8 +73,7 @@ func checks(stage Stage) []check {
 			{name: "plugin-age", run: facts.pluginAge, ofDriver: true},
 			{name: "plugin-proxy", run: facts.pluginProxy, ofDriver: true},
 			{name: "mounts", run: facts.mounts, ofDriver: true},
-			agents, nodeWriters, {name: "reach", run: facts.reach, once: true},
-		})
+		}, agents, []check{nodeWriters, {name: "reach", run: facts.reach, once: true}})
 	}
 }
 

@@ -39,6 +39,9 @@ func (f facts) leftoverRights(context.Context) (findings []Finding, err error) {
 	if f.release.Stays() {
 		findings = append(findings, pass("the policy stays on uninstall"))
 	}
+	if p := f.release.ForObjects[installed.Enforce]; len(f.release.Objects[installed.Enforce]) > 0 {
+		findings = append(findings, info("policy "+p.Name+" stays too: do not delete it while the agents keep their rights"))
+	}
 	// An account in audit has no confinement to lose.
 	for _, who := range slices.DeleteFunc(slices.Concat(f.driverAccounts(), f.release.Agents()), func(who cluster.Account) bool { return f.release.Action(who) == installed.Audit }) {
 		left := f.through(who, func(g rbac.Grant, nodeWrites []rbac.Request) []rbac.Request {

@@ -1,12 +1,17 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
 )
 
 // The forms that EachJSON can ask for.
@@ -23,13 +28,7 @@ func EachJSON[T any](ctx context.Context, c Client, collection, form string, opt
 			Metadata metav1.ListMeta
 			Items    []T
 		}
-		result := c.list(collection, options).SetHeader("Accept", form).Do(ctx)
-		body, _ := result.Raw() // Error has the API server's own message.
-		err := result.Error()
-		if err == nil {
-			err = json.Unmarshal(body, &page)
-		}
-		if err != nil {
+		if err := getJSON(ctx, c.list(collection, options), form, &page); err != nil {
 			return fmt.Errorf("list %s: %w", path.Base(collection), err)
 		}
 		for _, item := range page.Items {
@@ -39,4 +38,57 @@ func EachJSON[T any](ctx context.Context, c Client, collection, form string, opt
 			return nil
 		}
 	}
+}
+
+func getJSON[T any](ctx context.Context, request *rest.Request, form string, into *T) error {
+	result := request.SetHeader("Accept", form).Do(ctx)
+	body, _ := result.Raw() // Error has the API server's own message.
+	if err := result.Error(); err != nil {
+		return err
+	}
+	return json.Unmarshal(body, into)
+}
+
+// ErrNoObject means that the cluster has no object of a resource, or does not serve it.
+var ErrNoObject = errors.New("there is no such object")
+
+// SomeObject returns one of the resource, and its path. The resource * is the group's first. The namespace and the name may be empty.
+func (c Client) SomeObject(ctx context.Context, group, resource, namespace, name string) (at string, object *unstructured.Unstructured, err error) {
+	orNone := func(err error) error {
+		if apierrors.IsNotFound(err) {
+			return ErrNoObject
+		}
+		return cmp.Or(err, ErrNoObject)
+	}
+	api := "/api/v1"
+	if group != "" {
+		var versions metav1.APIGroup
+		if err := getJSON(ctx, c.Get().AbsPath("/apis", group), Whole, &versions); err != nil {
+			return "", nil, orNone(err)
+		}
+		api = "/apis/" + versions.PreferredVersion.GroupVersion
+	}
+	if resource == "*" {
+		var served metav1.APIResourceList
+		if err := getJSON(ctx, c.Get().AbsPath(api), Whole, &served); err != nil || len(served.APIResources) == 0 {
+			return "", nil, orNone(err)
+		}
+		resource = served.APIResources[0].Name
+	}
+	in := func(namespace string) string {
+		if namespace == "" {
+			return path.Join(api, resource)
+		}
+		return path.Join(api, "namespaces", namespace, resource)
+	}
+	options := metav1.ListOptions{Limit: 1}
+	if name != "" {
+		options.FieldSelector = metav1.ObjectNameField + "=" + name
+	}
+	var list unstructured.UnstructuredList
+	if err := getJSON(ctx, c.list(in(namespace), options), Whole, &list); err != nil || len(list.Items) == 0 {
+		return "", nil, orNone(err)
+	}
+	object = &list.Items[0]
+	return path.Join(in(object.GetNamespace()), object.GetName()), object, nil
 }

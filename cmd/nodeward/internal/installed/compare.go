@@ -2,7 +2,9 @@ package installed
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -28,7 +30,13 @@ type Policy struct {
 func (p Policy) Faults() []string { return slices.Concat(p.ScopeFaults, p.RuleFaults) }
 
 // expected is a policy as the chart renders it.
-type expected struct{ chart.Policy }
+type expected struct {
+	chart.Policy
+	// objects are the entries by username, in a policy of other objects.
+	objects map[string]chart.Resources
+}
+
+func (want expected) isForNodes() bool { return len(want.Resources) > 0 }
 
 func (o Objects) compare(name string, want expected, ownVersion string) *Policy {
 	result := &Policy{Name: name, Bound: want.isBound(name, o.Bindings)}
@@ -51,7 +59,8 @@ func (o Objects) compare(name string, want expected, ownVersion string) *Policy 
 		{conditionHolds, "its match condition has been changed"},
 		{spec.FailurePolicy != nil && *spec.FailurePolicy == want.FailurePolicy, fmt.Sprint("its failurePolicy is not ", want.FailurePolicy)},
 		{spec.ParamKind == nil, "it has been given a paramKind"},
-		{result.Bound, fmt.Sprintf("no binding applies it to every Node with the action %s", want.ValidationActions[0])},
+		{result.Bound, fmt.Sprintf("no binding applies it everywhere with the action %s", want.ValidationActions[0])},
+		{want.isForNodes() || want.hasObjects(spec), "its resources are not those of the release's values"},
 	} {
 		if !c.holds {
 			result.ScopeFaults = append(result.ScopeFaults, c.fault)
@@ -70,14 +79,31 @@ func (o Objects) compare(name string, want expected, ownVersion string) *Policy 
 	return result
 }
 
+func (want expected) hasObjects(spec admissionv1.ValidatingAdmissionPolicySpec) bool {
+	var live map[string]chart.Resources
+	return len(spec.Variables) > 0 && json.Unmarshal([]byte(spec.Variables[0].Expression), &live) == nil && maps.EqualFunc(live, want.objects, maps.Equal)
+}
+
 func (want expected) matches(m *admissionv1.MatchResources) bool {
-	if m == nil || narrows(*m) || len(m.ResourceRules) != 1 {
+	if m == nil || want.narrows(*m) {
 		return false
 	}
-	rule := m.ResourceRules[0]
-	return len(rule.ResourceNames) == 0 && slices.Equal(rule.Operations, want.Operations) && slices.Equal(rule.Resources, want.Resources) &&
-		slices.Equal(rule.APIGroups, []string{""}) && (slices.Contains(rule.APIVersions, "v1") || slices.Contains(rule.APIVersions, "*")) &&
-		(rule.Scope == nil || *rule.Scope != admissionv1.NamespacedScope)
+	has := func(group string, resources []string) bool {
+		return slices.ContainsFunc(m.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool {
+			everyVersion := slices.Contains(rule.APIVersions, "*") || want.isForNodes() && slices.Contains(rule.APIVersions, "v1")
+			everywhere := rule.Scope == nil || *rule.Scope == admissionv1.AllScopes || want.isForNodes() && *rule.Scope == admissionv1.ClusterScope
+			return everyVersion && everywhere && len(rule.ResourceNames) == 0 &&
+				slices.Equal(rule.Operations, want.Operations) && slices.Equal(rule.APIGroups, []string{group}) && slices.Equal(rule.Resources, resources)
+		})
+	}
+	for _, resources := range want.objects {
+		for key := range resources {
+			if r := chart.ParseResource(key); !has(r.Group, r.Matched()) {
+				return false
+			}
+		}
+	}
+	return !want.isForNodes() || len(m.ResourceRules) == 1 && has("", want.Resources)
 }
 
 // isBound looks at every binding of the policy: one that is whole is enough, and others can only deny more.
@@ -85,13 +111,14 @@ func (want expected) isBound(policy string, bindings []admissionv1.ValidatingAdm
 	return slices.ContainsFunc(bindings, func(b admissionv1.ValidatingAdmissionPolicyBinding) bool {
 		m := b.Spec.MatchResources
 		return b.Spec.PolicyName == policy && slices.Contains(b.Spec.ValidationActions, want.ValidationActions[0]) && b.Spec.ParamRef == nil &&
-			(m == nil || !narrows(*m) && len(m.ResourceRules) == 0)
+			(m == nil || !want.narrows(*m) && len(m.ResourceRules) == 0)
 	})
 }
 
-// narrows ignores the namespaceSelector, which some clusters add to every policy, and which no Node is subject to.
-func narrows(m admissionv1.MatchResources) bool {
-	return len(m.ExcludeResourceRules) > 0 || m.ObjectSelector != nil && !equality.Semantic.DeepEqual(*m.ObjectSelector, metav1.LabelSelector{})
+// narrows lets a policy of Nodes have a namespaceSelector, which some clusters add to every policy, and which no Node is subject to.
+func (want expected) narrows(m admissionv1.MatchResources) bool {
+	selects := func(s *metav1.LabelSelector) bool { return s != nil && len(s.MatchLabels)+len(s.MatchExpressions) > 0 }
+	return len(m.ExcludeResourceRules) > 0 || selects(m.ObjectSelector) || !want.isForNodes() && selects(m.NamespaceSelector)
 }
 
 // differences names the parts of the chart's files that the policy lacks or has changed.

@@ -9,6 +9,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
@@ -45,13 +46,22 @@ type Installation struct {
 	// Actions holds each account's, by username.
 	Actions map[string]string
 	// Entries holds each agent's, by username.
-	Entries  map[string]Entry
+	Entries map[string]Entry
+	// Objects holds the agents' other objects, by action and then by username.
+	Objects  map[string]map[string]chart.Resources
+	Unlisted Unlisted
 	Accepted []Accepted
 	Settings settings.Settings
 }
 
 // Entry is an agent's key in the chart's values, and its profile.
 type Entry struct{ Name, Profile string }
+
+// Unlisted is the chart's `unlisted`, with usernames.
+type Unlisted struct {
+	Action string
+	Except []string
+}
 
 // Accepted is an entry of the chart's `accepted`.
 type Accepted struct {
@@ -64,8 +74,10 @@ type Release struct {
 	Installation
 	// Name is the release's.
 	Name string
-	// Enforcing, Auditing and Kubelets are its policies. The last two are nil unless the values ask for them.
+	// These are its policies. All but the first are nil unless the values ask for them.
 	Enforcing, Auditing, Kubelets *Policy
+	// ForObjects holds the policies of other objects, by action.
+	ForObjects map[string]*Policy
 
 	metadata metav1.ObjectMeta
 }
@@ -83,13 +95,22 @@ func (o Objects) Releases(own chart.Chart) (releases []Release) {
 		if p.Labels[SystemLabel] != "true" || json.Unmarshal([]byte(p.Annotations["nodeward.io/installation"]), &r.Installation) != nil {
 			continue // Only the enforcing policy has that note.
 		}
-		compare := func(want chart.Policy) *Policy { return o.compare(p.Name+want.Suffix, expected{want}, own.AppVersion) }
-		r.Enforcing = compare(own.Enforcing.For(r.usernames(Enforce)))
-		if audited := r.usernames(Audit); len(audited) > 0 {
-			r.Auditing = compare(own.Auditing.For(audited))
+		compare := func(want chart.Policy, objects map[string]chart.Resources) *Policy {
+			return o.compare(p.Name+want.Suffix, expected{want, objects}, own.AppVersion)
+		}
+		r.Enforcing = compare(own.Enforcing.For(r.usernames(Enforce), r.spared(Enforce)), nil)
+		if audited := r.usernames(Audit); len(audited) > 0 || r.Unlisted.Action == Audit {
+			r.Auditing = compare(own.Auditing.For(audited, r.spared(Audit)), nil)
 		}
 		if r.ConfineKubelets || r.HoldsKubelets {
-			r.Kubelets = compare(own.Kubelets)
+			r.Kubelets = compare(own.Kubelets, nil)
+		}
+		r.ForObjects = map[string]*Policy{}
+		for action, want := range map[string]chart.Policy{Enforce: own.Objects, Audit: own.ObjectsAuditing} {
+			// One that is bound counts even if the values name nothing, since a rollback can leave it behind.
+			if objects := r.Objects[action]; len(objects) > 0 || (expected{Policy: want}).isBound(p.Name+want.Suffix, o.Bindings) {
+				r.ForObjects[action] = compare(want.For(slices.Sorted(maps.Keys(objects)), nil), objects)
+			}
 		}
 		releases = append(releases, r)
 	}
@@ -101,12 +122,28 @@ func (r Release) usernames(action string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.Actions)), func(username string) bool { return r.Actions[username] != action })
 }
 
+// spared returns the usernames that `unlisted` leaves alone, if it has that action.
+func (r Release) spared(action string) []string {
+	if r.Unlisted.Action != action {
+		return nil
+	}
+	return sets.List(sets.KeySet(r.Actions).Insert(r.Unlisted.Except...))
+}
+
 // Action returns Enforce, Audit, or "" for an account that the release does not name.
 func (r Release) Action(who cluster.Account) string { return r.Actions[who.Username()] }
 
-// PolicyOf returns the policy that should judge the account, or nil.
-func (r Release) PolicyOf(who cluster.Account) *Policy {
-	return map[string]*Policy{Enforce: r.Enforcing, Audit: r.Auditing}[r.Action(who)]
+// ActionOnPods is Action for the token of a pod on a node, which `unlisted` may hold too.
+func (r Release) ActionOnPods(who cluster.Account) string {
+	if slices.Contains(r.Unlisted.Except, who.Username()) {
+		return r.Action(who)
+	}
+	return cmp.Or(r.Action(who), r.Unlisted.Action)
+}
+
+// ForNodes returns the policy of Nodes that has the action, or nil.
+func (r Release) ForNodes(action string) *Policy {
+	return map[string]*Policy{Enforce: r.Enforcing, Audit: r.Auditing}[action]
 }
 
 // OwnAccount is that of nodeward's DaemonSet. The policy confines it in every mode.

@@ -29,6 +29,8 @@ type draft struct {
 	agent, profile string
 	newest         time.Time
 	isDriver       bool
+	// isUnlisted is set if it has no entry, and roams if it has also gone past its own Node.
+	isUnlisted, roams bool
 
 	allow chart.Allow
 	keys  int
@@ -36,6 +38,9 @@ type draft struct {
 	writes int
 	// reports counts what was not learned, by kind, and keeps one example of each.
 	reports map[string]*report
+	// Its writes of other objects, but for those that would be denied.
+	withinEntries, withoutEntry objectWrites
+	wroteObjects                bool
 }
 
 type report struct {
@@ -61,21 +66,24 @@ func (d *draft) comments() (lines []string) {
 		}
 		lines = append(lines, line+".")
 	}
-	return lines
+	return slices.Concat(lines, d.withinEntries.comments("Wrote within its `objects`"), d.withoutEntry.comments("Wrote with no entry of `objects` in audit"))
 }
 
 func (d *draft) add(e event, profiles chart.Profiles) {
 	// Clouds export the newest first.
 	if !e.time.Before(d.newest) {
 		d.agent, d.profile, d.isDriver, d.newest = e.notes["agent"], e.notes["profile"], e.notes["driver"] != "", e.time
+		d.isUnlisted = e.notes["unlisted"] != ""
 	}
 	switch operation, node, target := e.notes["operation"], e.notes["token-node"], e.notes["target"]; {
 	case operation != "" && operation != "UPDATE" && operation != "UPDATE status":
 		d.report("a request that is no update of a Node or its status", operation)
+		d.roams = true
 	case node == "":
 		d.report("a write by a token that names no node", "to "+target)
 	case node != target:
 		d.report("a write to another Node", fmt.Sprintf("from %s to %s", node, target))
+		d.roams = true
 	case !e.failed:
 		d.learn(e, profiles.Named(e.notes["profile"]))
 	}
@@ -107,10 +115,11 @@ func (d *draft) learn(e event, profile chart.Profile) {
 		}
 	}
 	for _, field := range d.split(e, "fields") {
-		if changed = true; field != "spec.unschedulable" || d.isDriver {
-			d.report("a change of a field that no profile allows", field)
-		} else if !profile.Allow.Cordon {
-			d.allow.Cordon = true
+		switch changed = true; {
+		case field == "spec.unschedulable" && !d.isDriver:
+			d.allow.Cordon = !profile.Allow.Cordon
+		case slices.Contains(refused, "field "+field) || len(e.notes["refused"]) >= maxAnnotation:
+			d.report("a change of the field "+field+"; if the agent needs it, list it by hand", "")
 		}
 	}
 	if changed {

@@ -5,8 +5,12 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 )
 
 // record is an audit Event, or what a cloud's log wraps one in or turns one into.
@@ -14,6 +18,9 @@ type record struct {
 	RequestReceivedTimestamp string
 	Annotations              maybeQuoted[map[string]string]
 	ResponseStatus           maybeQuoted[struct{ Code int }]
+	Verb, RequestURI         string
+	User                     maybeQuoted[struct{ Username string }]
+	ObjectRef                maybeQuoted[struct{ APIGroup, Resource, Subresource string }]
 
 	// EKS: CloudWatch's events, and the results of its queries.
 	Message      string
@@ -49,7 +56,14 @@ type event struct {
 	failed bool
 	// notes are the auditing policy's annotations, without its name. They are nil if it has none.
 	notes map[string]string
+	// deniedBy is the first rule that would have denied it.
+	deniedBy string
+	// user has written the resource, where the event itself says so.
+	user     string
+	resource chart.Resource
 }
+
+var ruleName = regexp.MustCompile(`nodeward/([a-z-]+):`)
 
 // maxWrappers is how deep an Event may lie: in a list, in a wrapper, and in a log shipper's.
 const maxWrappers = 3
@@ -78,7 +92,16 @@ func decode(data []byte, depth int, visit func(event)) bool {
 	}
 	if notes := policyNotes(annotations); received != "" || notes != nil {
 		at, _ := time.Parse(time.RFC3339, received) // Without a time, it does not count towards the span.
-		visit(event{at, failed, notes})
+		e := event{time: at, failed: failed, notes: notes}
+		if rule := ruleName.FindStringSubmatch(annotations["validation.policy.admission.k8s.io/validation_failure"]); rule != nil {
+			e.deniedBy = rule[1]
+		}
+		// The stage RequestReceived has no code.
+		isWrite := slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, r.Verb) && !strings.Contains(r.RequestURI, "dryRun=")
+		if o := r.ObjectRef.value; isWrite && !failed && r.ResponseStatus.value.Code != 0 {
+			e.user, e.resource = r.User.value.Username, chart.Resource{Group: o.APIGroup, Name: o.Resource, Subresource: o.Subresource}
+		}
+		visit(e)
 	}
 	return true
 }

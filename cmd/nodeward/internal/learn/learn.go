@@ -28,6 +28,8 @@ type Learner struct {
 	events      int
 	first, last time.Time
 	drafts      map[cluster.Account]*draft
+	// unjudged has the writes of other objects that no entry has judged, of any account, since the log may show only later that it is in audit.
+	unjudged map[cluster.Account]objectWrites
 	// Warnings say what could not be read.
 	Warnings []string
 }
@@ -35,7 +37,7 @@ type Learner struct {
 // New returns one that has read nothing.
 func New(progress func(string)) (*Learner, error) {
 	own, err := chart.Load()
-	return &Learner{profiles: own.Profiles, progress: progress, drafts: map[cluster.Account]*draft{}}, err
+	return &Learner{profiles: own.Profiles, progress: progress, drafts: map[cluster.Account]*draft{}, unjudged: map[cluster.Account]objectWrites{}}, err
 }
 
 // AddFound takes in a file of a directory, if its name is a log's.
@@ -90,15 +92,41 @@ func (l *Learner) add(e event) {
 	if e.time.After(l.last) {
 		l.last = e.time
 	}
+	isObject := e.notes["resource"] != ""
+	if isObject && e.notes["entry"] == "" {
+		e.notes, isObject = nil, false
+	}
+	if e.notes == nil && isOtherObject(e.resource) {
+		l.addUnjudged(e)
+	}
 	who, isAccount := cluster.ParseUsername(e.notes["account"])
 	if !isAccount || e.notes["dry-run"] != "" || len(l.drafts) > maxAccounts ||
 		len(validation.IsDNS1123Label(who.Namespace))+len(validation.IsDNS1123Subdomain(who.Name)) > 0 {
 		return
 	}
 	if l.drafts[who] == nil {
-		l.drafts[who] = &draft{reports: map[string]*report{}}
+		l.drafts[who] = &draft{reports: map[string]*report{}, withinEntries: objectWrites{}}
 	}
-	l.drafts[who].add(e, l.profiles)
+	if isObject {
+		l.drafts[who].addObject(e)
+	} else {
+		l.drafts[who].add(e, l.profiles)
+	}
+}
+
+func (l *Learner) addUnjudged(e event) {
+	const tooMany = "The log has too many accounts, so some writes of other objects are not counted."
+	who, isAccount := cluster.ParseUsername(e.user)
+	switch {
+	case !isAccount:
+	case l.unjudged[who] != nil:
+		l.unjudged[who].add(e.resource.String())
+	case len(l.unjudged) < 10*maxAccounts && len(e.user) < 400:
+		l.unjudged[who] = objectWrites{}
+		l.unjudged[who].add(e.resource.String())
+	case !slices.Contains(l.Warnings, tooMany):
+		l.Warnings = append(l.Warnings, tooMany)
+	}
 }
 
 func (l *Learner) span() string {
@@ -129,22 +157,30 @@ func (l *Learner) Values() (values chart.Values, err error) {
 			"Put the agents in audit, have the audit policy log their writes of nodes and nodes/status at Metadata level, and wait for one", l.span())
 	}
 	var others []string
+	// A report alone is worth printing too.
+	hasReport := false
 	for _, who := range slices.SortedFunc(maps.Keys(l.drafts), cluster.Account.Compare) {
 		d := l.drafts[who]
-		if d.writes > 0 && !d.isDriver {
+		d.withoutEntry = l.unjudged[who]
+		isController := d.isUnlisted && d.roams
+		hasReport = hasReport || isController || d.wroteObjects
+		if d.writes > 0 && !d.isDriver && !isController {
 			values.Agents = append(values.Agents, d.agentFor(who, values.Agents))
 			continue
 		}
-		if d.isDriver {
+		switch {
+		case d.isDriver:
 			others = append(others, who.String()+" is the driver, whose keys are the chart's driver.labels.")
-		} else {
+		case isController:
+			others = append(others, who.String()+" is unlisted, and goes past its own Node: if that is its job, add it to unlisted.except.")
+		default:
 			others = append(others, who.String()+" changed nothing on its own Node.")
 		}
 		for _, line := range d.comments() {
 			others = append(others, "  "+line)
 		}
 	}
-	if len(values.Agents) == 0 {
+	if len(values.Agents) == 0 && !hasReport {
 		for i, line := range others {
 			others[i] = console.Printable(line)
 		}

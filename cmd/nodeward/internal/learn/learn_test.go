@@ -43,9 +43,14 @@ func learned(t testing.TB, log io.Reader) (string, error) {
 
 func requireAllows(t *testing.T, log, allow string) string {
 	t.Helper()
+	return requireValues(t, log, "agents: {tuner: {serviceAccount: {namespace: tools, name: tuner}, action: audit, allow: "+allow+"}}")
+}
+
+func requireValues(t *testing.T, log, values string) string {
+	t.Helper()
 	out, err := learned(t, strings.NewReader(log))
 	require.NoError(t, err)
-	require.YAMLEq(t, "agents: {tuner: {serviceAccount: {namespace: tools, name: tuner}, action: audit, allow: "+allow+"}}", out)
+	require.YAMLEq(t, values, out)
 	return out
 }
 
@@ -122,11 +127,29 @@ func TestWhatIsNeverLearned(t *testing.T) {
 		"label pool, which is reserved":         plain(annotations("labels", "pool", "reserved", "label pool")),
 		`such as condition "a*"`:                plain(annotations("conditions", "a*")),
 		"such as condition \"\u212aernel":       plain(annotations("conditions", "\u212aernel")),
-		"such as status.capacity":               plain(annotations("fields", "status.capacity")),
-		"cut at 10 KiB":                         plain(annotations("labels", strings.Repeat("a,", 5119)+"bc")),
-		"":                                      plain(annotations("labels", "b", "dry-run", "true")) + "\n" + strings.Replace(plain(annotations("labels", "c")), "200", "409", 1),
+		"the field status.capacity":             plain(annotations("fields", "status.capacity", "refused", "field status.capacity")),
+		"of a.example.com that the rule own-node would deny, such as DELETE b": strings.Replace(plain(annotations("resource", "a.example.com", "entry", "true", "operation", "DELETE", "target", "b")),
+			`"x-audit/account"`, `"validation.policy.admission.k8s.io/validation_failure":"[{\"message\":\"nodeward/own-node: no\"}]","x-audit/account"`, 1),
+		"within its `objects`: a.example.com (1)": plain(annotations("resource", "a.example.com", "entry", "true")),
+		"no entry of `objects` in audit: leases.coordination.k8s.io (1).": strings.Replace(plain("{}"), `"kind"`,
+			`"verb":"update","user":{"username":"system:serviceaccount:tools:tuner"},"objectRef":{"apiGroup":"coordination.k8s.io","resource":"leases"},"kind"`, 1),
+		"cut at 10 KiB": plain(annotations("labels", strings.Repeat("a,", 5119)+"bc")),
+		"":              plain(annotations("labels", "b", "dry-run", "true")) + "\n" + strings.Replace(plain(annotations("labels", "c")), "200", "409", 1),
 	} {
 		require.Contains(t, requireAllows(t, honest+line, "{labels: [a]}"), reported)
+	}
+}
+
+func TestAReportAloneIsNoFailure(t *testing.T) {
+	for line, want := range map[string]string{
+		annotations("resource", "a.example.com", "entry", "true"):                                              "a.example.com (1)",
+		annotations("unlisted", "true", "labels", "a") + "\n" + annotations("unlisted", "true", "target", "m"): "add it to unlisted.except",
+	} {
+		var log string
+		for notes := range strings.Lines(line) {
+			log += plain(strings.TrimSpace(notes)) + "\n"
+		}
+		require.Contains(t, requireValues(t, log, "agents: {}"), want)
 	}
 }
 

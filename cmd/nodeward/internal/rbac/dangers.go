@@ -34,7 +34,10 @@ func (r Reach) Compare(other Reach) int {
 // The dangers that the code knows by name.
 const (
 	Admin         = "admin"
+	KubeletAPI    = "kubelet-api"
 	NodeWrites    = "nodes"
+	LocalGrants   = "local-grants"
+	Annotations   = "annotations"
 	Tokens        = "tokens"
 	ImpersonateOn = "impersonate-on"
 )
@@ -45,6 +48,7 @@ type Danger struct {
 	Reach               Reach
 	Rules               []dangerousRule
 	With                *Request
+	PastAdmission       bool
 	// Rank is its place in the file.
 	Rank int
 }
@@ -60,6 +64,7 @@ type catalog struct {
 	Dangers    []*Danger
 	OtherWrite *Danger
 	Harmless   []string
+	OfANode    []string
 	WriteVerbs []string
 
 	// listed are the requests that a danger speaks for in full.
@@ -140,6 +145,20 @@ func (c catalog) isHarmless(r Request) bool {
 		return true
 	}
 	return IsBuiltIn(r.APIGroup) && slices.Contains(c.Harmless, r.Resource)
+}
+
+// Danger returns the one of that name, which must be in the file.
+func (f Finder) Danger(name string) *Danger {
+	return f.catalog.Dangers[slices.IndexFunc(f.catalog.Dangers, func(d *Danger) bool { return d.Name == name })]
+}
+
+// EndsAtANode reports whether the right would do no harm, were it only for the objects of the token's own node.
+func (f Finder) EndsAtANode(r Right) bool {
+	if !IsBuiltIn(r.APIGroup) {
+		return r.Danger == f.catalog.OtherWrite
+	}
+	resource, _, _ := strings.Cut(r.Resource, "/")
+	return slices.Contains(f.catalog.OfANode, resource)
 }
 
 // IsBuiltIn reports whether the API group is one of Kubernetes' own.

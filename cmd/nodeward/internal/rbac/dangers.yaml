@@ -3,6 +3,7 @@
 #   reach:         cluster, if it takes another identity's credential, runs code on another node, or changes
 #                  what stops that. Otherwise others.
 #   with:          a second right, without which the first leads nowhere.
+#   pastAdmission: no policy can hold it, since admission does not see all of it.
 #   clusterScoped: a RoleBinding cannot grant it.
 #   namespace:     it matters only there.
 
@@ -12,7 +13,7 @@ otherWrite:
   name: writes
   reach: others
   leadsTo: changes objects that are not its node's, such as other nodes' custom resources
-  cure: remove the right if the agent does not use it, or move that work to a controller with an account of its own
+  cure: &tie tie the resource to its node in the agent's `objects`, deny it there if it is unused, or move that work to a controller
 # but for these of Kubernetes' own. A kubelet may write any Event, a review stores nothing, and
 # those parts of the kubelet's API only answer. Nodes and their status have an entry below.
 harmless:
@@ -32,9 +33,14 @@ harmless:
   - subjectaccessreviews
   - tokenreviews
 
+# Of Kubernetes' own resources, only these belong to one node, so that a tie ends their danger. Any other acts
+# on the cluster whatever it is called.
+ofANode: [bindings, csinodes, leases, pods, resourceslices]
+
 dangers:
   - name: admin
     reach: cluster
+    pastAdmission: true
     leadsTo: does anything, wherever it is bound
     cure: give the DaemonSet an account of its own, with only the rights that it uses
     rules:
@@ -43,6 +49,7 @@ dangers:
   # A WebSocket needs only get, here and for exec.
   - name: kubelet-api
     reach: cluster
+    pastAdmission: true
     leadsTo: runs commands in any pod through the kubelet's API, which has no admission
     cure: grant nodes/metrics, nodes/stats or, from Kubernetes 1.33, nodes/pods in its place
     rules:
@@ -71,6 +78,7 @@ dangers:
   # The answer to a patch or a delete holds the data too.
   - name: secrets
     reach: cluster
+    pastAdmission: true
     leadsTo: reads credentials, among them any long-lived token of another account
     cure: remove the right, and mount into the pod the Secrets that it needs
     rules:
@@ -87,7 +95,7 @@ dangers:
   - name: tokens
     reach: cluster
     leadsTo: makes tokens, for another account or bound to another node
-    cure: limit it by resourceNames to accounts that stay on their node and may not write Nodes
+    cure: limit it by resourceNames to accounts that stay on their node, and to unbound tokens in the agent's `objects`
     rules:
       - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
 
@@ -107,6 +115,7 @@ dangers:
 
   - name: impersonate
     reach: cluster
+    pastAdmission: true
     leadsTo: acts as another user, or as itself on another node
     cure: &remove remove the right
     rules:
@@ -118,6 +127,7 @@ dangers:
   # impersonate:associated-node is not here: it gives what the node's own kubelet has.
   - name: impersonate-on
     reach: cluster
+    pastAdmission: true
     leadsTo: acts as another user, for the requests that its impersonate-on verbs name
     cure: use impersonate:associated-node in its place, or narrow those verbs to ordinary reads
     rules:
@@ -127,6 +137,7 @@ dangers:
 
   - name: node-certs
     reach: cluster
+    pastAdmission: true
     leadsTo: gets the client certificate of any node's kubelet
     cure: *remove
     with: {apiGroup: certificates.k8s.io, resource: certificatesigningrequests, verb: create}
@@ -151,6 +162,7 @@ dangers:
 
   - name: escalate
     reach: cluster
+    pastAdmission: true
     leadsTo: grants rights that it does not hold
     cure: *remove
     rules:
@@ -167,6 +179,7 @@ dangers:
 
   - name: policies
     reach: cluster
+    pastAdmission: true
     leadsTo: lifts the policy that confines it, or any other
     cure: *move
     rules:
@@ -209,6 +222,13 @@ dangers:
       - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch, update], clusterScoped: true}
       - {apiGroups: [""], resources: [nodes], verbs: [delete, deletecollection, create], clusterScoped: true}
 
+  - name: local-grants
+    reach: others
+    leadsTo: passes its rights in a namespace on to a user that no policy confines, so its `objects` count for nothing
+    cure: *move
+    rules:
+      - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: *writes}
+
   - name: evictions
     reach: others
     leadsTo: removes pods from other nodes, until they land on its own
@@ -220,7 +240,7 @@ dangers:
   - name: pod-status
     reach: others
     leadsTo: changes any pod's labels, address or readiness, and so where a Service's traffic goes
-    cure: *move
+    cure: *tie
     rules:
       - {apiGroups: [""], resources: [pods/status], verbs: [update, patch]}
 
@@ -251,6 +271,12 @@ dangers:
   - name: leases
     reach: others
     leadsTo: takes a controller's leadership, or keeps a dead node looking alive
-    cure: limit the right to the agent's own Leases, by namespace or resourceNames, and accept what remains
+    cure: tie Leases of the node's name in the agent's `objects`, or limit the right to the agent's own and accept what remains
     rules:
       - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: *all}
+
+  # What onlyAnnotations leaves of another right.
+  - name: annotations
+    reach: others
+    leadsTo: changes a few annotations of an object that all nodes share, such as a lock
+    cure: accept it, unless the agent can do without

@@ -58,7 +58,7 @@ func (r Report) Print(out io.Writer) error {
 		case !a.DaemonSet && a.Nodes != verdict.None && a.Nodes != verdict.Confined:
 			otherWriters = append(otherWriters, a.String())
 		case !a.DaemonSet:
-		case a.Reach == rbac.Node && a.Nodes == verdict.None && len(a.Notes) == 0:
+		case a.Reach == rbac.Node && a.Nodes == verdict.None && a.Objects == "" && len(a.Notes) == 0:
 			quiet = append(quiet, a.String())
 		default:
 			shown = append(shown, printAccount(&page, a)...)
@@ -127,10 +127,17 @@ func printAccount(page *console.Page, a verdict.Account) (shown []verdict.Right)
 		page.Line("  Nodes", "the policy holds its writes to its own Node")
 	case a.Nodes == verdict.Audit:
 		page.Line("  Nodes", "its writes are in audit, and none is denied")
-	case a.Nodes == verdict.Unconfined && a.Profile != "":
-		page.Line("  Nodes", "its writes are not confined; profile "+a.Profile+" fits")
 	case a.Nodes == verdict.Unconfined:
 		page.Line("  Nodes", "its writes are not confined")
+	}
+	switch a.Objects {
+	case verdict.Confined:
+		page.Line("  objects", "the policy holds its writes of those that its values name")
+	case verdict.Audit:
+		page.Line("  objects", "its writes are in audit, and none is denied")
+	}
+	if a.Profile != "" && !a.Named && a.Reach != rbac.Node {
+		page.Line("  profile", a.Profile)
 	}
 	for _, note := range a.Notes {
 		page.Line("  note", note)

@@ -32,6 +32,7 @@ func TestValuesForAFirstInstallNeedNoImage(t *testing.T) {
 		require.NoError(t, Values(s, v).Print(&out))
 		require.YAMLEq(t, `
 driver: {enabled: false}
+unlisted: {action: audit}
 agents: {tools_agent: {profile: own-node, serviceAccount: {namespace: tools, name: agent}, action: audit}}`, out.String())
 	}
 }

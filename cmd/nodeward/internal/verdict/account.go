@@ -3,7 +3,6 @@ package verdict
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -48,7 +47,7 @@ func (j judge) account(who cluster.Account) Account {
 		Workloads: inOrder(workloads), DaemonSets: inOrder(daemonSets),
 		DaemonSet: len(daemonSets) > 0, Shared: len(daemonSets) > 0 && len(workloads) > len(daemonSets),
 	}
-	a.NodeWrites, a.Rights = rbac.Strings(a.Writes), append(j.rights(who), j.mountedTokens(who)...)
+	a.NodeWrites, a.Rights = rbac.Strings(a.Writes), append(j.rights(j.tokenOf(who)), j.mountedTokens(who)...)
 	slices.SortStableFunc(a.Rights, func(x, y Right) int { return y.Reach.Compare(x.Reach) })
 	if len(a.Rights) > 0 {
 		a.Reach = a.Rights[0].Reach
@@ -64,14 +63,17 @@ func (j judge) account(who cluster.Account) Account {
 	for _, m := range missing {
 		a.note("%s names the role %s, which the input lacks: add it, or it may grant anything", m.Binding, m.Name)
 	}
-	state, notes := j.confinement(who)
-	if mayWrite {
-		a.Nodes, a.Notes = state, append(a.Notes, notes...)
+	if nodes := j.onNodes(j.tokenOf(who)); mayWrite {
+		a.Nodes, a.Notes = nodes.state, append(a.Notes, nodes.notes...)
+	}
+	objects, _ := j.onObjects(j.tokenOf(who))
+	if a.Notes = append(a.Notes, objects.notes...); objects.state != Unconfined {
+		a.Objects = objects.state
 	}
 	a.Named = slices.ContainsFunc(j.Releases, func(r installed.Release) bool { return r.Action(who) != "" })
 
 	a.Profile = j.Chart.Profiles.ForImages(sets.List(use.Images)).Name
-	if a.Profile == "" && a.DaemonSet && a.Nodes == Unconfined && !a.Shared && !a.Fluid {
+	if a.Profile == "" && a.DaemonSet && (a.Nodes == Unconfined || a.Nodes != None && !a.Named) && !a.Shared && !a.Fluid {
 		a.Profile = chart.OwnNode
 	}
 	if a.Fluid && a.Nodes == Unconfined {
@@ -89,6 +91,14 @@ func (j judge) account(who cluster.Account) Account {
 	return a
 }
 
+// tokenOf returns the least held of the account's tokens that are in use. Without a pod, it has none that names a node.
+func (j judge) tokenOf(who cluster.Account) token {
+	if j.Uses[who] == nil || len(j.mounted[who]) > 0 {
+		return token{who, toNoNode}
+	}
+	return token{who, toItsNode}
+}
+
 func inOrder(workloads sets.Set[snapshot.Workload]) []snapshot.Workload {
 	list := workloads.UnsortedList()
 	slices.SortFunc(list, func(a, b snapshot.Workload) int { return cmp.Compare(a.String(), b.String()) })
@@ -104,28 +114,6 @@ func (j judge) missingRoles(held rbac.Held) []rbac.MissingRole {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Binding, b.Binding))
 	})
 	return slices.CompactFunc(held.Missing, func(a, b rbac.MissingRole) bool { return a.Name == b.Name })
-}
-
-// confinement says what the policies do to the account's writes of Nodes, and what is in doubt about that.
-func (j judge) confinement(who cluster.Account) (state string, notes []string) {
-	state = Unconfined
-	for _, r := range j.Releases {
-		p := r.PolicyOf(who)
-		switch {
-		case p == nil:
-			continue
-		case len(p.Faults()) > 0:
-			notes = append(notes, "policy "+p.Name+" names it, but is not as the chart renders it: "+strings.Join(p.Faults(), "; "))
-		case r.Action(who) == installed.Enforce:
-			state = Confined
-		case state == Unconfined:
-			state = Audit
-		}
-		if p.OtherRelease {
-			notes = append(notes, "policy "+p.Name+" is of another release than this command, so an edit of its rules may not show")
-		}
-	}
-	return state, notes
 }
 
 // unreadSecrets returns a note, if a DaemonSet uses a Secret that may be a token.

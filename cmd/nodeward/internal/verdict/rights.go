@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 )
 
@@ -38,9 +38,7 @@ func (r Right) String() string {
 	resources := slices.Clone(r.Resources)
 	for i, resource := range resources {
 		if !rbac.IsBuiltIn(r.APIGroup) && r.Cause != rbac.Admin {
-			// As kubectl spells it.
-			name, subresource, _ := strings.Cut(resource, "/")
-			resources[i] = strings.TrimSuffix(name+"."+r.APIGroup+"/"+subresource, "/")
+			resources[i] = chart.ResourceOf(r.APIGroup, resource).String()
 		}
 	}
 	text := strings.Join(r.Verbs, ", ") + " " + strings.Join(resources, ", ")
@@ -68,23 +66,19 @@ func extentOf(r rbac.Right) Extent {
 	return Extent{Reach: r.Danger.Reach, Escapes: r.Danger.Reach == rbac.Cluster || r.Danger.Name == rbac.NodeWrites}
 }
 
-// unheld returns the token's rights that no policy holds, in an order that depends on them alone.
-func (j judge) unheld(t token) []rbac.Right {
-	rights := j.finder.Held(t.Account).Rights
-	if state, _ := j.confinement(t.Account); state == Confined && !t.anyNode {
-		rights = slices.DeleteFunc(rights, func(r rbac.Right) bool { return r.Danger.Name == rbac.NodeWrites })
-	}
-	slices.SortStableFunc(rights, func(a, b rbac.Right) int {
+// inRank gives the rights an order that depends on them alone.
+func inRank(rights []remaining) []remaining {
+	slices.SortStableFunc(rights, func(a, b remaining) int {
 		return cmp.Or(a.Danger.Rank-b.Danger.Rank, cmp.Compare(a.Grant.Binding, b.Grant.Binding))
 	})
 	return rights
 }
 
-// rights returns those of a pod's own token that go past its node.
-func (j judge) rights(who cluster.Account) (rights []Right) {
-	for _, r := range j.unheld(token{Account: who}) {
-		if extent := j.follow(who, r); extent.Reach != rbac.Node {
-			rights = append(rights, describe(r, extent))
+// rights returns those of the token that go past its node.
+func (j judge) rights(t token) (rights []Right) {
+	for _, r := range inRank(j.unheld(t)) {
+		if extent := j.follow(t.Account, r); extent.Reach != rbac.Node {
+			rights = append(rights, describe(r.Right, extent))
 		}
 	}
 	// The verbs on one resource are joined, and then the resources with the same verbs.

@@ -14,19 +14,29 @@ import (
 // token is a credential of an account.
 type token struct {
 	cluster.Account
-	// anyNode is set if its holder chooses the node that it names, so that the policy does not hold it.
-	anyNode bool
+	bound binding
 }
 
+// binding says which node a token names.
+type binding int
+
+const (
+	toItsNode binding = iota
+	// The policies deny such a token what they would tie, but `unlisted` does not see it.
+	toNoNode
+	// Its holder chooses the node, so no tie holds it.
+	toAnyNode
+)
+
 // follow returns the extent of one of the account's rights.
-func (j judge) follow(who cluster.Account, r rbac.Right) Extent {
+func (j judge) follow(who cluster.Account, r remaining) Extent {
 	extent, made := j.step(who, r)
 	extent.add(j.reachOf(made))
 	return extent
 }
 
 // step returns how far the right goes by itself, and the tokens that it makes.
-func (j judge) step(who cluster.Account, r rbac.Right) (extent Extent, made []token) {
+func (j judge) step(who cluster.Account, r remaining) (extent Extent, made []token) {
 	extent.Reach = rbac.Node
 	switch {
 	case r.Danger.Name == rbac.ImpersonateOn:
@@ -38,17 +48,21 @@ func (j judge) step(who cluster.Account, r rbac.Right) (extent Extent, made []to
 			}
 		}
 	case r.Danger.Name == rbac.Tokens && len(r.Names) > 0:
+		bound := toAnyNode
+		if r.onlyUnbound {
+			bound = toNoNode
+		}
 		for _, name := range r.Names {
 			namespaces := []string{r.Grant.Namespace}
 			if r.Grant.Namespace == "" {
 				namespaces = slices.Concat(j.namespaces[name], j.namespaces[""], []string{who.Namespace})
 			}
 			for _, namespace := range namespaces {
-				made = append(made, token{cluster.Account{Namespace: namespace, Name: name}, true})
+				made = append(made, token{cluster.Account{Namespace: namespace, Name: name}, bound})
 			}
 		}
 	default:
-		extent = extentOf(r)
+		extent = extentOf(r.Right)
 	}
 	return extent, made
 }
@@ -65,9 +79,9 @@ func (j judge) reachOf(tokens []token) Extent {
 		for _, m := range j.missingRoles(j.finder.Held(t.Account)) {
 			all.add(Extent{Reach: rbac.Unknown, Through: fmt.Sprintf("has the role %s of %s, which the input lacks", m.Name, t.Account)})
 		}
-		for _, r := range j.unheld(t) {
+		for _, r := range inRank(j.unheld(t)) {
 			extent, made := j.step(t.Account, r)
-			extent.Through = fmt.Sprintf("may %s as %s", describe(r, Extent{}), t.Account)
+			extent.Through = fmt.Sprintf("may %s as %s", describe(r.Right, Extent{}), t.Account)
 			all.add(extent)
 			tokens = append(tokens, made...)
 		}
@@ -96,11 +110,10 @@ func (j judge) tokenSecrets(who cluster.Account) (secrets []tokenSecret) {
 	return secrets
 }
 
-// mountedTokens counts, as rights of the account, other accounts' tokens that its DaemonSets use. Such
-// a token names no node, so the policy denies its writes.
+// mountedTokens counts, as rights of the account, other accounts' tokens that its DaemonSets use.
 func (j judge) mountedTokens(who cluster.Account) (rights []Right) {
 	for _, secret := range j.tokenSecrets(who) {
-		if extent := j.reachOf([]token{{Account: secret.account}}); extent.Reach != rbac.Node && secret.account != who {
+		if extent := j.reachOf([]token{{secret.account, toNoNode}}); extent.Reach != rbac.Node && secret.account != who {
 			rights = append(rights, Right{
 				Verbs: []string{"mount"}, Resources: []string{"secrets"}, ResourceNames: []string{secret.name}, Namespace: who.Namespace, Extent: extent,
 				Cause: "token-secret", LeadsTo: "holds another account's long-lived token", Cure: "take the Secret out of the pod, and delete it",

@@ -44,6 +44,8 @@ type Account struct {
 	// Accepted is the reason that the chart's values give for letting that reach pass.
 	Accepted string `json:"accepted,omitempty"`
 	Nodes    string `json:"nodes"`
+	// Objects is Audit or Confined if a policy has entries for some of its other writes.
+	Objects string `json:"objects,omitempty"`
 	// Profile is the one that fits its DaemonSet, if any.
 	Profile   string              `json:"profile"`
 	Workloads []snapshot.Workload `json:"workloads"`

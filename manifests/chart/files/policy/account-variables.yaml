@@ -47,6 +47,18 @@
     dyn(object.status).map(f, f != 'conditions' && dyn(object.status)[?f] != dyn(oldObject.status)[?f], 'status.' + f) +
     dyn(oldObject.status).map(f, f != 'conditions' && !(f in dyn(object.status)), 'status.' + f)
 
+# The fields of the status that have only been left out, as by a client that is built on older types.
+- name: droppedFields
+  expression: |-
+    dyn(oldObject.status).map(f, !(f in dyn(object.status)), 'status.' + f) +
+    (dyn(oldObject.status.nodeInfo).all(f, f == 'swap' || dyn(object.status.nodeInfo)[?f] == dyn(oldObject.status.nodeInfo)[?f]) &&
+      dyn(object.status.nodeInfo).all(f, f != 'swap' && f in dyn(oldObject.status.nodeInfo)) ? ['status.nodeInfo.swap'] : []) +
+    (dyn(oldObject.status).?runtimeHandlers.orValue([]).map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) ==
+      dyn(object.status).?runtimeHandlers.orValue([]).map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) &&
+      dyn(object.status).?runtimeHandlers.orValue([]).all(h,
+        h.all(f, f in ['name', 'features']) && h.?features.orValue({}).all(f, f == 'recursiveReadOnlyMounts'))
+      ? ['status.runtimeHandlers.features.userNamespaces'] : [])
+
 # All of that in the words that profiles use.
 - name: changes
   expression: |-
@@ -64,11 +76,13 @@
 - name: isDriver
   expression: request.userInfo.username in variables.driverAccounts
 - name: profile
-  expression: variables.profiles[request.userInfo.username]
+  expression: variables.profiles[?request.userInfo.username].orValue(variables.unlistedProfile)
 - name: prefixes
   expression: variables.profile.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
 - name: notNamed
-  expression: variables.changes.filter(c, !(c in variables.profile))
+  expression: |-
+    variables.changes.filter(c, !(c in variables.profile) && !(c.startsWith('field status.') &&
+      variables.droppedFields.exists(d, ('field ' + d + '.').startsWith(c + '.') && 'drop ' + d in variables.profile)))
 # No prefix reaches the conditions that Kubernetes itself acts on,
 - name: reservedConditions
   expression: "['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable'].map(t, 'condition ' + t)"

@@ -17,6 +17,7 @@
 # What `nodeward learn` needs besides: the entry of `agents` to add to, and what it must not add.
 - {key: agent, valueExpression: "string(variables.agents[?request.userInfo.username].name.orValue(''))"}
 - {key: profile, valueExpression: "string(variables.agents[?request.userInfo.username].profile.orValue(''))"}
+- {key: unlisted, valueExpression: "request.userInfo.username in variables.profiles ? '' : 'true'"}
 - {key: driver, valueExpression: "variables.isDriver ? 'true' : ''"}
 - {key: reserved, valueExpression: "variables.reservedLabels.join(',')"}
 - {key: server-side-apply, valueExpression: "size(variables.forgedAppliers) > 0 ? 'true' : ''"}

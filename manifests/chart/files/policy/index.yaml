@@ -1,7 +1,8 @@
 # Each policy, as the templates render it and the commands expect it.
 #
 #   suffix:                follows the release's name.
-#   operations, resources: what it matches.
+#   operations, resources: what it matches. With no resources, it matches those that the values name.
+#   unlistedConditions:    take the place of matchConditions, where the policy has the action of `unlisted`.
 #   the other lists:       the files that make up that field, in order. The chart's values come before them, as variables.
 enforce: &accounts
   suffix: ""
@@ -10,7 +11,8 @@ enforce: &accounts
   failurePolicy: Fail
   validationActions: [Deny]
   matchConditions: [account-conditions]
-  variables: [metadata-variables, account-variables, restriction-variables]
+  unlistedConditions: [unlisted-conditions]
+  variables: [metadata-variables, account-variables, refusal-variables, restriction-variables]
   validations: [account-rules, restriction-rules, manager-rules, metadata-rules]
 audit:
   <<: *accounts
@@ -19,6 +21,20 @@ audit:
   failurePolicy: Ignore
   validationActions: [Audit]
   auditAnnotations: [audit]
+objects: &objects
+  suffix: -objects
+  operations: ["*"]
+  failurePolicy: Fail
+  validationActions: [Deny]
+  matchConditions: [account-conditions]
+  variables: [object-variables, refusal-variables]
+  validations: [object-rules]
+objectsAudit:
+  <<: *objects
+  suffix: -objects-audit
+  failurePolicy: Ignore
+  validationActions: [Audit]
+  auditAnnotations: [object-audit]
 kubelets:
   suffix: -kubelets
   operations: [CREATE, UPDATE]

@@ -7,3 +7,4 @@
       variables.newAnnotations.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
   reason: Forbidden
   message: "nodeward/managed-fields: this account may not drop other managers' labels or annotations from managedFields; leave it out of the request"
+  messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not drop the labels or annotations of other managers from managedFields; leave it out of the request'"

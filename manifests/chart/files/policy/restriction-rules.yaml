@@ -6,10 +6,10 @@
   message: "nodeward/allowed-labels-syntax: Node annotation nodeward.io/allowed-labels cannot be read; list at most 100 label keys, or prefixes that end in *"
 
 # Each label starts a privileged pod, so the administrator says which may start here.
-- expression: size(variables.unlisted) == 0
+- expression: size(variables.notAllowed) == 0
   reason: Forbidden
   message: "nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list the label; add it to that annotation or, if the Node has none, to the restrictions in the chart"
-  messageExpression: "'nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list ' + variables.unlisted[0] + '; add it to that annotation or, if the Node has none, to the restrictions in the chart'"
+  messageExpression: "'nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list ' + variables.notAllowed[0] + '; add it to that annotation or, if the Node has none, to the restrictions in the chart'"
 
 # A quota that cannot be read leaves no room.
 - expression: size(variables.addedLabels) == 0 || size(variables.quota) == 1 && variables.quota[0].matches('^[0-9]{1,6}$')

@@ -15,7 +15,7 @@
       .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 2)
 - name: allowedPrefixes
   expression: variables.allowed.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
-- name: unlisted
+- name: notAllowed
   expression: variables.addedLabels.filter(k, !variables.allowedPrefixes.exists(p, k.startsWith(p)) && !(k in variables.allowed))
 - name: ownedLabels
   expression: |-

@@ -1,9 +1,8 @@
 # Removes its startup taint, by a JSON patch that tests and replaces the whole list.
-source: {repository: kubernetes-sigs/aws-ebs-csi-driver, release: v1.64.0, commit: 429e202e}
+source: {repository: kubernetes-sigs/aws-ebs-csi-driver, release: v1.64.0, commit: 6689789f}
 tested: run
 images:
   - aws-ebs-csi-driver
 serviceAccount: {namespace: kube-system, name: ebs-csi-node-sa}
 allow:
   removeTaints: [ebs.csi.aws.com/agent-not-ready]
-remainingRights: Reads Nodes, CSINodes and VolumeAttachments.

@@ -6,4 +6,3 @@ images:
 serviceAccount: {namespace: kube-system, name: efs-csi-node-sa}
 allow:
   removeTaints: [efs.csi.aws.com/agent-not-ready]
-remainingRights: Reads Nodes.

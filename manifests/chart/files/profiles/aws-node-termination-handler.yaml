@@ -23,4 +23,3 @@ allow:
     - aws-node-termination-handler/rebalance-recommendation
     - aws-node-termination-handler/scheduled-maintenance
     - aws-node-termination-handler/spot-itn
-remainingRights: Evicts any Pod.

@@ -7,4 +7,3 @@ serviceAccount: {namespace: kube-system, name: csi-azuredisk-node-sa}
 allow:
   # The key follows --drivername.
   removeTaints: [disk.csi.azure.com/agent-not-ready]
-remainingRights: Reads any Secret whose name it knows.

@@ -1,10 +1,11 @@
 # Publishes its addresses by an update of the whole Node's status, and sets a condition by patch.
 # Under the Tigera operator, its namespace is calico-system.
-source: {repository: projectcalico/calico, release: v3.32.1, commit: 87c15906f2}
-tested: read
+source: {repository: projectcalico/calico, release: v3.32.1, commit: 0ca9d1b9}
+tested: run
 images:
   - calico/node
   - projectcalico-org/node
+  - hardened-calico
 serviceAccount: {namespace: kube-system, name: calico-node}
 allow:
   # Exact keys, since RouteReflectorClusterID, labels and annotations are the administrator's.
@@ -23,4 +24,14 @@ allow:
     - projectcalico.org/WireguardPublicKey
     - projectcalico.org/WireguardPublicKeyV6
   conditions: [NetworkUnavailable]
-remainingRights: Makes tokens, bound to nothing, for its CNI plugin's account. Writes any Pod's status, IPAM, and Calico's configuration for the whole cluster.
+  # What its releases that are built on older types leave out of that update.
+  dropFields:
+    - status.declaredFeatures
+    - status.features
+    - status.nodeInfo.swap
+    - status.runtimeHandlers
+    - status.runtimeHandlers.features.userNamespaces
+objects:
+  # Pods are not tied: its CNI plugin writes them with a token that names no node.
+  resources:
+    serviceaccounts/token: {onlyUnbound: true}

@@ -4,6 +4,7 @@ source: {repository: cilium/cilium, release: main, commit: 16a27ccc}
 tested: read
 images:
   - cilium
+  - cilium-distroless
 serviceAccount: {namespace: kube-system, name: cilium}
 allow:
   annotations:
@@ -16,4 +17,3 @@ allow:
     - network.cilium.io/ipv6-Ingress-ip
     - network.cilium.io/ipv4-pod-cidr
     - network.cilium.io/ipv6-pod-cidr
-remainingRights: Writes every node's CiliumNode, and any CiliumIdentity and CiliumEndpoint.

@@ -1,8 +1,9 @@
 # Publishes its address and its tunnel's data, and sets a condition, by patches of status.
-source: {repository: flannel-io/flannel, release: v0.28.9, commit: cdf76059}
+source: {repository: flannel-io/flannel, release: v0.28.9, commit: 5cd0d526}
 tested: run
 images:
   - flannel
+  - hardened-flannel
 serviceAccount: {namespace: kube-flannel, name: flannel}
 allow:
   # Exact keys, since public-ip-overwrite and others with this prefix are the administrator's.
@@ -14,4 +15,3 @@ allow:
     - flannel.alpha.coreos.com/public-ip
     - flannel.alpha.coreos.com/public-ipv6
   conditions: [NetworkUnavailable]
-remainingRights: Peers route to its Node's pods by those annotations.

@@ -8,4 +8,3 @@ serviceAccount: {namespace: kube-system, name: kube-vip}
 allow:
   # The prefix is followed by SERVICE.NAMESPACE.
   labels: [kube-vip.io/has-ip, service-provided.kube-vip.io/*]
-remainingRights: Updates any Service, EndpointSlice and Lease. Under its chart, reads its namespace's Secrets.

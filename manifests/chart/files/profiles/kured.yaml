@@ -1,5 +1,5 @@
 # Cordons before a reboot. Add the keys of --pre-reboot-node-labels and --post-reboot-node-labels with allow.
-source: {repository: kubereboot/kured, release: 1.23.0, commit: 51220cc}
+source: {repository: kubereboot/kured, release: 1.23.0, commit: ef3c90b2}
 tested: run
 images:
   - kured
@@ -11,4 +11,7 @@ allow:
   # With --prefer-no-schedule-taint, under the name that kured suggests.
   addTaints: [weave.works/kured-node-reboot]
   removeTaints: [weave.works/kured-node-reboot]
-remainingRights: Deletes any Pod. Updates its own privileged DaemonSet, which leads to root on every node.
+objects:
+  resources:
+    daemonsets.apps: {onlyAnnotations: [weave.works/kured-node-lock]}
+    pods: {nodeField: spec.nodeName}

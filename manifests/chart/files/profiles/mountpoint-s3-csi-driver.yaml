@@ -7,4 +7,3 @@ images:
 serviceAccount: {namespace: kube-system, name: s3-csi-driver-sa}
 allow:
   removeTaints: [s3.csi.aws.com/agent-not-ready]
-remainingRights: Reads Nodes, ServiceAccounts, and its own Pods and custom resources.

@@ -1,5 +1,5 @@
 # Sets conditions, by a patch of status. Add those of your own monitors with allow.
-source: {repository: kubernetes/node-problem-detector, release: v1.36.0, commit: 6632ca67}
+source: {repository: kubernetes/node-problem-detector, release: v1.36.0, commit: 19d58b0e}
 tested: run
 images:
   - node-problem-detector
@@ -21,4 +21,3 @@ allow:
     - NTPProblem
     - ReadonlyFilesystem
     - XfsShutdown
-remainingRights: Reads Nodes, and writes Events.

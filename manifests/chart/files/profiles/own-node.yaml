@@ -4,4 +4,3 @@ allow:
   labels: ["*"]
   annotations: ["*"]
   conditions: ["*"]
-remainingRights: All its others. It may also give its Node labels that draw pods to it, and change other agents' keys there.

@@ -1,0 +1,110 @@
+package verdict
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+)
+
+// standing is what the releases' policies of one kind do to a token, and what is in doubt about that.
+type standing struct {
+	state string
+	notes []string
+}
+
+// add takes in a policy that names the token, and reports whether that holds it.
+func (s *standing) add(p *installed.Policy, action string) bool {
+	if p.OtherRelease {
+		s.notes = append(s.notes, "policy "+p.Name+" is of another release than this command, so an edit of its rules may not show")
+	}
+	switch {
+	case len(p.Faults()) > 0:
+		s.notes = append(s.notes, "policy "+p.Name+" names it, but is not as the chart renders it: "+strings.Join(p.Faults(), "; "))
+	case action == installed.Enforce:
+		s.state = Confined
+		return true
+	case s.state == Unconfined:
+		s.state = Audit
+	}
+	return false
+}
+
+// onNodes says what becomes of the token's writes of Nodes.
+func (j judge) onNodes(t token) standing {
+	s := standing{state: Unconfined}
+	for _, r := range j.Releases {
+		action := r.Action(t.Account)
+		if t.bound == toItsNode {
+			action = r.ActionOnPods(t.Account)
+		}
+		if action != "" {
+			s.add(r.ForNodes(action), action)
+		}
+	}
+	return s
+}
+
+// onObjects says the same of its other writes, and returns the entries that are enforced.
+func (j judge) onObjects(t token) (s standing, enforced []chart.Resources) {
+	s.state = Unconfined
+	for _, r := range j.Releases {
+		for _, action := range []string{installed.Enforce, installed.Audit} {
+			if resources := r.Objects[action][t.Username()]; resources != nil && s.add(r.ForObjects[action], action) {
+				enforced = append(enforced, resources)
+			}
+		}
+	}
+	return s, enforced
+}
+
+// remaining is what the policies leave of a right.
+type remaining struct {
+	rbac.Right
+	// onlyUnbound narrows a right to make tokens.
+	onlyUnbound bool
+}
+
+// unheld returns the token's rights that no policy holds.
+func (j judge) unheld(t token) (rights []remaining) {
+	nodesHeld := j.onNodes(t).state == Confined && t.bound != toAnyNode
+	for _, r := range j.finder.Held(t.Account).Rights {
+		if r.Danger.Name != rbac.NodeWrites || !nodesHeld {
+			rights = append(rights, remaining{Right: r})
+		}
+	}
+	_, enforced := j.onObjects(t)
+	if len(enforced) == 0 {
+		return rights
+	}
+	var left []remaining
+	for _, r := range rights {
+		if !slices.ContainsFunc(enforced, func(resources chart.Resources) bool { return j.limit(&r, resources, t) }) {
+			left = append(left, r)
+		}
+	}
+	if slices.ContainsFunc(left, func(r remaining) bool { return r.Danger.Name == rbac.LocalGrants }) {
+		return rights
+	}
+	return left
+}
+
+// limit narrows the right by the account's entries, and reports whether nothing past its node is left.
+func (j judge) limit(r *remaining, resources chart.Resources, t token) (held bool) {
+	_, limits := resources.On(chart.ResourceOf(r.APIGroup, r.Resource))
+	switch {
+	case r.Danger.PastAdmission:
+	case limits.Deny != "":
+		return true
+	case limits.OnlyUnbound != "":
+		r.onlyUnbound = true
+	case limits.Tied() && t.bound != toAnyNode && j.finder.EndsAtANode(r.Right):
+		return true
+	case limits.OnlyAnnotations != "":
+		r.Danger = j.finder.Danger(rbac.Annotations)
+		return r.Verb != "update" && r.Verb != "patch"
+	}
+	return false
+}

@@ -1,0 +1,80 @@
+# What is written, as kubectl spells it. The older resource `bindings` binds a pod too.
+- name: group
+  expression: "request.resource.group == '' ? '' : '.' + request.resource.group"
+- name: isBinding
+  expression: request.resource.resource + variables.group == 'bindings'
+- name: resource
+  expression: "variables.isBinding ? 'pods' : request.resource.resource + variables.group"
+- name: subresource
+  expression: "variables.isBinding ? 'binding' : request.?subResource.orValue('')"
+- name: written
+  expression: "variables.resource + (variables.subresource == '' ? '' : '/' + variables.subresource)"
+
+# The account's closest entry for it. An Eviction names no node, so it can only be denied outright.
+- name: entries
+  expression: variables.resources[request.userInfo.username]
+- name: entry
+  expression: variables.entries[?variables.written].or(variables.entries[?variables.resource]).or(variables.entries[?('*' + variables.group)]).orValue({})
+- name: limits
+  expression: "variables.written == 'pods/eviction' && !('deny' in variables.entry) ? {} : variables.entry"
+- name: isTied
+  expression: "'nodeField' in variables.limits || 'nodeLabel' in variables.limits"
+- name: onlyAnnotations
+  expression: "'onlyAnnotations' in variables.limits"
+- name: isTiedPod
+  expression: variables.isTied && variables.resource == 'pods'
+
+# The nodes that the object is tied to, before the write and after it. A tie that is missing gives null.
+- name: tokenNodes
+  expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+- name: versions
+  expression: "[oldObject, object].filter(o, o != null)"
+- name: path
+  expression: variables.limits.?nodeField.orValue('').split('.')
+- name: fieldNodes
+  expression: |-
+    !('nodeField' in variables.limits) ? [] : variables.versions.map(o, o[?variables.path[0]])
+      .map(o, size(variables.path) > 1 ? o[?variables.path[1]] : o)
+      .map(o, size(variables.path) > 2 ? o[?variables.path[2]] : o)
+      .map(o, size(variables.path) > 3 ? o[?variables.path[3]] : o)
+      .map(o, o.orValue(null))
+- name: labelNodes
+  expression: "!('nodeLabel' in variables.limits) ? [] : variables.versions.map(o, o.metadata.?labels[?variables.limits.nodeLabel].orValue(null))"
+
+# What an update changes, besides annotations and what the server keeps. A pod's status is free, but for
+# the claims that it lists, which its kubelet could then read.
+- name: freeFields
+  expression: "['apiVersion', 'kind', 'metadata'] + (variables.onlyAnnotations ? [] : ['status'])"
+- name: changedFields
+  expression: |-
+    dyn(object).filter(f, !(f in variables.freeFields) && dyn(object)[?f] != dyn(oldObject)[?f]) +
+    dyn(oldObject).filter(f, !(f in variables.freeFields) && !(f in dyn(object))) +
+    dyn(object.metadata).filter(f, !(f in ['annotations', 'generation', 'managedFields']))
+      .map(f, dyn(object.metadata)[?f] != dyn(oldObject.metadata)[?f], 'metadata.' + f) +
+    dyn(oldObject.metadata).filter(f, !(f in ['annotations', 'generation', 'managedFields']))
+      .map(f, !(f in dyn(object.metadata)), 'metadata.' + f) +
+    ['resourceClaimStatuses', 'extendedResourceClaimStatus', 'nodeAllocatableResourceClaimStatuses']
+      .map(f, variables.isTiedPod && dyn(object).?status[?f] != dyn(oldObject).?status[?f], 'status.' + f)
+- name: oldAnnotations
+  expression: oldObject.metadata.?annotations.orValue({})
+- name: newAnnotations
+  expression: object.metadata.?annotations.orValue({})
+- name: refused
+  expression: |-
+    request.operation != 'UPDATE' || !(variables.isTiedPod || variables.onlyAnnotations) ? [] :
+    variables.changedFields.map(f, 'field ' + f) + (!variables.onlyAnnotations ? [] : (
+      variables.newAnnotations.filter(k, variables.newAnnotations[?k] != variables.oldAnnotations[?k]) +
+      variables.oldAnnotations.filter(k, !(k in variables.newAnnotations))
+    ).map(k, !(k in variables.limits.onlyAnnotations.split(',')), 'annotation ' + k))
+
+# The appliers whose entry of managedFields has changed, other than by losing annotations.
+- name: oldManagers
+  expression: dyn(oldObject.metadata).?managedFields.orValue([])
+- name: forgedAppliers
+  expression: |-
+    dyn(object.metadata).?managedFields.orValue([]).filter(n, n.operation == 'Apply' && !(n in variables.oldManagers) &&
+      !variables.oldManagers.exists(o,
+        o.operation == 'Apply' && o.?manager == n.?manager && o.?subresource == n.?subresource && o.?apiVersion == n.?apiVersion &&
+        n.fieldsV1.all(a, n.fieldsV1[?a] == o.fieldsV1[?a] || a == 'f:metadata' &&
+          n.fieldsV1[a].all(b, n.fieldsV1[a][?b] == o.fieldsV1[?a][?b] || b == 'f:annotations' &&
+            n.fieldsV1[a][b].all(c, o.fieldsV1[?a][?b][?c].hasValue())))))

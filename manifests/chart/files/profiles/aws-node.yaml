@@ -1,0 +1,10 @@
+# Patches the CNINode of its node's name and, with ANNOTATE_POD_IP, its node's pods. It does not write its Node.
+source: {repository: aws/amazon-vpc-cni-k8s, release: v1.23.0, commit: 0c65d58c}
+tested: read
+images:
+  - amazon-k8s-cni
+serviceAccount: {namespace: kube-system, name: aws-node}
+objects:
+  resources:
+    cninodes.vpcresources.k8s.aws: {nodeField: metadata.name}
+    pods: {nodeField: spec.nodeName}

@@ -1,0 +1,5 @@
+# Calico and flannel in one pod, under one account.
+source: {repository: projectcalico/calico, release: v3.32.1, commit: 0ca9d1b9}
+tested: read
+serviceAccount: {namespace: kube-system, name: canal}
+includes: [calico-node, flannel]

@@ -1,0 +1,9 @@
+# Publishes its node's features in a NodeFeature, from which NFD's master labels the Node that the object's label names.
+source: {repository: kubernetes-sigs/node-feature-discovery, release: v0.19.0, commit: 45d276ed}
+tested: run
+images:
+  - node-feature-discovery
+serviceAccount: {namespace: node-feature-discovery, name: node-feature-discovery-worker}
+objects:
+  resources:
+    nodefeatures.nfd.k8s-sigs.io: {nodeField: metadata.name, nodeLabel: nfd.node.kubernetes.io/node-name}

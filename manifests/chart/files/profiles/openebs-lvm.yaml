@@ -1,0 +1,11 @@
+# Reports on the volumes and snapshots that its node owns, and on its volume groups. It does not write its Node.
+source: {repository: openebs/lvm-localpv, release: develop, commit: f3276f4c}
+tested: read
+images:
+  - openebs/lvm-driver
+serviceAccount: {namespace: openebs, name: openebs-lvm-node-sa}
+objects:
+  resources:
+    lvmnodes.local.openebs.io: {nodeField: metadata.name}
+    lvmsnapshots.local.openebs.io: {nodeField: spec.ownerNodeID}
+    lvmvolumes.local.openebs.io: {nodeField: spec.ownerNodeID}

@@ -1,0 +1,3 @@
+user: kube-system/azure-cns
+objects:
+  - {name: asks for addresses, resource: nodenetworkconfigs.acn.azure.com, object: {metadata: {name: $NODE}}, apply: {spec: {requestedIPCount: 16}}}
