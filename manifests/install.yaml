@@ -26,7 +26,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
     # For `nodeward scan` and `nodeward check`.
-    nodeward.io/checksum: "569fb21bca7ce1dfbe261e43aa377529b0ca4a9d8069370b98b9fb621a66a157"
+    nodeward.io/checksum: "39c464ccc546e30d96894b3de5d37f3371909c6fb6424faea6fcc547aa5265f5"
     nodeward.io/installation: "{\"accepted\":[],\"actions\":{\"system:serviceaccount:fluid-system:fluid-csi\":\"enforce\",\"system:serviceaccount:nodeward-system:nodeward\":\"enforce\"},\"confineKubelets\":false,\"driverAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"entries\":{},\"holdsKubelets\":true,\"mode\":\"daemonset\",\"namespace\":\"nodeward-system\",\"noDriver\":false,\"objects\":{\"audit\":{},\"enforce\":{}},\"settings\":{\"driver\":{\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"mounts\":{\"repair\":true},\"policyName\":\"nodeward\",\"proof\":{\"interval\":\"10m\",\"strict\":false},\"restrictions\":{\"allowedLabels\":[\"*\"],\"maxLabels\":1000,\"pools\":[]},\"startupTaint\":{\"key\":\"\"}},\"stateDir\":\"/run/nodeward\",\"topChart\":true,\"unlisted\":{\"action\":\"\",\"except\":[]}}"
 spec:
   failurePolicy: Fail
@@ -102,11 +102,21 @@ spec:
       expression: "oldObject == null ? {} : oldObject.metadata.?labels.orValue({})"
     - name: newLabels
       expression: object.metadata.?labels.orValue({})
-    - name: changedLabels
+    # Walking the labels is most of the policy's cost. So the smaller set is walked only if the count shows that it has keys of its own,
+    # and the walk reads the Node itself, which is quicker than a variable.
+    - name: moreLabels
+      expression: "size(dyn(variables).newLabels) >= size(dyn(variables).oldLabels) ? dyn(variables).newLabels : dyn(variables).oldLabels"
+    - name: fewerLabels
+      expression: "size(dyn(variables).newLabels) >= size(dyn(variables).oldLabels) ? dyn(variables).oldLabels : dyn(variables).newLabels"
+    - name: changedOfMore
       expression: |-
         dyn(variables).newLabels == dyn(variables).oldLabels ? [] :
-        dyn(variables).newLabels.filter(k, dyn(variables).newLabels[?k] != dyn(variables).oldLabels[?k]) +
-        dyn(variables).oldLabels.filter(k, !(k in dyn(variables).newLabels))
+        dyn(variables).moreLabels.filter(k, oldObject == null || object.metadata.?labels[?k] != oldObject.metadata.?labels[?k])
+    - name: changedLabels
+      expression: |-
+        dyn(variables).changedOfMore + (
+          size(dyn(variables).moreLabels) - size(dyn(variables).changedOfMore.filter(k, !(k in dyn(variables).fewerLabels))) == size(dyn(variables).fewerLabels) ? [] :
+          dyn(variables).fewerLabels.filter(k, !(k in dyn(variables).moreLabels)))
     
     - name: oldAnnotations
       expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
@@ -129,9 +139,9 @@ spec:
     - name: orphaned
       expression: |-
         ['f:labels', 'f:annotations'].filter(f,
-          !dyn(variables).newManagers.exists(m, m.operation == 'Update' &&
+          dyn(variables).lastingUpdaters.exists(m, !(m in dyn(variables).newManagers) &&
             m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))) &&
-          dyn(variables).lastingUpdaters.exists(m,
+          !dyn(variables).newManagers.exists(m, m.operation == 'Update' &&
             m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
   
     # What else the request changes.
@@ -445,7 +455,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
     # For `nodeward scan` and `nodeward check`.
-    nodeward.io/checksum: "c8cf4e3600cfe0cb72987fb6a704de620d82dbcfdeb2788a837c9a6ebd6e1b0c"
+    nodeward.io/checksum: "acb2bf30d9b6daa460cc7373c1c35106f5f09e167778c995fd57cef0993dac8d"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -503,11 +513,21 @@ spec:
       expression: "oldObject == null ? {} : oldObject.metadata.?labels.orValue({})"
     - name: newLabels
       expression: object.metadata.?labels.orValue({})
-    - name: changedLabels
+    # Walking the labels is most of the policy's cost. So the smaller set is walked only if the count shows that it has keys of its own,
+    # and the walk reads the Node itself, which is quicker than a variable.
+    - name: moreLabels
+      expression: "size(dyn(variables).newLabels) >= size(dyn(variables).oldLabels) ? dyn(variables).newLabels : dyn(variables).oldLabels"
+    - name: fewerLabels
+      expression: "size(dyn(variables).newLabels) >= size(dyn(variables).oldLabels) ? dyn(variables).oldLabels : dyn(variables).newLabels"
+    - name: changedOfMore
       expression: |-
         dyn(variables).newLabels == dyn(variables).oldLabels ? [] :
-        dyn(variables).newLabels.filter(k, dyn(variables).newLabels[?k] != dyn(variables).oldLabels[?k]) +
-        dyn(variables).oldLabels.filter(k, !(k in dyn(variables).newLabels))
+        dyn(variables).moreLabels.filter(k, oldObject == null || object.metadata.?labels[?k] != oldObject.metadata.?labels[?k])
+    - name: changedLabels
+      expression: |-
+        dyn(variables).changedOfMore + (
+          size(dyn(variables).moreLabels) - size(dyn(variables).changedOfMore.filter(k, !(k in dyn(variables).fewerLabels))) == size(dyn(variables).fewerLabels) ? [] :
+          dyn(variables).fewerLabels.filter(k, !(k in dyn(variables).moreLabels)))
     
     - name: oldAnnotations
       expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
@@ -530,9 +550,9 @@ spec:
     - name: orphaned
       expression: |-
         ['f:labels', 'f:annotations'].filter(f,
-          !dyn(variables).newManagers.exists(m, m.operation == 'Update' &&
+          dyn(variables).lastingUpdaters.exists(m, !(m in dyn(variables).newManagers) &&
             m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))) &&
-          dyn(variables).lastingUpdaters.exists(m,
+          !dyn(variables).newManagers.exists(m, m.operation == 'Update' &&
             m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
   
     - name: changedDriverLabels

@@ -71,6 +71,9 @@ cases:
   - {name: extends an exact key, merge: {metadata: {annotations: {example.com/note2: a}}}, rule: annotations, names: example.com/note2}
   - {name: uses a label's pattern for an annotation, merge: {metadata: {annotations: {example.com/a: a}}}, rule: annotations}
   - {name: removes an annotation through status, subresource: status, merge: {metadata: {annotations: {other: null}}}, rule: annotations, names: other}
+  - {name: swaps a foreign label for one of its own, merge: {metadata: {labels: {zone: null, example.com/a: a}}}, rule: label-key, names: zone}
+  - {name: swaps a foreign label for two of its own, merge: {metadata: {labels: {zone: null, example.com/a: a, example.com/b: a}}}, rule: label-key, names: zone}
+  - {name: swaps two of its own for a foreign label, history: [{merge: *label}], merge: {metadata: {labels: {example.com/old: null, example.com/a: null, new: a}}}, rule: label-key, names: new}
   - {name: sets a foreign label through status, subresource: status, merge: {metadata: {labels: {zone: b}}}, rule: label-key, names: zone}
   - {name: removes another's finalizer, merge: {metadata: {finalizers: null}}, rule: metadata, names: example.com/other}
   - {name: repeats another's finalizer, merge: {metadata: {finalizers: [example.com/other, example.com/other]}}, rule: metadata, names: example.com/other}

@@ -3,11 +3,21 @@
   expression: "oldObject == null ? {} : oldObject.metadata.?labels.orValue({})"
 - name: newLabels
   expression: object.metadata.?labels.orValue({})
-- name: changedLabels
+# Walking the labels is most of the policy's cost. So the smaller set is walked only if the count shows that it has keys of its own,
+# and the walk reads the Node itself, which is quicker than a variable.
+- name: moreLabels
+  expression: "size(variables.newLabels) >= size(variables.oldLabels) ? variables.newLabels : variables.oldLabels"
+- name: fewerLabels
+  expression: "size(variables.newLabels) >= size(variables.oldLabels) ? variables.oldLabels : variables.newLabels"
+- name: changedOfMore
   expression: |-
     variables.newLabels == variables.oldLabels ? [] :
-    variables.newLabels.filter(k, variables.newLabels[?k] != variables.oldLabels[?k]) +
-    variables.oldLabels.filter(k, !(k in variables.newLabels))
+    variables.moreLabels.filter(k, oldObject == null || object.metadata.?labels[?k] != oldObject.metadata.?labels[?k])
+- name: changedLabels
+  expression: |-
+    variables.changedOfMore + (
+      size(variables.moreLabels) - size(variables.changedOfMore.filter(k, !(k in variables.fewerLabels))) == size(variables.fewerLabels) ? [] :
+      variables.fewerLabels.filter(k, !(k in variables.moreLabels)))
 
 - name: oldAnnotations
   expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
@@ -30,7 +40,7 @@
 - name: orphaned
   expression: |-
     ['f:labels', 'f:annotations'].filter(f,
-      !variables.newManagers.exists(m, m.operation == 'Update' &&
+      variables.lastingUpdaters.exists(m, !(m in variables.newManagers) &&
         m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))) &&
-      variables.lastingUpdaters.exists(m,
+      !variables.newManagers.exists(m, m.operation == 'Update' &&
         m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
