@@ -99,13 +99,15 @@ func (s setting) or(defaults setting) setting {
 	return s
 }
 
-// newNode registers the Node, and gives it its history.
-func (s setting) newNode(t *testing.T) string {
+func (s setting) newNode(t *testing.T) string { return s.register(t, rig.Name("node")) }
+
+// register makes the Node, and gives it its history.
+func (s setting) register(t *testing.T, name string) string {
 	node := &corev1.Node{}
 	if s.Node != nil {
 		node = s.Node.DeepCopy()
 	}
-	node.Name = rig.Name("node")
+	node.Name = name
 	rig.Must(cluster.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{FieldManager: "kubelet"}))(t)
 	for _, w := range s.History {
 		require.NoError(t, w.send(t, cluster, node.Name))

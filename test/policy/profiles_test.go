@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/test/internal/rig"
@@ -44,6 +46,10 @@ func TestProfiles(t *testing.T) {
 	replays := loadReplays(t)
 	release := cluster.Install(t, rig.AllAgents(t, "enforce"))
 	objectCase{objectSetting: objectSetting{"kube-system/kured", "daemonsets.apps", replays["kured"].Objects[0].Object}, Verb: "delete"}.awaitDenial(t, release)
+	node, clients := rig.Name("node"), map[string]kubernetes.Interface{}
+	for name, replay := range replays {
+		clients[name] = bearer(t, account(release, replay.User), node)
+	}
 	for name, replay := range replays {
 		for _, c := range replay.Objects {
 			t.Run(name+"/"+c.Name, func(t *testing.T) {
@@ -64,11 +70,13 @@ func TestProfiles(t *testing.T) {
 				stolen.Names = ""
 				stolen.run(t, release, replay.User)
 
-				node := c.newNode(t)
-				for other, theirs := range replays {
+				// The tokens outlast the Node.
+				_ = cluster.CoreV1().Nodes().Delete(t.Context(), node, metav1.DeleteOptions{})
+				c.register(t, node)
+				for other, theirs := range clients {
 					// Canal is Calico and flannel.
 					if other != name && !slices.Contains(c.AlsoBy, other) && other != "canal" {
-						err := c.send(t, bearer(t, account(release, theirs.User), node), node)
+						err := c.send(t, theirs, node)
 						denial, _ := policy.DenialOf(err)
 						require.Contains(t, []policy.Rule{policy.Spec, policy.Annotations, policy.Metadata, policy.LabelKey, policy.Status}, denial.Rule, "as %s: %v", other, err)
 					}

@@ -23,7 +23,7 @@ func (p *Page) Text(text string) {
 // Line adds text in a column beside its label.
 func (p *Page) Line(label, text string) {
 	for line := range strings.Lines(wordwrap.WrapString(Printable(text), width-labelWidth) + "\n") {
-		fmt.Fprintf(p, "%-*s%s", labelWidth, label, line)
+		fmt.Fprintf(&p.Builder, "%-*s%s", labelWidth, label, line)
 		label = ""
 	}
 }

@@ -122,12 +122,12 @@ func printAccount(page *console.Page, a verdict.Account) (shown []verdict.Right)
 	if len(bindings) > 0 {
 		page.Line("  through", console.Few(bindings, ", "))
 	}
-	switch {
-	case a.Nodes == verdict.Confined:
+	switch a.Nodes {
+	case verdict.Confined:
 		page.Line("  Nodes", "the policy holds its writes to its own Node")
-	case a.Nodes == verdict.Audit:
+	case verdict.Audit:
 		page.Line("  Nodes", "its writes are in audit, and none is denied")
-	case a.Nodes == verdict.Unconfined:
+	case verdict.Unconfined:
 		page.Line("  Nodes", "its writes are not confined")
 	}
 	switch a.Objects {

@@ -29,7 +29,7 @@
   messageExpression: "'nodeward/node-claim: the token of ' + request.userInfo.username + ' names no node; use a projected token of a running pod'"
 
 # So that it can neither take another node's object nor give its own away.
-- expression: "!variables.isTied || size(variables.versions) > 0 && (variables.fieldNodes + variables.labelNodes).all(n, variables.tokenNodes == [n])"
+- expression: "!variables.isTied || size(variables.versions) > 0 && (variables.fieldNodes + variables.labelNodes).all(n, dyn(n) in variables.tokenNodes)"
   reason: Forbidden
   message: "nodeward/own-node: the token may write only the objects of the node that it is bound to"
   messageExpression: |-
