@@ -26,7 +26,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
     # For `nodeward scan` and `nodeward check`.
-    nodeward.io/checksum: "39c464ccc546e30d96894b3de5d37f3371909c6fb6424faea6fcc547aa5265f5"
+    nodeward.io/checksum: "0cb4fbed4a35f78629d28eee70195d21ecf82c5b7a5857064ff720341e46ba75"
     nodeward.io/installation: "{\"accepted\":[],\"actions\":{\"system:serviceaccount:fluid-system:fluid-csi\":\"enforce\",\"system:serviceaccount:nodeward-system:nodeward\":\"enforce\"},\"confineKubelets\":false,\"driverAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"entries\":{},\"holdsKubelets\":true,\"mode\":\"daemonset\",\"namespace\":\"nodeward-system\",\"noDriver\":false,\"objects\":{\"audit\":{},\"enforce\":{}},\"settings\":{\"driver\":{\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"mounts\":{\"repair\":true},\"policyName\":\"nodeward\",\"proof\":{\"interval\":\"10m\",\"strict\":false},\"restrictions\":{\"allowedLabels\":[\"*\"],\"maxLabels\":1000,\"pools\":[]},\"startupTaint\":{\"key\":\"\"}},\"stateDir\":\"/run/nodeward\",\"topChart\":true,\"unlisted\":{\"action\":\"\",\"except\":[]}}"
 spec:
   failurePolicy: Fail
@@ -193,18 +193,6 @@ spec:
         dyn(object.status).map(f, f != 'conditions' && dyn(object.status)[?f] != dyn(oldObject.status)[?f], 'status.' + f) +
         dyn(oldObject.status).map(f, f != 'conditions' && !(f in dyn(object.status)), 'status.' + f)
     
-    # The fields of the status that have only been left out, as by a client that is built on older types.
-    - name: droppedFields
-      expression: |-
-        dyn(oldObject.status).map(f, !(f in dyn(object.status)), 'status.' + f) +
-        (dyn(oldObject.status.nodeInfo).all(f, f == 'swap' || dyn(object.status.nodeInfo)[?f] == dyn(oldObject.status.nodeInfo)[?f]) &&
-          dyn(object.status.nodeInfo).all(f, f != 'swap' && f in dyn(oldObject.status.nodeInfo)) ? ['status.nodeInfo.swap'] : []) +
-        (dyn(oldObject.status).?runtimeHandlers.orValue([]).map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) ==
-          dyn(object.status).?runtimeHandlers.orValue([]).map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) &&
-          dyn(object.status).?runtimeHandlers.orValue([]).all(h,
-            h.all(f, f in ['name', 'features']) && h.?features.orValue({}).all(f, f == 'recursiveReadOnlyMounts'))
-          ? ['status.runtimeHandlers.features.userNamespaces'] : [])
-    
     # All of that in the words that profiles use.
     - name: changes
       expression: |-
@@ -225,10 +213,28 @@ spec:
       expression: dyn(variables).profiles[?request.userInfo.username].orValue(dyn(variables).unlistedProfile)
     - name: prefixes
       expression: dyn(variables).profile.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
-    - name: notNamed
+    # The fields of the status that differ only by what the profile lets it leave out, as a client on older types does.
+    - name: oldInfo
+      expression: dyn(oldObject.status.nodeInfo)
+    - name: newInfo
+      expression: dyn(object.status.nodeInfo)
+    - name: oldHandlers
+      expression: dyn(oldObject.status).?runtimeHandlers.orValue([])
+    - name: newHandlers
+      expression: dyn(object.status).?runtimeHandlers.orValue([])
+    - name: onlyDropped
       expression: |-
-        dyn(variables).changes.filter(c, !(c in dyn(variables).profile) && !(c.startsWith('field status.') &&
-          dyn(variables).droppedFields.exists(d, ('field ' + d + '.').startsWith(c + '.') && 'drop ' + d in dyn(variables).profile)))
+        dyn(oldObject.status).map(f, !(f in dyn(object.status)) && 'drop status.' + f in dyn(variables).profile, 'field status.' + f) +
+        (dyn(variables).newInfo.all(f, dyn(variables).newInfo[?f] == dyn(variables).oldInfo[?f]) &&
+          dyn(variables).oldInfo.all(f, f in dyn(variables).newInfo || 'drop status.nodeInfo.' + f in dyn(variables).profile)
+          ? ['field status.nodeInfo'] : []) +
+        ('drop status.runtimeHandlers.features.userNamespaces' in dyn(variables).profile &&
+          dyn(variables).newHandlers.all(h, h.all(f, f in ['name', 'features']) && h.?features.orValue({}).all(f, f == 'recursiveReadOnlyMounts')) &&
+          dyn(variables).newHandlers.map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) ==
+          dyn(variables).oldHandlers.map(h, [h.?name, h.?features.?recursiveReadOnlyMounts])
+          ? ['field status.runtimeHandlers'] : [])
+    - name: notNamed
+      expression: dyn(variables).changes.filter(c, !(c in dyn(variables).profile) && !(c.startsWith('field status.') && c in dyn(variables).onlyDropped))
     # No prefix reaches the conditions that Kubernetes itself acts on,
     - name: reservedConditions
       expression: "['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable'].map(t, 'condition ' + t)"

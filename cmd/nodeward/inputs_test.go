@@ -100,6 +100,7 @@ func TestWhatCannotBeJudgedFailsTheGate(t *testing.T) {
 		if require.Equal(t, why == "", report.OK, input); why != "" {
 			require.Contains(t, report.Unread[0].Why, why, input)
 			require.NotEmpty(t, report.Unread[0].Cure)
+			require.False(t, scanOf(t, granted("c", "get pods")+input).OK, "also with no DaemonSet in sight")
 			require.Equal(t, "unknown", report.Accounts[0].Reach, "what was not read may grant it anything")
 		}
 	}

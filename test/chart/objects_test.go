@@ -26,6 +26,8 @@ func TestBadObjectsAreRefusedWithTheirCause(t *testing.T) {
 		withResources("daemonsets: {deny: true}"):                                           "as in daemonsets.apps",
 		withResources("nodes/proxy: {deny: true}"):                                          "is for the agent's `allow`",
 		withResources("tokenreviews.authentication.k8s.io: {deny: true}"):                   "cannot be relied on",
+		withResources("pods: true"):                                                         "pods",
+		withResources("pods: {nodeField: spec.nodeName, onlyAnnotations: []}"):              "onlyAnnotations",
 		withResources("pods: {deny: false}"):                                                "sets no limit",
 		withResources("pods: {deny: true, nodeField: spec.nodeName}"):                       "keep one",
 		withResources("'*.example.com': {nodeField: spec.node}"):                            "can only be denied",
@@ -79,6 +81,10 @@ func TestScanCountsWhatTheChartRenders(t *testing.T) {
 		{withResources("daemonsets.apps: " + annotations), "* daemonsets apps", "others annotations"},
 		{withResources("daemonsets.apps: {nodeField: metadata.name}"), "create daemonsets apps", "cluster workloads"},
 		{withResources("networkpolicies.networking.k8s.io: {nodeField: metadata.name}"), "create networkpolicies networking.k8s.io", "others writes"},
+		{withResources("leases.coordination.k8s.io: {nodeField: metadata.name}"), "* leases coordination.k8s.io", "node"},
+		{withResources("leases.coordination.k8s.io: {nodeField: spec.holderIdentity}"), "* leases coordination.k8s.io", "others leases"},
+		{withResources("resourceslices.resource.k8s.io: {nodeLabel: node}"), "create resourceslices resource.k8s.io", "others writes"},
+		{withResources("serviceaccounts/token: {onlyUnbound: true}") + unlisted, "create serviceaccounts/token core b", "others tokens"},
 		{withResources("secrets: " + denied), "patch secrets", "cluster secrets"},
 		{withResources("pods: " + denied), "create pods; create rolebindings rbac.authorization.k8s.io", "cluster workloads"},
 		{withResources("a.example.com: " + tied), "patch a example.com; create serviceaccounts/token core a", "others tokens"},
@@ -95,6 +101,8 @@ func TestScanCountsWhatTheChartRenders(t *testing.T) {
 {kind: DaemonSet, metadata: {name: a, namespace: tools}, spec: {template: {spec: {serviceAccountName: a, containers: [{image: x}]}}}}
 ---
 {kind: ClusterRoleBinding, metadata: {name: a}, roleRef: {name: a}, subjects: [{kind: ServiceAccount, name: a, namespace: tools}]}
+---
+{kind: ClusterRoleBinding, metadata: {name: b}, roleRef: {name: "system:node-problem-detector"}, subjects: [{kind: ServiceAccount, name: b, namespace: tools}]}
 ---
 kind: ClusterRole
 metadata: {name: a}

@@ -44,6 +44,7 @@ func TestUnknownAgent(t *testing.T) {
 	s.follow(t, "learn", "enforce")
 	require.Contains(t, s.run(t, "cat learned.yaml"), "a write to another Node")
 	require.Contains(t, s.run(t, rig.ManualStep(t, "scan")), "NODE        tools/tuner")
+	s.run(t, upgrade+"--set unlisted.action=enforce")
 	s.awaitCheck(t)
 
 	const round = "tuner.example.com/round"

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodeward/nodeward/internal/policy"
@@ -71,8 +73,11 @@ func TestProfiles(t *testing.T) {
 				stolen.run(t, release, replay.User)
 
 				// The tokens outlast the Node.
-				_ = cluster.CoreV1().Nodes().Delete(t.Context(), node, metav1.DeleteOptions{})
 				c.register(t, node)
+				t.Cleanup(func() {
+					rig.Must(cluster.CoreV1().Nodes().Patch(context.Background(), node, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{}))(t)
+					require.NoError(t, cluster.CoreV1().Nodes().Delete(context.Background(), node, metav1.DeleteOptions{}))
+				})
 				for other, theirs := range clients {
 					// Canal is Calico and flannel.
 					if other != name && !slices.Contains(c.AlsoBy, other) && other != "canal" {

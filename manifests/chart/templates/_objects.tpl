@@ -8,14 +8,14 @@
 
 {{/*
 By action and then by username, the entries of `objects.resources`, in JSON. Each
-value is text, since a CEL literal cannot mix types. An entry of null takes the profile's away.
+value is text, since a CEL literal cannot mix types. An entry of false, or null, takes the profile's away.
 */}}
 {{- define "nodeward.objects" -}}
 {{- $objects := dict "enforce" dict "audit" dict -}}
 {{- range $username, $account := include "nodeward.accounts" . | fromJson -}}
 {{- $entries := dict -}}
 {{- range $key, $entry := $account.resources -}}
-{{- if not (kindIs "invalid" $entry) -}}
+{{- if kindIs "map" $entry -}}
 {{- $limits := dict -}}
 {{- range $limit, $value := $entry }}{{ with $value }}{{ $_ := set $limits $limit (join "," .) }}{{ end }}{{ end -}}
 {{- $_ := set $entries $key $limits -}}
@@ -46,13 +46,13 @@ value is text, since a CEL literal cannot mix types. An entry of null takes the 
 {{- else if regexMatch "^(admissionregistration|authentication|authorization)[.]k8s[.]io$" $name.group -}}
 {{- $why = "is of a group that admission policies cannot be relied on to see: remove the right from the agent's role" -}}
 {{- else if not $limits -}}
-{{- $why = "sets no limit: give nodeField, nodeLabel, onlyAnnotations, onlyUnbound or deny, or null to take the profile's away" -}}
+{{- $why = "sets no limit: give nodeField, nodeLabel, onlyAnnotations, onlyUnbound or deny, or false to take the profile's away" -}}
 {{- else if and (or $limits.deny $limits.onlyUnbound) (gt (len $limits) 1) -}}
 {{- $why = "has deny or onlyUnbound beside another limit: keep one" -}}
 {{- else if and (eq $name.resource "*") (or $name.subresource (not $limits.deny)) -}}
 {{- $why = "is a whole group, which can only be denied: name the resource" -}}
 {{- else if and (ne $name.resource "*") (hasKey $entries (printf "*.%s" $name.group)) -}}
-{{- $why = printf "lies in *.%s, which is denied as a whole: set that entry to null, and name each resource" $name.group -}}
+{{- $why = printf "lies in *.%s, which is denied as a whole: set that entry to false, and name each resource" $name.group -}}
 {{- else if $limits.deny -}}
 {{- else if ne (eq $key "serviceaccounts/token") (hasKey $limits "onlyUnbound") -}}
 {{- $why = "has a limit that does not fit: onlyUnbound is for serviceaccounts/token, which takes only that or deny" -}}

@@ -44,8 +44,8 @@
 {{- end }}
 {{- end }}
 {{- range (($agent).allow).dropFields }}
-{{- if not (regexMatch "^status[.]([a-z][A-Za-z]*|nodeInfo[.]swap|runtimeHandlers[.]features[.]userNamespaces)$" .) }}
-{{- fail (printf "agents.%s.allow.dropFields holds %q: give one whole field of the Node's status, status.nodeInfo.swap or status.runtimeHandlers.features.userNamespaces" $name .) }}
+{{- if not (regexMatch "^status[.]((nodeInfo[.])?[a-z][A-Za-z]*|runtimeHandlers[.]features[.]userNamespaces)$" .) }}
+{{- fail (printf "agents.%s.allow.dropFields holds %q: give one whole field of the Node's status or of its nodeInfo, or status.runtimeHandlers.features.userNamespaces" $name .) }}
 {{- end }}
 {{- end }}
 {{- range $field, $patterns := omit (($agent).allow | default dict) "cordon" "fields" "dropFields" }}

@@ -97,7 +97,7 @@ func (s *Sidecar) Command(t T) *exec.Cmd {
 		"serve", "--kubeconfig", kubeconfig, "--node-name", s.Node, "--state-dir", s.StateDir,
 		"--listen", s.Listen, "--http-endpoint", s.Endpoint, "--settings", s.SettingsFile,
 	}, s.Flags...)...)
-	command.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	command.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", "GOGC=")
 	command.SysProcAttr = s.Attributes
 	return command
 }

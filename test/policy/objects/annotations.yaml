@@ -29,6 +29,7 @@ cases:
   - {name: creates, verb: create, rule: operation}
   - {name: deletes, verb: delete, rule: operation}
   - {name: applies, apply: *lock, rule: managed-fields}
+  - {name: clears the managers, merge: {metadata: {managedFields: [{}]}}, rule: managed-fields}
   - {name: forges an applier's spec, jsonPatch: [{op: add, path: "/metadata/managedFields/0/fieldsV1/f:spec/f:template/f:spec/f:hostPID", value: {}}], rule: managed-fields}
   - {name: forges an applier's annotation, jsonPatch: [{op: add, path: "/metadata/managedFields/0/fieldsV1/f:metadata/f:annotations/f:a", value: {}}], rule: managed-fields}
 

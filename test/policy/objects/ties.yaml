@@ -16,7 +16,7 @@ values:
           absent.example.com: {nodeField: spec.node}
           serviceaccounts/token: {onlyUnbound: true}
     other: {serviceAccount: {namespace: tools, name: other}, action: audit, objects: {action: enforce, resources: {configmaps: {deny: true}}}}
-    volumes: {profile: topolvm, action: enforce, objects: {resources: {logicalvolumes.topolvm.io: null}}}
+    volumes: {profile: topolvm, action: enforce, objects: {resources: {logicalvolumes.topolvm.io: false}}}
 user: tools/tuner
 resource: widgets.example.com
 object: {spec: {node: $NODE, replicas: 1}}

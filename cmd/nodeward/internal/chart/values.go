@@ -28,9 +28,11 @@ type Agent struct {
 	Key     string
 	Account cluster.Account
 	// Profile is left out if nil. An empty one takes away the profile that a release has.
-	Profile  *string
-	Allow    Allow
-	Comments []string
+	Profile *string
+	Allow   Allow
+	// ObjectsInAudit keeps them there when the agent's action changes.
+	ObjectsInAudit bool
+	Comments       []string
 }
 
 // DriverInAudit is a Preset for a Fluid that patches Nodes with its own account.
@@ -75,6 +77,10 @@ func (a Agent) print(text *strings.Builder) {
 		fmt.Fprintf(text, "    profile: %s\n", scalar(*a.Profile))
 	}
 	fmt.Fprintf(text, "    serviceAccount:\n      namespace: %s\n      name: %s\n    action: audit\n", scalar(a.Account.Namespace), scalar(a.Account.Name))
+
+	if a.ObjectsInAudit {
+		text.WriteString("    objects: {action: audit}\n")
+	}
 
 	var allow strings.Builder
 	for _, list := range a.Allow.Lists() {

@@ -40,7 +40,7 @@ type draft struct {
 	reports map[string]*report
 	// Its writes of other objects, but for those that would be denied.
 	withinEntries, withoutEntry objectWrites
-	wroteObjects                bool
+	wroteObjects, objectsDenied bool
 }
 
 type report struct {

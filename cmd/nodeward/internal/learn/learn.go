@@ -28,7 +28,7 @@ type Learner struct {
 	events      int
 	first, last time.Time
 	drafts      map[cluster.Account]*draft
-	// unjudged has the writes of other objects that no entry has judged, of any account, since the log may show only later that it is in audit.
+	// unjudged has the writes of other objects that no policy has seen, of any account, since the log may show only later that it is in audit.
 	unjudged map[cluster.Account]objectWrites
 	// Warnings say what could not be read.
 	Warnings []string
@@ -93,9 +93,6 @@ func (l *Learner) add(e event) {
 		l.last = e.time
 	}
 	isObject := e.notes["resource"] != ""
-	if isObject && e.notes["entry"] == "" {
-		e.notes, isObject = nil, false
-	}
 	if e.notes == nil && isOtherObject(e.resource) {
 		l.addUnjudged(e)
 	}
@@ -105,7 +102,7 @@ func (l *Learner) add(e event) {
 		return
 	}
 	if l.drafts[who] == nil {
-		l.drafts[who] = &draft{reports: map[string]*report{}, withinEntries: objectWrites{}}
+		l.drafts[who] = &draft{reports: map[string]*report{}, withinEntries: objectWrites{}, withoutEntry: objectWrites{}}
 	}
 	if isObject {
 		l.drafts[who].addObject(e)
@@ -161,7 +158,7 @@ func (l *Learner) Values() (values chart.Values, err error) {
 	hasReport := false
 	for _, who := range slices.SortedFunc(maps.Keys(l.drafts), cluster.Account.Compare) {
 		d := l.drafts[who]
-		d.withoutEntry = l.unjudged[who]
+		maps.Copy(d.withoutEntry, l.unjudged[who])
 		isController := d.isUnlisted && d.roams
 		hasReport = hasReport || isController || d.wroteObjects
 		if d.writes > 0 && !d.isDriver && !isController {
@@ -193,7 +190,7 @@ func (l *Learner) Values() (values chart.Values, err error) {
 }
 
 func (d *draft) agentFor(who cluster.Account, earlier []chart.Agent) chart.Agent {
-	agent := chart.Agent{Account: who, Allow: d.allow, Comments: d.comments()}
+	agent := chart.Agent{Account: who, Allow: d.allow, Comments: d.comments(), ObjectsInAudit: d.objectsDenied}
 	// The entry's own key, so that Helm merges these values into it.
 	if !slices.ContainsFunc(earlier, func(other chart.Agent) bool { return other.Key == d.agent }) {
 		agent.Key = d.agent

@@ -118,18 +118,16 @@ func TestDamage(t *testing.T) {
 func TestWhatIsNeverLearned(t *testing.T) {
 	honest := plain(annotations("labels", "a")) + "\n"
 	for reported, line := range map[string]string{
-		"another Node, such as from n to m":     plain(annotations("labels", "b", "target", "m")),
-		"names no node":                         plain(annotations("labels", "b", "token-node", "")),
-		"such as DELETE":                        plain(annotations("labels", "b", "operation", "DELETE")),
-		"add taint node.kubernetes.io/x, which": plain(annotations("add-taints", "node.kubernetes.io/x")),
-		"annotation X.K8S.io/x, which":          plain(annotations("annotations", "X.K8S.io/x")),
-		"condition Ready, which":                plain(annotations("conditions", "Ready")),
-		"label pool, which is reserved":         plain(annotations("labels", "pool", "reserved", "label pool")),
-		`such as condition "a*"`:                plain(annotations("conditions", "a*")),
-		"such as condition \"\u212aernel":       plain(annotations("conditions", "\u212aernel")),
-		"the field status.capacity":             plain(annotations("fields", "status.capacity", "refused", "field status.capacity")),
-		"of a.example.com that the rule own-node would deny, such as DELETE b": strings.Replace(plain(annotations("resource", "a.example.com", "entry", "true", "operation", "DELETE", "target", "b")),
-			`"x-audit/account"`, `"validation.policy.admission.k8s.io/validation_failure":"[{\"message\":\"nodeward/own-node: no\"}]","x-audit/account"`, 1),
+		"another Node, such as from n to m":       plain(annotations("labels", "b", "target", "m")),
+		"names no node":                           plain(annotations("labels", "b", "token-node", "")),
+		"such as DELETE":                          plain(annotations("labels", "b", "operation", "DELETE")),
+		"add taint node.kubernetes.io/x, which":   plain(annotations("add-taints", "node.kubernetes.io/x")),
+		"annotation X.K8S.io/x, which":            plain(annotations("annotations", "X.K8S.io/x")),
+		"condition Ready, which":                  plain(annotations("conditions", "Ready")),
+		"label pool, which is reserved":           plain(annotations("labels", "pool", "reserved", "label pool")),
+		`such as condition "a*"`:                  plain(annotations("conditions", "a*")),
+		"such as condition \"\u212aernel":         plain(annotations("conditions", "\u212aernel")),
+		"the field status.capacity":               plain(annotations("fields", "status.capacity", "refused", "field status.capacity")),
 		"within its `objects`: a.example.com (1)": plain(annotations("resource", "a.example.com", "entry", "true")),
 		"no entry of `objects` in audit: leases.coordination.k8s.io (1).": strings.Replace(plain("{}"), `"kind"`,
 			`"verb":"update","user":{"username":"system:serviceaccount:tools:tuner"},"objectRef":{"apiGroup":"coordination.k8s.io","resource":"leases"},"kind"`, 1),
@@ -140,8 +138,17 @@ func TestWhatIsNeverLearned(t *testing.T) {
 	}
 }
 
+func TestObjectsThatWouldBeDeniedStayInAudit(t *testing.T) {
+	denied := strings.Replace(annotations("resource", "a.example.com", "entry", "true", "operation", "DELETE", "target", "b"),
+		"{", `{"validation.policy.admission.k8s.io/validation_failure":"[{\"message\":\"nodeward/own-node: no\"}]",`, 1)
+	out := requireValues(t, plain(annotations("labels", "a"))+"\n"+plain(denied),
+		"agents: {tuner: {serviceAccount: {namespace: tools, name: tuner}, action: audit, objects: {action: audit}, allow: {labels: [a]}}}")
+	require.Contains(t, out, "a write of a.example.com that the rule own-node would deny, such as DELETE b")
+}
+
 func TestAReportAloneIsNoFailure(t *testing.T) {
 	for line, want := range map[string]string{
+		annotations("resource", "pods"):                                                                        "no entry of `objects` in audit: pods (1)",
 		annotations("resource", "a.example.com", "entry", "true"):                                              "a.example.com (1)",
 		annotations("unlisted", "true", "labels", "a") + "\n" + annotations("unlisted", "true", "target", "m"): "add it to unlisted.except",
 	} {

@@ -36,12 +36,17 @@ func (w objectWrites) comments(what string) []string {
 	return []string{what + ": " + strings.Join(counts, ", ") + "."}
 }
 
-// addObject takes a write that an entry of the agent's `objects` has judged.
+// addObject takes a write that the auditing policy of other objects has seen.
 func (d *draft) addObject(e event) {
 	d.wroteObjects = true
-	if resource := e.notes["resource"]; e.deniedBy != "" {
+	switch resource := e.notes["resource"]; {
+	case e.deniedBy != "":
+		d.objectsDenied = true
 		d.report(fmt.Sprintf("a write of %.300s that the rule %s would deny", resource, e.deniedBy), strings.TrimSpace(e.notes["operation"]+" "+e.notes["target"]))
-	} else if !e.failed {
+	case e.failed:
+	case e.notes["entry"] != "":
 		d.withinEntries.add(resource)
+	default:
+		d.withoutEntry.add(resource)
 	}
 }

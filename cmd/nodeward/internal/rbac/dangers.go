@@ -64,7 +64,7 @@ type catalog struct {
 	Dangers    []*Danger
 	OtherWrite *Danger
 	Harmless   []string
-	OfANode    []string
+	OfANode    map[string]string
 	WriteVerbs []string
 
 	// listed are the requests that a danger speaks for in full.
@@ -152,13 +152,13 @@ func (f Finder) Danger(name string) *Danger {
 	return f.catalog.Dangers[slices.IndexFunc(f.catalog.Dangers, func(d *Danger) bool { return d.Name == name })]
 }
 
-// EndsAtANode reports whether the right would do no harm, were it only for the objects of the token's own node.
-func (f Finder) EndsAtANode(r Right) bool {
+// EndsAtANode reports whether the right would do no harm, were it only for the objects that are tied to the token's node, by that field if by any.
+func (f Finder) EndsAtANode(r Right, field string) bool {
 	if !IsBuiltIn(r.APIGroup) {
 		return r.Danger == f.catalog.OtherWrite
 	}
 	resource, _, _ := strings.Cut(r.Resource, "/")
-	return slices.Contains(f.catalog.OfANode, resource)
+	return field != "" && f.catalog.OfANode[resource] == field
 }
 
 // IsBuiltIn reports whether the API group is one of Kubernetes' own.

@@ -33,9 +33,15 @@ harmless:
   - subjectaccessreviews
   - tokenreviews
 
-# Of Kubernetes' own resources, only these belong to one node, so that a tie ends their danger. Any other acts
-# on the cluster whatever it is called.
-ofANode: [bindings, csinodes, leases, pods, resourceslices]
+# Of the resources in Kubernetes' own groups, only these belong to one node, and only by this field, so that a tie
+# ends their danger. Any other acts on the cluster whatever it is called.
+ofANode:
+  bindings: spec.nodeName # of its pod
+  csinodes: metadata.name
+  leases: metadata.name
+  noderesourcetopologies: metadata.name
+  pods: spec.nodeName
+  resourceslices: spec.nodeName
 
 dangers:
   - name: admin

@@ -42,6 +42,11 @@ func Values(s snapshot.Snapshot, v verdict.Verdict) chart.Values {
 	// Helm would replace a list of exceptions that is in force.
 	if values.Unlisted = !slices.ContainsFunc(s.Releases, func(r installed.Release) bool { return r.Unlisted.Action != "" }); values.Unlisted {
 		values.Except = exceptions(s, v)
+		for _, a := range v.Accounts {
+			if a.DaemonSet && slices.ContainsFunc(a.Rights, func(r verdict.Right) bool { return r.Cause == rbac.KubeletAPI }) {
+				values.Comments = append(values.Comments, a.String()+" may use nodes/proxy, which enforce denies through the API server, also under `unlisted`.")
+			}
+		}
 	}
 	switch {
 	case len(s.Releases) > 0 || values.Preset != "":

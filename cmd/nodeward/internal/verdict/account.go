@@ -76,6 +76,9 @@ func (j judge) account(who cluster.Account) Account {
 	if a.Profile == "" && a.DaemonSet && (a.Nodes == Unconfined || a.Nodes != None && !a.Named) && !a.Shared && !a.Fluid {
 		a.Profile = chart.OwnNode
 	}
+	if a.Nodes == Confined && !a.Named && len(j.unreadSecretsOf(who)) > 0 {
+		a.note("`unlisted` would not hold a token in a Secret that it uses, and those were not read: name it in agents")
+	}
 	if a.Fluid && a.Nodes == Unconfined {
 		a.note("this is Fluid's plugin, which the chart confines as its driver")
 	}
@@ -116,15 +119,20 @@ func (j judge) missingRoles(held rbac.Held) []rbac.MissingRole {
 	return slices.CompactFunc(held.Missing, func(a, b rbac.MissingRole) bool { return a.Name == b.Name })
 }
 
+func (j judge) unreadSecretsOf(who cluster.Account) (names []string) {
+	for name := range cmp.Or(j.Uses[who], &snapshot.Use{}).Secrets {
+		if _, seen := j.Secrets[secretName(who, name)]; !seen && !j.AllTokens {
+			names = append(names, secretName(who, name).String())
+		}
+	}
+	return names
+}
+
 // unreadSecrets returns a note, if a DaemonSet uses a Secret that may be a token.
 func (j judge) unreadSecrets() []string {
 	var names []string
-	for who, use := range j.Uses {
-		for name := range use.Secrets {
-			if _, seen := j.Secrets[secretName(who, name)]; !seen && !j.AllTokens {
-				names = append(names, secretName(who, name).String())
-			}
-		}
+	for who := range j.Uses {
+		names = append(names, j.unreadSecretsOf(who)...)
 	}
 	if len(names) == 0 {
 		return nil

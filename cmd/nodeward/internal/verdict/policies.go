@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -57,6 +58,13 @@ func (j judge) onObjects(t token) (s standing, enforced []chart.Resources) {
 			}
 		}
 	}
+	for _, resources := range enforced {
+		for _, key := range slices.Sorted(maps.Keys(resources)) {
+			if resources[key].NodeLabel != "" && resources[key].NodeField == "" {
+				s.notes = append(s.notes, "only a label ties its "+key+", so it can take a name that another node will need")
+			}
+		}
+	}
 	return s, enforced
 }
 
@@ -100,7 +108,7 @@ func (j judge) limit(r *remaining, resources chart.Resources, t token) (held boo
 		return true
 	case limits.OnlyUnbound != "":
 		r.onlyUnbound = true
-	case limits.Tied() && t.bound != toAnyNode && j.finder.EndsAtANode(r.Right):
+	case limits.Tied() && t.bound != toAnyNode && j.finder.EndsAtANode(r.Right, limits.NodeField):
 		return true
 	case limits.OnlyAnnotations != "":
 		r.Danger = j.finder.Danger(rbac.Annotations)

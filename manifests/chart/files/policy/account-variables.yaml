@@ -47,18 +47,6 @@
     dyn(object.status).map(f, f != 'conditions' && dyn(object.status)[?f] != dyn(oldObject.status)[?f], 'status.' + f) +
     dyn(oldObject.status).map(f, f != 'conditions' && !(f in dyn(object.status)), 'status.' + f)
 
-# The fields of the status that have only been left out, as by a client that is built on older types.
-- name: droppedFields
-  expression: |-
-    dyn(oldObject.status).map(f, !(f in dyn(object.status)), 'status.' + f) +
-    (dyn(oldObject.status.nodeInfo).all(f, f == 'swap' || dyn(object.status.nodeInfo)[?f] == dyn(oldObject.status.nodeInfo)[?f]) &&
-      dyn(object.status.nodeInfo).all(f, f != 'swap' && f in dyn(oldObject.status.nodeInfo)) ? ['status.nodeInfo.swap'] : []) +
-    (dyn(oldObject.status).?runtimeHandlers.orValue([]).map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) ==
-      dyn(object.status).?runtimeHandlers.orValue([]).map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) &&
-      dyn(object.status).?runtimeHandlers.orValue([]).all(h,
-        h.all(f, f in ['name', 'features']) && h.?features.orValue({}).all(f, f == 'recursiveReadOnlyMounts'))
-      ? ['status.runtimeHandlers.features.userNamespaces'] : [])
-
 # All of that in the words that profiles use.
 - name: changes
   expression: |-
@@ -79,10 +67,28 @@
   expression: variables.profiles[?request.userInfo.username].orValue(variables.unlistedProfile)
 - name: prefixes
   expression: variables.profile.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
-- name: notNamed
+# The fields of the status that differ only by what the profile lets it leave out, as a client on older types does.
+- name: oldInfo
+  expression: dyn(oldObject.status.nodeInfo)
+- name: newInfo
+  expression: dyn(object.status.nodeInfo)
+- name: oldHandlers
+  expression: dyn(oldObject.status).?runtimeHandlers.orValue([])
+- name: newHandlers
+  expression: dyn(object.status).?runtimeHandlers.orValue([])
+- name: onlyDropped
   expression: |-
-    variables.changes.filter(c, !(c in variables.profile) && !(c.startsWith('field status.') &&
-      variables.droppedFields.exists(d, ('field ' + d + '.').startsWith(c + '.') && 'drop ' + d in variables.profile)))
+    dyn(oldObject.status).map(f, !(f in dyn(object.status)) && 'drop status.' + f in variables.profile, 'field status.' + f) +
+    (variables.newInfo.all(f, variables.newInfo[?f] == variables.oldInfo[?f]) &&
+      variables.oldInfo.all(f, f in variables.newInfo || 'drop status.nodeInfo.' + f in variables.profile)
+      ? ['field status.nodeInfo'] : []) +
+    ('drop status.runtimeHandlers.features.userNamespaces' in variables.profile &&
+      variables.newHandlers.all(h, h.all(f, f in ['name', 'features']) && h.?features.orValue({}).all(f, f == 'recursiveReadOnlyMounts')) &&
+      variables.newHandlers.map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) ==
+      variables.oldHandlers.map(h, [h.?name, h.?features.?recursiveReadOnlyMounts])
+      ? ['field status.runtimeHandlers'] : [])
+- name: notNamed
+  expression: variables.changes.filter(c, !(c in variables.profile) && !(c.startsWith('field status.') && c in variables.onlyDropped))
 # No prefix reaches the conditions that Kubernetes itself acts on,
 - name: reservedConditions
   expression: "['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable'].map(t, 'condition ' + t)"

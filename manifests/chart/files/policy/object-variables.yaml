@@ -42,7 +42,7 @@
   expression: "!('nodeLabel' in variables.limits) ? [] : variables.versions.map(o, o.metadata.?labels[?variables.limits.nodeLabel].orValue(null))"
 
 # What an update changes, besides annotations and what the server keeps. A pod's status is free, but for
-# the claims that it lists, which its kubelet could then read.
+# new lists of claims, which its kubelet could then read.
 - name: freeFields
   expression: "['apiVersion', 'kind', 'metadata'] + (variables.onlyAnnotations ? [] : ['status'])"
 - name: changedFields
@@ -54,7 +54,7 @@
     dyn(oldObject.metadata).filter(f, !(f in ['annotations', 'generation', 'managedFields']))
       .map(f, !(f in dyn(object.metadata)), 'metadata.' + f) +
     ['resourceClaimStatuses', 'extendedResourceClaimStatus', 'nodeAllocatableResourceClaimStatuses']
-      .map(f, variables.isTiedPod && dyn(object).?status[?f] != dyn(oldObject).?status[?f], 'status.' + f)
+      .map(f, variables.isTiedPod && dyn(object).?status[?f].hasValue() && dyn(object).?status[?f] != dyn(oldObject).?status[?f], 'status.' + f)
 - name: oldAnnotations
   expression: oldObject.metadata.?annotations.orValue({})
 - name: newAnnotations
@@ -67,12 +67,15 @@
       variables.oldAnnotations.filter(k, !(k in variables.newAnnotations))
     ).map(k, !(k in variables.limits.onlyAnnotations.split(',')), 'annotation ' + k))
 
-# The appliers whose entry of managedFields has changed, other than by losing annotations.
+# The appliers whose entry of managedFields has gone, or has changed other than by losing annotations.
 - name: oldManagers
   expression: dyn(oldObject.metadata).?managedFields.orValue([])
+- name: newManagers
+  expression: dyn(object.metadata).?managedFields.orValue([])
 - name: forgedAppliers
   expression: |-
-    dyn(object.metadata).?managedFields.orValue([]).filter(n, n.operation == 'Apply' && !(n in variables.oldManagers) &&
+    variables.oldManagers.filter(o, o.operation == 'Apply' && !variables.newManagers.exists(n, n.operation == 'Apply' && n.?manager == o.?manager)) +
+    variables.newManagers.filter(n, n.operation == 'Apply' && !(n in variables.oldManagers) &&
       !variables.oldManagers.exists(o,
         o.operation == 'Apply' && o.?manager == n.?manager && o.?subresource == n.?subresource && o.?apiVersion == n.?apiVersion &&
         n.fieldsV1.all(a, n.fieldsV1[?a] == o.fieldsV1[?a] || a == 'f:metadata' &&

@@ -1,4 +1,5 @@
-# Asks for addresses by applying the NodeNetworkConfig of its node's name. It does not write its Node.
+# Asks for addresses by applying the NodeNetworkConfig of its node's name, and in some modes makes a NodeInfo.
+# It does not write its Node.
 source: {repository: Azure/azure-container-networking, release: v1.8.12, commit: 317afc74}
 tested: read
 images:
@@ -6,4 +7,5 @@ images:
 serviceAccount: {namespace: kube-system, name: azure-cns}
 objects:
   resources:
+    nodeinfo.multitenancy.acn.azure.com: {nodeField: metadata.name}
     nodenetworkconfigs.acn.azure.com: {nodeField: metadata.name}

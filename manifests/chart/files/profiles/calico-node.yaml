@@ -28,6 +28,7 @@ allow:
   dropFields:
     - status.declaredFeatures
     - status.features
+    - status.nodeInfo.runningInUserNamespace
     - status.nodeInfo.swap
     - status.runtimeHandlers
     - status.runtimeHandlers.features.userNamespaces
