@@ -42,7 +42,7 @@ func TestCuresThatAreCommandsWork(t *testing.T) {
 	}{
 		{"a binding that only warns", "with the action Deny", "policy-rules policy-accounts policy-scope", edit(binding, "replace", "/spec/validationActions", `["Warn"]`)},
 		{"no binding", "unconfined rights", "policy-rules policy-accounts policy-scope", func(t *testing.T) { s.DeleteBinding(t) }},
-		{"a binding for some Nodes", "every Node", "policy-accounts policy-scope",
+		{"a binding for some Nodes", "everywhere", "policy-accounts policy-scope",
 			edit(binding, "add", "/spec/matchResources", `{"excludeResourceRules":[{"apiGroups":[""],"apiVersions":["*"],"operations":["*"],"resources":["nodes"],"resourceNames":["worker-7"]}]}`)},
 		{"one Node exempt", "its match condition has been changed", "policy-accounts policy-scope", edit(policy, "replace", "/spec/matchConditions/0/expression", exempt)},
 		{"a second match condition", "match condition", "policy-accounts policy-scope",
@@ -50,7 +50,7 @@ func TestCuresThatAreCommandsWork(t *testing.T) {
 		{"errors ignored", "failurePolicy", "policy-accounts policy-scope", edit(policy, "replace", "/spec/failurePolicy", `"Ignore"`)},
 		{"a rule that spares one Node", "rule own-node", "policy-rules policy-accounts",
 			edit(policy, "replace", "/spec/validations/3/expression", `"request.name == 'worker-7' || variables.tokenNodes == [request.name]"`)},
-		{"a changed value", "holds the chart's values", "policy-rules policy-accounts", edit(policy, "replace", "/spec/variables/3/expression", `"['edited']"`)},
+		{"a changed value", "holds the chart's values", "policy-rules policy-accounts", edit(policy, "replace", "/spec/variables/4/expression", `"['edited']"`)},
 		{"no DaemonSet", "DaemonSet is missing", "sidecars", func(t *testing.T) { s.Kubectl(t, "", "delete", "daemonset", s.Name, "-n", s.Name) }},
 		{"no rights", "may not patch Nodes", "rbac", func(t *testing.T) { s.Upgrade(t, "rbac: {nodeAccess: false}") }},
 		{"another account", "does not name that account", "policy-accounts", func(t *testing.T) { s.Upgrade(t, "driver: {serviceAccount: {name: typo}}") }},
