@@ -20,8 +20,12 @@ func logged(t *testing.T, user rig.Account, bound, target string, w write) map[s
 	w.Manager = rig.Name("write")
 	require.NoError(t, w.send(t, bearer(t, user, bound), target))
 	rig.Until(t, "the audit log", func() bool { return len(cluster.AuditOf(t, w.Manager)) > 0 })
+	return ownAnnotations(cluster.AuditOf(t, w.Manager)[0])
+}
+
+func ownAnnotations(event rig.AuditEvent) map[string]string {
 	annotations := map[string]string{}
-	for key, value := range cluster.AuditOf(t, w.Manager)[0].Annotations {
+	for key, value := range event.Annotations {
 		if !strings.HasPrefix(key, "authentication.") && !strings.HasPrefix(key, "authorization.") && !strings.Contains(key, "latency") {
 			annotations[path.Base(key)] = value
 		}

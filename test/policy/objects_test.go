@@ -165,12 +165,17 @@ func TestObjectsInAuditAreLoggedAndNotDenied(t *testing.T) {
 
 	// The enforcing policy is one that Helm keeps.
 	release.Upgrade(t, strings.Replace(values, "ACTION", "audit", 1))
+	var logged map[string]string
 	rig.Until(t, "a write in audit", func() bool {
-		return theft.send(t, release) == nil && len(cluster.AuditOf(t, release.Name+"-objects-audit/account")) > 0
+		if theft.send(t, release) == nil {
+			for _, event := range cluster.AuditOf(t, "tools:audited") {
+				logged = ownAnnotations(event)
+			}
+		}
+		return logged["resource"] != ""
 	})
-	logged := cluster.AuditOf(t, release.Name+"-objects-audit/account")[0].Annotations
-	require.Equal(t, "widgets.example.com DELETE", logged[release.Name+"-objects-audit/resource"]+" "+logged[release.Name+"-objects-audit/operation"])
-	require.Contains(t, logged["validation.policy.admission.k8s.io/validation_failure"], "nodeward/own-node:")
+	require.Equal(t, "widgets.example.com DELETE", logged["resource"]+" "+logged["operation"])
+	require.Contains(t, logged["validation_failure"], "nodeward/own-node:")
 
 	release.Upgrade(t, strings.Replace(values, "ACTION", "enforce", 1))
 	theft.awaitDenial(t, release)
