@@ -6,7 +6,7 @@ user: tools/tuner
 resource: pods
 object:
   metadata: {labels: {app: a}}
-  spec: {nodeName: $NODE, containers: [{name: c, image: a}], resourceClaims: [{name: c, resourceClaimTemplateName: c}]}
+  spec: {nodeName: $NODE, containers: [{name: c, image: a}]}
 cases:
   - {name: annotates, merge: &note {metadata: {annotations: {a: b}}}, rule: pass}
   - {name: annotates by an update of status, subresource: status, update: *note, rule: pass}
@@ -35,6 +35,7 @@ cases:
   - {name: adds a finalizer, merge: {metadata: {finalizers: [example.com/a]}}, rule: fields, names: metadata.finalizers}
   - name: takes a claim
     since: "1.34"
+    object: {spec: {nodeName: $NODE, containers: [{name: c, image: a}], resourceClaims: [{name: c, resourceClaimTemplateName: c}]}}
     subresource: status
     merge: {status: {resourceClaimStatuses: [{name: c, resourceClaimName: another}]}}
     rule: fields
