@@ -145,7 +145,8 @@ func TestARemovalWaitsForAnUnreadPVAndAnAdditionDoesNot(t *testing.T) {
 		s.then(0, func() { s.brokenPVs["b"] = true })
 		s.mount("b", true)
 		require.Equal(t, codes.Unavailable, status.Code(s.change(policy.Changes{keyB: nil})))
-		s.then(0, func() { clear(s.brokenPVs) })
+		// A read that is under way still fails, and a removal would take its error.
+		s.then(10*time.Millisecond, func() { clear(s.brokenPVs) })
 		require.ErrorContains(t, s.change(policy.Changes{keyB: nil}), "in use by pod pod")
 	})
 }
