@@ -26,8 +26,9 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
     # For `nodeward scan` and `nodeward check`.
-    nodeward.io/checksum: "0cb4fbed4a35f78629d28eee70195d21ecf82c5b7a5857064ff720341e46ba75"
-    nodeward.io/installation: "{\"accepted\":[],\"actions\":{\"system:serviceaccount:fluid-system:fluid-csi\":\"enforce\",\"system:serviceaccount:nodeward-system:nodeward\":\"enforce\"},\"confineKubelets\":false,\"driverAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"entries\":{},\"holdsKubelets\":true,\"mode\":\"daemonset\",\"namespace\":\"nodeward-system\",\"noDriver\":false,\"objects\":{\"audit\":{},\"enforce\":{}},\"settings\":{\"driver\":{\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"mounts\":{\"repair\":true},\"policyName\":\"nodeward\",\"proof\":{\"interval\":\"10m\",\"strict\":false},\"restrictions\":{\"allowedLabels\":[\"*\"],\"maxLabels\":1000,\"pools\":[]},\"startupTaint\":{\"key\":\"\"}},\"stateDir\":\"/run/nodeward\",\"topChart\":true,\"unlisted\":{\"action\":\"\",\"except\":[]}}"
+    nodeward.io/checksum: "2401ae92acf6fb4ba300288c0d89dd6e5403abaa5c0be9453fff4733880483bc"
+    nodeward.io/installation: "{\"accepted\":[],\"actions\":{\"system:serviceaccount:fluid-system:fluid-csi\":\"enforce\",\"system:serviceaccount:nodeward-system:nodeward\":\"enforce\"},\"auditOnly\":false,\"confineKubelets\":false,\"driverAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"entries\":{},\"holdsKubelets\":true,\"mode\":\"daemonset\",\"namespace\":\"nodeward-system\",\"noDriver\":false,\"objects\":{\"audit\":{},\"enforce\":{}},\"settings\":{\"driver\":{\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"mounts\":{\"repair\":true},\"policyName\":\"nodeward\",\"proof\":{\"interval\":\"10m\",\"strict\":false},\"restrictions\":{\"allowedLabels\":[\"*\"],\"maxLabels\":1000,\"pools\":[]},\"startupTaint\":{\"key\":\"\"}},\"stateDir\":\"/run/nodeward\",\"topChart\":true,\"unlisted\":{\"action\":\"\",\"except\":[]}}"
+    nodeward.io/values: "{\"accepted\":[],\"affinity\":{\"nodeAffinity\":{\"requiredDuringSchedulingIgnoredDuringExecution\":{\"nodeSelectorTerms\":[{\"matchExpressions\":[{\"key\":\"type\",\"operator\":\"NotIn\",\"values\":[\"virtual-kubelet\"]}]}]}}},\"agents\":{},\"auditOnly\":false,\"commonLabels\":{},\"driver\":{\"action\":\"enforce\",\"enabled\":true,\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"serviceAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"transitionalGrant\":false,\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"enabled\":true,\"fullnameOverride\":\"\",\"image\":{\"digest\":\"\",\"pullPolicy\":\"IfNotPresent\",\"pullSecrets\":[],\"repository\":\"localhost/nodeward\",\"tag\":\"\"},\"kubeletDir\":\"/var/lib/kubelet\",\"logging\":{\"format\":\"text\",\"verbosity\":0},\"maxUnavailable\":\"10%\",\"mode\":\"daemonset\",\"monitoring\":{\"dashboard\":{\"enabled\":false,\"labels\":{}},\"podMonitor\":{\"enabled\":false,\"labels\":{}},\"rules\":{\"enabled\":false,\"labels\":{}}},\"mounts\":{\"enabled\":true,\"repair\":true},\"nodeSelector\":{\"kubernetes.io/os\":\"linux\"},\"podAnnotations\":{},\"ports\":{\"http\":9742,\"kubeconfig\":9741},\"priorityClass\":{\"name\":\"system-node-critical\",\"quota\":false},\"proof\":{\"interval\":\"10m\",\"strict\":false},\"rbac\":{\"nodeAccess\":true},\"resources\":{\"limits\":{\"memory\":\"128Mi\"},\"requests\":{\"cpu\":\"10m\",\"memory\":\"32Mi\"}},\"restrictions\":{\"allowedLabels\":[\"*\"],\"confineKubelets\":false,\"maxLabels\":1000,\"pools\":[]},\"seLinuxOptions\":{},\"startupTaint\":{\"key\":\"\"},\"stateDir\":\"/run/nodeward\",\"tolerations\":[{\"operator\":\"Exists\"}],\"unlisted\":{\"action\":\"\",\"except\":[]}}"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -96,6 +97,12 @@ spec:
     - name: pools
       expression: |-
         []
+    - name: sources
+      expression: |-
+        {
+          "system:serviceaccount:fluid-system:fluid-csi": "driver.labels",
+          "system:serviceaccount:nodeward-system:nodeward": "driver.labels"
+        }
   
     # The Node before and after. One that registers has no old object.
     - name: oldLabels
@@ -211,6 +218,8 @@ spec:
       expression: request.userInfo.username in dyn(variables).driverAccounts
     - name: profile
       expression: dyn(variables).profiles[?request.userInfo.username].orValue(dyn(variables).unlistedProfile)
+    - name: source
+      expression: dyn(variables).sources[?request.userInfo.username].orValue('unlisted')
     - name: prefixes
       expression: dyn(variables).profile.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
     # The fields of the status that differ only by what the profile lets it leave out, as a client on older types does.
@@ -251,11 +260,12 @@ spec:
           !dyn(variables).prefixes.exists(p, c.startsWith(p) &&
             (size(p) >= c.indexOf('/') || !c.matches('(?i)[ .](kubernetes|k8s|nodeward)[.]io/'))))
     
-    # The driver's labels that it sets, and those of them that are new.
+    # The driver's labels that it sets, and those of them that are new. Each fault fails one rule
+    # only, since the API server's metric counts rules, and the alert subtracts the proofs from that.
     - name: setLabels
-      expression: "dyn(variables).isDriver ? dyn(variables).changedLabels.filter(k, k in dyn(variables).newLabels) : []"
+      expression: "dyn(variables).isDriver ? dyn(variables).changedLabels.filter(k, k in dyn(variables).newLabels && !('label ' + k in dyn(variables).refused)) : []"
     - name: addedLabels
-      expression: dyn(variables).setLabels.filter(k, !(k in dyn(variables).oldLabels))
+      expression: dyn(variables).setLabels.filter(k, !(k in dyn(variables).oldLabels) && dyn(variables).newLabels[k] in dyn(variables).driverLabels.values)
     
     # What it does to managedFields.
     - name: changedAppliers
@@ -273,12 +283,15 @@ spec:
     - name: newUpdatersSize
       expression: size('%s'.format([dyn(variables).newManagers.filter(n, n.operation != 'Apply')]))
   
-    # What a denial says of `refused`. The API server drops a message that is longer than 5 KiB.
+    # What a denial says of `refused`, in a form that `nodeward learn` reads. The API server drops a
+    # message over 5 KiB, and may cut a warning, which the closing count gives away.
     - name: refusal
       expression: |-
         request.userInfo.username + ' may not change: ' +
-        [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].map(i, i < size(dyn(variables).refused), dyn(variables).refused[i]).join(', ') +
-        (size(dyn(variables).refused) > 10 ? ', and ' + string(size(dyn(variables).refused) - 10) + ' more' : '')
+        [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].map(i, i < size(dyn(variables).refused),
+          dyn(variables).refused[i] + (dyn(variables).refused[i] in dyn(variables).reservedLabels ? ' (reserved)' : '')).join(', ') +
+        (size(dyn(variables).refused) > 10 ? ', and ' + string(size(dyn(variables).refused) - 10) + ' more' : '') +
+        ' (' + string(size(dyn(variables).refused)) + ' in all); unless a mutating webhook or policy did that, see ' + dyn(variables).source + ' in the values'
   
     # The restrictions on `addedLabels`: each from the Node's annotation, else its first pool, else the cluster.
     - name: poolLabels
@@ -326,7 +339,8 @@ spec:
       message: "nodeward/node-claim: the token names no node; use a projected token of a running pod"
       messageExpression: "'nodeward/node-claim: the token of ' + request.userInfo.username + ' names no node; use a projected token of a running pod'"
     
-    # One compromised node must not reach the others.
+    # One compromised node must not reach the others. The Node's UID is not compared, which would
+    # lock the sidecar out just when a Node that has registered anew needs its labels back.
     - expression: dyn(variables).tokenNodes == [request.name]
       reason: Forbidden
       message: "nodeward/own-node: the token may change only the Node that it is bound to"
@@ -360,9 +374,7 @@ spec:
     - expression: "!dyn(variables).refused.exists(c, c.startsWith('label '))"
       reason: Forbidden
       message: "nodeward/label-key: this account may not change that label"
-      messageExpression: |-
-        'nodeward/label-key: ' + dyn(variables).refusal +
-        "; unless a mutating webhook or policy added it, see the chart's " + (dyn(variables).isDriver ? 'driver.labels' : 'agents')
+      messageExpression: "'nodeward/label-key: ' + dyn(variables).refusal"
     
     # Conditions, capacity and addresses steer the scheduler, and traffic to the kubelet.
     - expression: "!dyn(variables).refused.exists(c, c.matches('^(condition|field status)'))"
@@ -399,7 +411,7 @@ spec:
     
     # The administrator also says how many of those pods may start.
     - expression: |-
-        size(dyn(variables).addedLabels) == 0 ||
+        size(dyn(variables).addedLabels) == 0 || size(dyn(variables).notAllowed) > 0 ||
         size(dyn(variables).newLabels) <= int(dyn(variables).quota[0]) || size(dyn(variables).ownedLabels) <= int(dyn(variables).quota[0])
       reason: Forbidden
       message: "nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for the label; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid"
@@ -421,7 +433,9 @@ spec:
   
     # When an applier drops its last label, and no other entry lists one, the server removes them all. Likewise annotations.
     # So some updater must go on listing a key of the kind that every Node has, unless none of that kind is left to protect.
+    # A forged entry has been denied already.
     - expression: |-
+        size(dyn(variables).forgedAppliers) > 0 ||
         !('f:labels' in dyn(variables).orphaned && (dyn(variables).poolKeys.exists(k, k in dyn(variables).newLabels) ||
           dyn(variables).newLabels.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))) &&
         !('f:annotations' in dyn(variables).orphaned &&
@@ -446,6 +460,13 @@ metadata:
 spec:
   policyName: "nodeward"
   validationActions: [Deny]
+  # No Node is in a namespace, so this exempts nothing. DigitalOcean's upgrade check asks for it.
+  matchResources:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
 ---
 # Source: nodeward/templates/kubelet-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -461,7 +482,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
     # For `nodeward scan` and `nodeward check`.
-    nodeward.io/checksum: "acb2bf30d9b6daa460cc7373c1c35106f5f09e167778c995fd57cef0993dac8d"
+    nodeward.io/checksum: "3ecfd95d8df481ddb7c7e8cde6645d413110b3f5c0fe36936587a332a1afd368"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -659,7 +680,7 @@ spec:
     
     # The administrator also says how many of those pods may start.
     - expression: |-
-        size(dyn(variables).addedLabels) == 0 ||
+        size(dyn(variables).addedLabels) == 0 || size(dyn(variables).notAllowed) > 0 ||
         size(dyn(variables).newLabels) <= int(dyn(variables).quota[0]) || size(dyn(variables).ownedLabels) <= int(dyn(variables).quota[0])
       reason: Forbidden
       message: "nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for the label; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid"
@@ -667,7 +688,9 @@ spec:
   
     # When an applier drops its last label, and no other entry lists one, the server removes them all. Likewise annotations.
     # So some updater must go on listing a key of the kind that every Node has, unless none of that kind is left to protect.
+    # A forged entry has been denied already.
     - expression: |-
+        size(dyn(variables).forgedAppliers) > 0 ||
         !('f:labels' in dyn(variables).orphaned && (dyn(variables).poolKeys.exists(k, k in dyn(variables).newLabels) ||
           dyn(variables).newLabels.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))) &&
         !('f:annotations' in dyn(variables).orphaned &&
@@ -692,6 +715,13 @@ metadata:
 spec:
   policyName: "nodeward-kubelets"
   validationActions: [Deny]
+  # No Node is in a namespace, so this exempts nothing. DigitalOcean's upgrade check asks for it.
+  matchResources:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
 ---
 # Source: nodeward/templates/rbac.yaml
 apiVersion: v1

@@ -6,8 +6,8 @@ import (
 	"io/fs"
 )
 
-//go:embed chart/Chart.yaml chart/files/policy chart/files/profiles install.yaml
+//go:embed all:chart install.yaml reader.yaml fluid-values.yaml helm-plugin kustomize
 var files embed.FS
 
-// FS holds chart/Chart.yaml, the chart's rules and profiles, and install.yaml.
+// FS holds the chart, and the files that go with it.
 func FS() fs.FS { return files }

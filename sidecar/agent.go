@@ -82,6 +82,7 @@ func assemble(config Config, live *settings.Live, id *identity.Identity, api *ap
 	a.reporter = &metrics.Reporter{Identity: id, Prover: a.prover, View: a.view, Settings: live, Writer: a.writer, Ready: a.ready}
 	a.metrics.ExportStatus(a.reporter.Status)
 	a.metrics.ExportWriter(a.writer)
+	a.metrics.ExportProof(a.prover)
 	return a, nil
 }
 

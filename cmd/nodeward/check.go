@@ -28,7 +28,7 @@ func newCheck() *cobra.Command {
 	f := &checkFlags{output: textOrJSON()}
 	command := &cobra.Command{
 		Use:   "check",
-		Short: "Say whether the cluster is safe, and how to cure what is not; changes nothing",
+		Short: "Say whether a release does what its values claim, and how to fix it; changes nothing",
 		Args:  cobra.NoArgs,
 		RunE:  work(f.run),
 	}

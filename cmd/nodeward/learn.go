@@ -3,39 +3,52 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/learn"
 )
 
+type learnFlags struct {
+	files   []string
+	values  string
+	enforce bool
+}
+
 func newLearn() *cobra.Command {
-	var files []string
+	f := &learnFlags{}
 	command := &cobra.Command{
 		Use:   "learn",
-		Short: "Draft the chart's agents from an audit log",
+		Short: "Allow what agents in audit have written, from their logs or the audit log",
 		Args:  cobra.NoArgs,
-		RunE: work(func(command *cobra.Command) error {
-			progress := console.StartProgress()
-			learner, err := learn.New(progress.Say)
-			if err == nil {
-				err = readInputs(command, files, learner)
-			}
-			progress.Stop()
-			if err != nil {
-				return err
-			}
-			for _, warning := range learner.Warnings {
-				command.PrintErrln("nodeward:", warning)
-			}
-			values, err := learner.Values()
-			if err != nil {
-				return err
-			}
-			if accounts := learner.Unlearned(); len(accounts) > 0 {
-				command.PrintErrln("nodeward: the comments name writes that were not learned, and that enforce would deny, by", console.All(accounts))
-			}
-			return values.Print(command.OutOrStdout())
-		}),
+		RunE:  work(f.run),
 	}
-	command.Flags().StringArrayVarP(&files, "filename", "f", []string{"-"}, "an audit log: a file, a directory, or - for stdin; may be repeated")
+	command.Flags().StringArrayVarP(&f.files, "filename", "f", []string{"-"}, "a log: a file, a directory, or - for stdin; may be repeated")
+	command.Flags().StringVar(&f.values, "values", "", "the chart's values, to print whole with the additions")
+	command.Flags().BoolVar(&f.enforce, "enforce", false, "also move to enforce each agent that has written, if the values allow all that it wrote")
 	return command
+}
+
+func (f *learnFlags) run(command *cobra.Command) error {
+	own, err := chart.Load()
+	if err != nil {
+		return err
+	}
+	file, err := readValues(own, f.values)
+	if err != nil {
+		return err
+	}
+	progress := console.StartProgress()
+	learner := learn.New(own, file, progress.Say)
+	err = readInputs(command, f.files, learner)
+	progress.Stop()
+	if err != nil {
+		return err
+	}
+	say(command, learner.Warnings...)
+	result, err := learner.Values(f.enforce)
+	if err != nil {
+		return err
+	}
+	say(command, result.Notes...)
+	return result.Print(command.OutOrStdout())
 }

@@ -48,7 +48,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newScan(), newLearn(), newCheck(), newNodes(), newServe(), newStatus(), newInject(), newPrepare(), newProbe(), newVersion())
+	root.AddCommand(newChart(), newScan(), newLearn(), newCheck(), newNodes(), newServe(), newStatus(), newInject(), newPrepare(), newProbe(), newVersion())
 	return root
 }
 

@@ -20,7 +20,7 @@ commonLabels: {}
 #   ebs: {profile: aws-ebs-csi-driver, action: enforce}   # see files/profiles
 #   tuner:
 #     serviceAccount: {namespace: tools, name: tuner}     # the default is the profile's
-#     action: audit   # audit denies nothing, and logs each write; or enforce
+#     action: audit   # audit denies nothing, warns, and logs each write; or enforce
 #     allow:          # added to the profile's: exact keys, or prefixes that end in *
 #       labels: [example.com/*]
 #       annotations: []
@@ -46,6 +46,9 @@ unlisted:
   action: ""
   # NAMESPACE/NAME of the controllers that write other Nodes.
   except: []
+
+# For an incident: true denies no agent and no unlisted account, whatever their action. The driver stays confined.
+auditOnly: false
 
 # Risks that `nodeward scan` and `nodeward check` let pass, and still show. An entry changes no policy.
 # Its reach is others, unknown or cluster, and cluster covers the other two.

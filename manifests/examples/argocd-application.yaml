@@ -10,7 +10,7 @@ spec:
   source:
     # Your copy of this repository.
     repoURL: https://git.example.com/platform/nodeward.git
-    targetRevision: main
+    targetRevision: v0.2.0
     path: manifests/chart
     helm:
       valuesObject:
@@ -18,11 +18,15 @@ spec:
           repository: registry.example.com/nodeward
         rbac:
           nodeAccess: false
+        # What `nodeward scan -o values` prints goes here.
+        agents:
+          ebs: {profile: aws-ebs-csi-driver, action: audit}
   destination:
     server: https://kubernetes.default.svc
     namespace: nodeward-system
   syncPolicy:
-    syncOptions: [CreateNamespace=true]
+    # Client-side apply copies a policy into an annotation, which has room for 256 KiB.
+    syncOptions: [CreateNamespace=true, ServerSideApply=true]
     managedNamespaceMetadata:
       labels:
         pod-security.kubernetes.io/enforce: privileged

@@ -49,6 +49,8 @@ func TestAtMostFourPoliciesHoweverManyAgents(t *testing.T) {
 	require.ElementsMatch(t, pairs(" ", "-audit ", "-objects ", "-objects-audit "), names(render(t, audited...)))
 	require.ElementsMatch(t, pairs(" keep", "-audit ", "-objects keep", "-objects-audit "),
 		names(render(t, append(audited, "--set", "agents.kured.action=enforce,agents.flannel.action=enforce")...)))
+	require.ElementsMatch(t, pairs(" keep", "-audit ", "-objects ", "-objects-audit "),
+		names(render(t, "--set", "auditOnly=true,driver.enabled=false,unlisted.action=enforce", valuesFile(t, rig.AllAgents(t, "enforce")))))
 	require.ElementsMatch(t, pairs(" keep"), names(render(t, "--set", "driver.enabled=false,unlisted.action=enforce")))
 	require.Equal(t, render(t), render(t, valuesFile(t, "agents: {kured: {profile: kured, action: audit}}"), "--set", "agents.kured=null"))
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -26,8 +27,12 @@ type object struct {
 	text []byte
 }
 
+var recordedValues = regexp.MustCompile(`(?m)^ *nodeward.io/values: .*\n`)
+
+// template leaves out the record of the values, by which any two differ that mean the same.
 func template(t *testing.T, helm, chart string, flags ...string) (string, error) {
-	return rig.Output(exec.Command(rig.Tool(t, "helm", helm), append([]string{"template", "r", chart, "-n", "ns", "--kube-version", "1.30.0"}, flags...)...))
+	out, err := rig.Output(exec.Command(rig.Tool(t, "helm", helm), append([]string{"template", "r", chart, "-n", "ns", "--kube-version", "1.30.0"}, flags...)...))
+	return recordedValues.ReplaceAllString(out, ""), err
 }
 
 func parse(t *testing.T, manifests string) (objects []object) {

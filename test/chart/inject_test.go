@@ -72,11 +72,11 @@ func TestEveryWayToInjectGivesTheSamePod(t *testing.T) {
 		bin, home := filepath.Dir(binary), t.TempDir()
 		shell := func(helm, script string) string {
 			command := exec.Command("bash", "-euc", script)
-			command.Dir = rig.Root(t)
+			command.Dir = t.TempDir()
 			command.Env = append(os.Environ(), "HELM_DATA_HOME="+home, "CHART="+chart, "PATH="+filepath.Dir(rig.Tool(t, "helm", helm))+":"+bin+":"+os.Getenv("PATH"))
 			return rig.Must(rig.Output(command))(t)
 		}
-		got := shell("4.2.0", rig.ManualStep(t, "helm-4")+
+		got := shell("4.2.0", "nodeward chart chart\n"+rig.ManualStep(t, "helm-4")+
 			`helm template r "$CHART" -n ns --post-renderer nodeward --post-renderer-args inject --post-renderer-args --image=registry.example.com/nodeward:v0.2.0`)
 		require.Equal(t, daemonSet(t, want), daemonSet(t, got))
 		require.NotContains(t, shell("3.19.0", "helm plugin list 2>&1"), "apiVersion")

@@ -14,7 +14,7 @@ import (
 func (s *site) shell(script string) (string, error) {
 	command := s.Command("bash", "-euc", s.preamble+script)
 	command.Dir = s.workDir
-	command.Env = append(command.Env, "IMAGE_REPOSITORY="+imageRepository, "IMAGE_TAG="+imageVersion, "MODE="+s.mode, "AUDIT_LOG="+s.AuditLog(),
+	command.Env = append(command.Env, "IMAGE_REPOSITORY="+imageRepository, "IMAGE_TAG="+imageVersion,
 		"FLUID_CHART="+driverChart(), "FLUID_VERSION=", "FLUID_REVISION="+s.revision,
 		"KUBELET_KUBECONFIG="+s.kubeletKubeconfig, "KUBELET_CERT_DIR="+s.kubeletDir+"/pki")
 	return rig.Output(command)
@@ -25,6 +25,11 @@ func (s *site) run(t *testing.T, script string) string {
 	out, err := s.shell(script)
 	require.NoError(t, err, "%s\n%s", script, out)
 	return out
+}
+
+// choose writes the chart and the values file as the guide does, with that mode.
+func (s *site) choose(t *testing.T, mode string) {
+	s.run(t, "rm -rf chart\n"+rig.ManualStep(t, "values")+"echo 'mode: "+mode+"' >>values.yaml")
 }
 
 // follow runs those steps as they are written.

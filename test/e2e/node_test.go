@@ -35,9 +35,9 @@ type site struct {
 	kubeletDir, driverNamespace string
 	kubeletFlags                []string
 
-	// mode and revision are the guide's MODE and FLUID_REVISION.
-	mode, revision string
-	nodeDir        string
+	// revision is the guide's FLUID_REVISION.
+	revision string
+	nodeDir  string
 	// workDir stands for the repository's root, and takes the files that the manual's commands write.
 	workDir string
 	// preamble is what the operator has run in the shell before.
@@ -52,6 +52,7 @@ func (s site) start(t *testing.T) *site {
 	s.workDir = rig.TempDir(t)
 	rig.Run(t, "ln", "-s", rig.Root(t, "manifests"), rig.Root(t, "test"), s.workDir)
 	if strings.HasPrefix(s.run(t, "helm version --short"), "v4") {
+		s.run(t, "nodeward chart chart")
 		s.preamble = rig.ManualStep(t, "helm-4")
 	}
 	s.address = cmp.Or(s.address, netip.MustParseAddr("10.77.0.2"))

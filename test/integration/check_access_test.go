@@ -117,7 +117,7 @@ webhooks:
     admissionReviewVersions: [v1]
 `, webhook.URL, base64.StdEncoding.EncodeToString(rig.CertificatePEM(webhook.Certificate().Raw))), "create", "-f", "-")
 		said := s.await(t, "", "policy-rules")
-		require.Contains(t, said, "label example.com/owner exempt "+s.Account.Username()+" from the mutating webhook")
+		require.Contains(t, said, "label example.com/owner (1 in all) exempt "+s.Account.Username()+" from the mutating webhook")
 		require.NotContains(t, said, "driver.labels")
 		s.Kubectl(t, "", "delete", "mutatingwebhookconfiguration", "owner")
 	})

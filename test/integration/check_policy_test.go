@@ -13,16 +13,24 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-var cureCommand = regexp.MustCompile("run `(helm [^`]+)`")
+var (
+	cureCommand = regexp.MustCompile("run `(helm [^`]+)`")
+	cureValues  = regexp.MustCompile(`set (\S+=.*?) in the chart's values`)
+)
 
-// cure runs the first command that `check` gave, as a user would from the repository's root.
+// cure does what `check` said first, as a user would who has a values file.
 func (s site) cure(t *testing.T, said string) {
 	t.Helper()
-	found := cureCommand.FindStringSubmatch(said)
-	require.NotNil(t, found, said)
-	command := s.Command(rig.Tool(t, "helm"), strings.Fields(found[1])[1:]...)
-	command.Dir = rig.Root(t)
-	rig.Must(rig.Output(command))(t)
+	file := writeFile(t, rig.Must(s.Helm("get", "values", s.Name, "-n", s.Name, "-o", "yaml"))(t))
+	command, values := cureCommand.FindStringSubmatchIndex(said), cureValues.FindStringSubmatchIndex(said)
+	var text string
+	if values != nil && (command == nil || values[0] < command[0]) {
+		text = "helm upgrade nodeward CHART -n nodeward --reset-values --values FILE --set " + strings.ReplaceAll(said[values[2]:values[3]], " and ", ",")
+	} else {
+		require.NotNil(t, command, said)
+		text = said[command[2]:command[3]]
+	}
+	rig.Must(s.Helm(strings.Fields(strings.NewReplacer("CHART", rig.Chart(t), "FILE", file).Replace(text))[1:]...))(t)
 }
 
 // CI runs this on both Helms.

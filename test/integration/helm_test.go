@@ -13,7 +13,7 @@ func TestNotes(t *testing.T) {
 	t.Parallel()
 	const cache = "driver: {name: cache.example.com, serviceAccount: {name: cache}, labels: {prefixes: [cache.example.com/]"
 	for values, want := range map[string]struct{ says, omits []string }{
-		"{}":               {[]string{"certDir=/run/nodeward", "--reuse-values\n--set driver.transitionalGrant", "stops new mounts"}, []string{"WARNING"}},
+		"{}":               {[]string{"certDir=/run/nodeward", "driver.transitionalGrant set to true", "stops new mounts"}, []string{"WARNING", "reuse-values", "manifests/"}},
 		"mode: sidecar":    {[]string{"certDir=/var/lib/kubelet/pki", "HELM_PLUGINS"}, []string{"/run/nodeward", "plugin install"}},
 		"mode: policyOnly": {[]string{"useNodeAuthorization=false", "kubeConfigFile=/etc/kubernetes/kubelet.conf"}, []string{"stops new mounts"}},
 

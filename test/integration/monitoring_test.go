@@ -13,12 +13,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeward/nodeward/internal/policy"
+	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-func TestEveryQueryOfTheDashboardFindsSeries(t *testing.T) {
+func TestAlertsAndDashboardOnTheServersOwnSeries(t *testing.T) {
 	t.Parallel()
-	release := cluster.Install(t, "monitoring: {dashboard: {enabled: true}}")
+	cluster := rig.StartCluster(t, rig.Options{NoAudit: true})
+	release := cluster.Install(t, `
+monitoring: {dashboard: {enabled: true}}
+agents: {a: {profile: kured, action: enforce}, b: {profile: flannel, action: audit}}`)
 	shipped := rig.Must(cluster.CoreV1().ConfigMaps(release.Name).Get(t.Context(), release.Name+"-dashboard", metav1.GetOptions{}))(t)
 	require.Equal(t, "1", shipped.Labels["grafana_dashboard"])
 	var dashboard struct {
@@ -29,15 +33,47 @@ func TestEveryQueryOfTheDashboardFindsSeries(t *testing.T) {
 	for _, panel := range dashboard.Panels {
 		require.NotEmpty(t, panel.Targets)
 		for _, target := range panel.Targets {
-			queries = append(queries, strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))
+			queries = append(queries, strings.NewReplacer("$__rate_interval", "5m", release.Name, "RELEASE").Replace(target.Expr))
 		}
 	}
 	require.NotEmpty(t, queries)
 
-	s := release.Serve(t, binary, nil)
+	// A full Node with a list, on which a dry run could fail several rules at once.
+	node := cluster.NewNode(t, rig.Labels("kubernetes.io/os"))
+	cluster.Annotate(t, node, policy.AllowedLabelsAnnotation, owned)
+	cluster.Annotate(t, node, policy.MaxLabelsAnnotation, "0")
+	ofServer := func() (series string) {
+		for line := range strings.Lines(string(rig.Must(cluster.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context()))(t))) {
+			if strings.HasPrefix(line, "apiserver_validating_admission_policy_check_total{") {
+				series += strings.ReplaceAll(line, release.Name, "RELEASE")
+			}
+		}
+		return series
+	}
+	before := ofServer()
+	s := release.NewSidecar(t, binary, node).Start(t)
+	s.AwaitVerdict(t, nodewardv1.Proof_VERDICT_ENFORCED)
+	require.EqualValues(t, 7, s.Metric(t, "nodeward_policy_proof_denials_total"))
+	proofsAlone := ofServer() + s.Scrape(t)
+	rig.RequireSeries(t, before, proofsAlone, `absent(ALERTS{alertname=~"NodewardWritesDenied|NodewardAuditFailing"})`)
+
+	for _, who := range []rig.Account{{Namespace: "kube-system", Name: "kured"}, {Namespace: "kube-flannel", Name: "flannel"}} {
+		cluster.CreateAccount(t, who)
+		cluster.Grant(t, who, []string{"nodes"}, "patch")
+		client := rig.Client(t, cluster.WithToken(cluster.Token(t, who, node)))
+		require.Equal(t, who.Name == "kured", rig.PatchLabels(t, client, node, rig.Set("a"), metav1.PatchOptions{}) != nil)
+	}
+	cluster.Annotate(t, node, policy.MaxLabelsAnnotation, "1")
+	rig.Await(t, "a stage", func() error { return s.Patch(t, rig.Set(owned)) })
+	rig.RequireSeries(t, before, ofServer()+s.Scrape(t), append(queries, rig.Firing("NodewardWritesDenied"), rig.Firing("NodewardAuditFailing"))...)
+}
+
+func TestASoundSidecarRaisesNoAlert(t *testing.T) {
+	t.Parallel()
+	s := stock.Serve(t, binary, nil)
 	first := s.Scrape(t)
 	require.NoError(t, s.Patch(t, rig.Set(owned)))
-	rig.RequireSeries(t, first, s.Scrape(t), append(queries, "absent(ALERTS)")...)
+	rig.RequireSeries(t, first, s.Scrape(t), "absent(ALERTS)")
 }
 
 func TestAnUnreadableRestrictionRaisesAnAlert(t *testing.T) {

@@ -27,6 +27,15 @@ func TestNodes(t *testing.T) {
 			fmt.Sprintf(`{"spec":{"nodeName":%q,"volumes":[{"name":"data","persistentVolumeClaim":{"claimName":%q}}]}}`, node, claim))
 	}
 
+	fuse := func(node, ready string) {
+		s.Kubectl(t, "", "run", "fuse-"+node, "--image=none", "--overrides", fmt.Sprintf(`{"spec":{"nodeName":%q,"nodeSelector":{"fluid.io/f-live":"true"}}}`, node))
+		s.Kubectl(t, "", "patch", "pod", "fuse-"+node, "--subresource=status", "--patch", fmt.Sprintf(`{"status":{"conditions":[{"type":"Ready","status":%q}]}}`, ready))
+	}
+	fuse("a-sound", "True")
+	fuse("leaked", "True")
+	fuse("full", "False")
+	s.CreateNode(t, "no-fuse", rig.Labels("fluid.io/f-live"))
+
 	s.CreateNode(t, "a-sound", rig.Labels("fluid.io/f-live"))
 	pending("a-sound", "wanted")
 	s.CreateNode(t, "full", rig.Labels("fluid.io/f-live"))
@@ -60,19 +69,19 @@ func TestNodes(t *testing.T) {
 		rows = append(rows, fmt.Sprintf("%s %s %d/%d %d", n.Name, n.Sidecar, n.Labels, n.MaxLabels, len(n.Problems)))
 	}
 	require.Equal(t, []string{
-		"full none 1/1 2", "leaked none 42/1000 41", "missing missing 0/1000 1", "no-image not-ready 0/1000 1", "typo none 0/0 1",
+		"full none 1/1 3", "leaked none 42/1000 41", "missing missing 0/1000 1", "no-fuse none 1/1000 1", "no-image not-ready 0/1000 1", "typo none 0/0 1",
 		"a-sound none 1/1000 0", s.node + " ready 0/1000 0",
 	}, rows)
 
 	text := rig.Must(s.nodeward("", "nodes", reader))(t)
 	for _, want := range []string{
 		"pod default/full-wanted: nodeward.io/max-labels on this Node is 1", "label fluid.io/f-gone0: its volume is gone",
-		"cleanPolicy OnDemand", "and 36 more", "not ready: ImagePullBackOff", `is "1k"`,
+		"cleanPolicy OnDemand", "and 36 more", "not ready: ImagePullBackOff", `is "1k"`, "its FUSE pod is missing", "its FUSE pod is not ready",
 	} {
 		require.Contains(t, text, want)
 	}
 	s.Upgrade(t, `driver: {volumes: {keyPrefix: ""}}`)
 	require.NotContains(t, rig.Must(s.nodeward("", "nodes", reader))(t), "is gone", "without a prefix, no label is known to stand for a volume")
 	_, err := s.nodeward("", "nodes", "--as", "nobody")
-	require.ErrorContains(t, err, "manifests/reader.yaml")
+	require.ErrorContains(t, err, "extras/reader.yaml")
 }

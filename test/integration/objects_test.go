@@ -82,7 +82,11 @@ func TestObjectsFromScanToUninstall(t *testing.T) {
 		_, err := send(t, s.WithToken(s.Token(t, account("new"), s.node)), "PATCH /api/v1/nodes/other", relabel)
 		requireDenied(t, err, policy.OwnNode)
 		await(t, s.WithToken(s.Token(t, account("controller"), s.node)), "PATCH /api/v1/nodes/other", relabel, "")
-		require.YAMLEq(t, "agents: {}", rig.Must(s.nodeward("", "scan", "-o", "values"))(t), "a second draft takes nothing out of enforce")
+		require.Equal(t, enforced, rig.Must(s.nodeward("", "scan", "-o", "values", "--values", writeFile(t, enforced)))(t), "a second draft takes nothing out of enforce")
+	})
+
+	t.Run("a file that lacks them gets the agents in force", func(t *testing.T) {
+		require.YAMLEq(t, enforced, rig.Must(s.nodeward("", "scan", "-o", "values", "--values", writeFile(t, "driver: {enabled: false}")))(t))
 	})
 
 	for name, edit := range map[string]string{

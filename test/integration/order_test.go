@@ -37,11 +37,10 @@ func (s site) prowl(t *testing.T, who rig.Account) {
 	})
 }
 
-// follow runs a block of the manual from the repository's root.
+// follow runs a block of the manual in a new directory, which has the chart and the guide's values file.
 func (s site) follow(t *testing.T, script string, env ...string) error {
-	command := s.Command("bash", "-euc", script)
+	command := s.Command("bash", "-euc", rig.ManualStep(t, "values")+script)
 	command.Dir = t.TempDir()
-	require.NoError(t, os.Symlink(rig.Root(t, "manifests"), filepath.Join(command.Dir, "manifests")))
 	command.Env = append(command.Env, "IMAGE_REPOSITORY=example.com/nodeward", "IMAGE_TAG=v1",
 		"PATH="+filepath.Dir(rig.Tool(t, "helm"))+":"+filepath.Dir(binary)+":"+os.Getenv("PATH"))
 	command.Env = append(command.Env, env...)
@@ -58,7 +57,7 @@ func TestNoGrantComesBeforeItsPolicy(t *testing.T) {
 	s.prowl(t, fluid)
 	s.prowl(t, other)
 	upgrade := func(values string) error {
-		return s.follow(t, "helm upgrade --install nodeward manifests/chart -n nodeward-system --reuse-values --set "+values)
+		return s.follow(t, "helm upgrade --install nodeward ./chart -n nodeward-system --reuse-values --set "+values)
 	}
 	const awaitPolicy = "; nodeward check -n nodeward-system --policy --wait 1m"
 	requireGranted := func(who rig.Account) {
@@ -68,7 +67,7 @@ func TestNoGrantComesBeforeItsPolicy(t *testing.T) {
 	for _, oneStep := range []string{"mode=sidecar", "driver.transitionalGrant=true", "mode=policyOnly,driver.transitionalGrant=true"} {
 		require.ErrorContains(t, upgrade(oneStep), "fluid-csi would get rights on Nodes before the policy confines it: use these values with rbac.nodeAccess=false")
 	}
-	require.NoError(t, s.follow(t, rig.ManualStep(t, "install"), "MODE=sidecar"))
+	require.NoError(t, s.follow(t, "echo mode: sidecar >>values.yaml\n"+rig.ManualStep(t, "install")))
 	requireGranted(fluid)
 
 	require.ErrorContains(t, upgrade("driver.serviceAccount.name=other"), "other would get rights")
@@ -79,7 +78,7 @@ func TestNoGrantComesBeforeItsPolicy(t *testing.T) {
 	require.NoError(t, upgrade("rbac.nodeAccess=true,driver.transitionalGrant=true"))
 	requireGranted(other)
 
-	require.NoError(t, s.follow(t, rig.ManualStep(t, "roll-back"), "REVISION=2"))
+	require.NoError(t, s.follow(t, "helm get values nodeward -n nodeward-system -o yaml >values.yaml\n"+rig.ManualStep(t, "roll-back"), "REVISION=2"))
 	requireGranted(fluid)
 	require.False(t, s.May(t, other, "patch", "nodes"))
 
@@ -89,7 +88,7 @@ func TestNoGrantComesBeforeItsPolicy(t *testing.T) {
 }
 
 // Helm creates the RBAC before the policy, which this installer may not create.
-func TestTheREADMEsInstallGrantsNothingWithoutThePolicy(t *testing.T) {
+func TestTheGuidesInstallGrantsNothingWithoutThePolicy(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.Kubectl(t, `
@@ -103,7 +102,8 @@ rules:
 	installer := s.user(t, "installers", "installer")[len("--kubeconfig="):]
 	rig.Await(t, "the role", func() error { _, err := s.Helm("list", "--kubeconfig", installer); return err })
 
-	require.ErrorContains(t, s.follow(t, rig.ManualStep(t, "quick-install"), "KUBECONFIG="+installer), "validatingadmissionpolic")
+	s.CreateNamespace(t, "nodeward-system")
+	require.ErrorContains(t, s.follow(t, rig.ManualStep(t, "install"), "KUBECONFIG="+installer), "validatingadmissionpolic")
 	role := rig.Must(s.RbacV1().ClusterRoles().Get(t.Context(), "nodeward", metav1.GetOptions{}))(t)
 	require.NotContains(t, role.String(), "nodes")
 }

@@ -109,7 +109,7 @@ func TestScanToEnforcement(t *testing.T) {
 agents:
   nodeward_reboots: {profile: kured, serviceAccount: {namespace: nodeward, name: reboots}, action: audit, allow: {annotations: [extra]}}
   nodeward_tuner:
-    {profile: "", serviceAccount: {namespace: nodeward, name: tuner}, action: audit, allow: {labels: [example.com/a, example.com/b, "no"], conditions: [Tuned]}}
+    {serviceAccount: {namespace: nodeward, name: tuner}, action: audit, allow: {labels: [example.com/a, example.com/b, "no"], conditions: [Tuned]}}
 `, drafted)
 	for _, want := range []string{"The log has ", "example.com/* covers 2", "a write to another Node", "label node-role.kubernetes.io/x, which is reserved", "label fluid.io/f-x, which is reserved", "nodeward/shared changed nothing"} {
 		require.Contains(t, drafted, want)

@@ -47,7 +47,7 @@ agents:
 	node, other := cluster.NewNode(t, rig.Labels("gone")), cluster.NewNode(t, nil)
 	rig.Until(t, "the auditing policy", func() bool { return len(logged(t, tuner, node, node, merge(`{}`))) > 0 })
 
-	require.Equal(t, map[string]string{"account": tuner.Username(), "token-node": node, "target": node, "operation": "UPDATE", "labels": "a", "agent": "tuner"},
+	require.Equal(t, map[string]string{"account": tuner.Username(), "token-node": node, "target": node, "operation": "UPDATE", "labels": "a", "agent": "tuner", "allow": "label a"},
 		logged(t, tuner, node, node, merge(`{"metadata":{"labels":{"a":"b"}}}`)), "a write that would pass")
 
 	got := logged(t, tuner, node, other, merge(`{"metadata":{"labels":{"a":"b"},"annotations":{"c":"d"},"finalizers":["example.com/e"]},

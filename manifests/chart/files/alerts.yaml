@@ -87,3 +87,27 @@ groups:
           severity: warning
         annotations:
           summary: Node {{ $labels.node }} still has the startup taint. nodeward's log there says why.
+      - alert: NodewardWritesDenied
+        # The API server counts the sidecars' proofs too, and a new sidecar's come before its first scrape. The margins are for
+        # the skew between scrapes. A `nodeward check` has passed within the 15 minutes.
+        expr: |-
+          (
+            sum by (policy) (increase(apiserver_validating_admission_policy_check_total{policy="RELEASE", enforcement_action="deny"}[5m]))
+            - 1.1 * scalar(sum(
+              nodeward_policy_proof_denials_total and time() - process_start_time_seconds < 300
+              or increase(nodeward_policy_proof_denials_total[5m])
+            ) or vector(0))
+            or sum by (policy) (increase(apiserver_validating_admission_policy_check_total{policy=~"RELEASE-(objects|kubelets)", enforcement_action="deny"}[5m]))
+          ) > 0.5
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Policy {{ $labels.policy }} keeps denying writes, of an agent that is broken or of a thief. Give the agents' logs, or the audit log, to `nodeward learn`.
+      - alert: NodewardAuditFailing
+        expr: sum by (policy) (increase(apiserver_validating_admission_policy_check_total{policy=~"RELEASE(-objects)?-audit", enforcement_action="audit"}[5m])) > 0
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: Policy {{ $labels.policy }} keeps seeing writes that enforce would deny. Give the agents' logs, or the audit log, to `nodeward learn`.

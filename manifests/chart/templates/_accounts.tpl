@@ -17,6 +17,15 @@
 {{- if or (include "nodeward.driverEnforced" .) .Values.restrictions.confineKubelets }}true{{ end -}}
 {{- end }}
 
+{{/* Takes (list $ ACTION) of an agent or of `unlisted`, and returns the one in effect. */}}
+{{- define "nodeward.action" -}}
+{{- with index . 1 }}{{ (index $ 0).Values.auditOnly | default false | ternary "audit" . }}{{ end -}}
+{{- end }}
+
+{{- define "nodeward.unlistedAction" -}}
+{{- include "nodeward.action" (list . (.Values.unlisted).action) -}}
+{{- end }}
+
 {{- define "nodeward.username" -}}
 system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- end }}
@@ -72,8 +81,9 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- with .allow }}{{ $allowed = concat $allowed (include "nodeward.allowed" . | fromJsonArray) | uniq | default list }}{{ end -}}
 {{- range $key, $entry := (.objects).resources }}{{ $_ := set $resources $key $entry }}{{ end -}}
 {{- end -}}
-{{- $_ := set $accounts $username (dict "source" $source "name" $name "profile" ($agent.profile | default "") "driver" false "action" $agent.action "allowed" $allowed
-  "resources" $resources "objectsAction" (($agent.objects).action | default $agent.action)) -}}
+{{- $_ := set $accounts $username (dict "source" $source "name" $name "profile" ($agent.profile | default "") "driver" false "allowed" $allowed
+  "allow" (include "nodeward.allowed" ($agent.allow | default dict) | fromJsonArray | join ",") "action" (include "nodeward.action" (list $ $agent.action))
+  "resources" $resources "objectsAction" (include "nodeward.action" (list $ (($agent.objects).action | default $agent.action)))) -}}
 {{- end -}}
 {{- end -}}
 {{- toJson $accounts -}}
@@ -103,7 +113,7 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- range $i, $entry := (.Values.unlisted).except -}}
 {{- $except = append $except (include "nodeward.username" (include "nodeward.parseAccount" (list (printf "unlisted.except[%d]" $i) $entry) | fromJson)) -}}
 {{- end -}}
-{{- dict "action" ((.Values.unlisted).action | default "") "except" $except | toJson -}}
+{{- dict "action" (include "nodeward.unlistedAction" .) "except" $except | toJson -}}
 {{- end }}
 
 {{/* Takes (list $ ACTION). If `unlisted` has that action, it returns in order, in JSON, every username that it spares. */}}

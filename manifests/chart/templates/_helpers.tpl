@@ -86,6 +86,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
   "mode" .Values.mode
   "namespace" .Release.Namespace
   "topChart" (not (contains "/charts/" .Template.BasePath))
+  "auditOnly" (.Values.auditOnly | default false)
   "driverAccount" .Values.driver.serviceAccount
   "noDriver" (not (include "nodeward.driverEnabled" .))
   "actions" $actions
@@ -108,8 +109,10 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{/* Not empty if the policy confines any such rights, and so stays on uninstall. */}}
 {{- define "nodeward.policyStays" -}}
 {{- include "nodeward.restrictionsStay" . -}}
-{{- range .Values.agents }}{{ if and . (eq .action "enforce") }}true{{ end }}{{ end -}}
-{{- if eq ((.Values.unlisted).action | default "") "enforce" }}true{{ end -}}
+{{- range include "nodeward.accounts" . | fromJson }}{{ if and (not .driver) (eq .action "enforce") }}true{{ end }}{{ end -}}
+{{- if eq (include "nodeward.unlistedAction" .) "enforce" }}true{{ end -}}
+{{- /* It has the record of the values, which an uninstall during an incident must not lose. */ -}}
+{{- if .Values.auditOnly }}true{{ end -}}
 {{- /* The commands find the objects policy by this one's note. */ -}}
 {{- if (include "nodeward.objects" . | fromJson).enforce }}true{{ end -}}
 {{- end }}

@@ -10,16 +10,17 @@
 {{- $stateDir := clean .Values.stateDir -}}
 {{- if and $daemonSet (not .Values.driver.transitionalGrant) -}}
 If Fluid has useNodeAuthorization=false now, its old pods would lose their rights
-mid-rollout. First upgrade this release with --reuse-values
---set driver.transitionalGrant=true, and set that to false when Fluid has moved.
+mid-rollout. First upgrade this release with driver.transitionalGrant set to true
+in your values, and set that to false when Fluid has moved.
 
 {{ end -}}
-Next, with FLUID_VERSION set to the version of the Fluid chart that you run, and
-with Fluid's release name and --namespace if they differ:
+Next, with FLUID_VERSION set to the version of the Fluid chart that you run and
+FLUID_VALUES to its values file, and with Fluid's release name and --namespace if
+they differ. Add these settings to that file too:
 {{ if $daemonSet }}
   kubectl rollout status daemonset/{{ include "nodeward.fullname" . }} --namespace {{ .Release.Namespace }}
 {{- end }}
-  helm upgrade fluid fluid/fluid --version "$FLUID_VERSION" --reuse-values \
+  helm upgrade fluid fluid/fluid --version "$FLUID_VERSION" --values "$FLUID_VALUES" \
     --set csi.useNodeAuthorization={{ ne .Values.mode "policyOnly" }} \
     --set csi.kubelet.kubeConfigFile={{ $daemonSet | ternary (printf "%s/kubeconfig" $stateDir) "/etc/kubernetes/kubelet.conf" }} \
     --set csi.kubelet.certDir={{ $daemonSet | ternary $stateDir (printf "%s/pki" (clean .Values.kubeletDir)) }}
@@ -30,8 +31,8 @@ with Fluid's release name and --namespace if they differ:
     --post-renderer-args --mounts=false
 {{- end }}
 
-Helm 4 needs HELM_PLUGINS=manifests before that command, from the root of nodeward's
-repository. Every later upgrade of Fluid needs the same post-renderer flags.
+Helm 4 needs HELM_PLUGINS=DIR/extras before that command, where `nodeward chart DIR`
+has written the chart. Every later upgrade of Fluid needs the same post-renderer flags.
 {{- end }}
 {{- if not $daemonSet }}
 
@@ -47,10 +48,10 @@ Then see that it worked:
 {{- define "nodeward.notes.otherDriver" -}}
 {{- if eq .Values.mode "daemonset" -}}
 Next, mount the host's {{ clean .Values.stateDir }} into the plugin of {{ .Values.driver.name }},
-and have it call nodeward.sock there, as docs/drivers.md shows.
+and have it call nodeward.sock there, as the manual shows for drivers.
 {{- else if eq .Values.mode "sidecar" -}}
-Next, add nodeward's container to the pod of {{ .Values.driver.name }}, as in
-manifests/kustomize/sidecar.yaml, and have the plugin call its nodeward.sock.
+Next, add nodeward's container to the pod of {{ .Values.driver.name }}, as in the
+extras/kustomize/sidecar.yaml that `nodeward chart` writes, and have the plugin call its nodeward.sock.
 {{- else -}}
 The policy is installed for {{ .Values.driver.name }}, which patches its Node itself.
 {{- end }}

@@ -59,20 +59,22 @@ it, or a CSI driver, registers, and must be let.
 {{/* Takes (list $ ACTION), and renders the variables that hold the values of the accounts with that action. */}}
 {{- define "nodeward.accountLiterals" -}}
 {{- $ := index . 0 }}{{ $action := index . 1 -}}
-{{- $profiles := dict }}{{ $drivers := list }}{{ $agents := dict -}}
+{{- $profiles := dict }}{{ $drivers := list }}{{ $agents := dict }}{{ $sources := dict -}}
 {{- range $username, $account := include "nodeward.accounts" $ | fromJson -}}
 {{- if eq $account.action $action -}}
 {{- $_ := set $profiles $username $account.allowed -}}
-{{- if $account.driver }}{{ $drivers = append $drivers $username }}{{ else }}{{ $_ := set $agents $username (pick $account "name" "profile") }}{{ end -}}
+{{- if $account.driver }}{{ $drivers = append $drivers $username }}{{ else }}{{ $_ := set $agents $username (pick $account "name" "profile" "allow") }}{{ end -}}
+{{- $_ := set $sources $username ($account.driver | ternary "driver.labels" (print $account.source (empty $account.allow | ternary "" ".allow"))) -}}
 {{- end -}}
 {{- end -}}
 {{ include "nodeward.literal" (list "profiles" $profiles "list fewer agents, or fewer keys") }}
-{{- $unlisted := eq (($.Values.unlisted).action | default "") $action | ternary (include "nodeward.profile" (list $ "unlisted" "own-node") | fromJson).allow dict }}
+{{- $unlisted := eq (include "nodeward.unlistedAction" $) $action | ternary (include "nodeward.profile" (list $ "unlisted" "own-node") | fromJson).allow dict }}
 {{ include "nodeward.literal" (list "unlistedProfile" (include "nodeward.allowed" $unlisted | fromJsonArray) "") }}
 {{ include "nodeward.literal" (list "driverAccounts" $drivers "shorten driver.serviceAccount") }}
 {{ include "nodeward.labelLiterals" (list $ (include "nodeward.poolKeys" $)) }}
+{{ include "nodeward.literal" (list "sources" $sources "list fewer agents") }}
 {{- if eq $action "audit" }}
-{{ include "nodeward.literal" (list "agents" $agents "list fewer agents") }}
+{{ include "nodeward.literal" (list "agents" $agents "list fewer agents, or fewer keys") }}
 {{- end }}
 {{- end }}
 
@@ -96,6 +98,11 @@ metadata:
     {{- include "nodeward.checksum" $spec | nindent 4 }}
     {{- with .note }}
     nodeward.io/installation: {{ quote . }}
+    {{- /* The annotations have room for 256 KiB together. Without this one, `nodeward scan` asks for the values. */}}
+    {{- $values := omit $.root.Values "global" | toJson }}
+    {{- if lt (add (len .) (len $values)) 250000 }}
+    nodeward.io/values: {{ quote $values }}
+    {{- end }}
     {{- end }}
 spec:
   {{- $spec | nindent 2 }}
@@ -111,6 +118,15 @@ metadata:
 spec:
   policyName: {{ $name | quote }}
   validationActions: [{{ join ", " $shape.validationActions }}]
+  {{- if $shape.resources }}
+  # No Node is in a namespace, so this exempts nothing. DigitalOcean's upgrade check asks for it.
+  matchResources:
+    matchPolicy: Equivalent
+    objectSelector: {}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+  {{- end }}
 {{- end }}
 
 {{/* It spells out the server's defaults, which GitOps tools would show as drift. */}}
@@ -145,7 +161,7 @@ auditAnnotations:
 
 {{/*
 Takes (list $ NAMES), and renders those files of files/policy as the items of a list.
-dyn() changes no result, and keeps API servers before 1.34 from crashing: see docs/security.md.
+dyn() changes no result, and keeps API servers before 1.34 from crashing: see docs/concepts.md.
 */}}
 {{- define "nodeward.files" -}}
 {{- $files := (index . 0).Files -}}

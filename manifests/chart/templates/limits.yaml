@@ -18,7 +18,7 @@ unconfined. _policy.tpl checks the length of each variable. This file renders no
 {{- end }}
 {{- end }}
 
-{{- $condition := len (include "nodeward.spared" (list . ((.Values.unlisted).action | default "enforce"))) }}
+{{- $condition := len (include "nodeward.spared" (list . (include "nodeward.unlistedAction" . | default "enforce"))) }}
 {{- if gt $condition 40000 }}
 {{- fail (printf "the accounts that `unlisted` spares would take %d characters, and the policy's condition has room for 40000: list fewer in agents and unlisted.except" $condition) }}
 {{- end }}

@@ -1,6 +1,6 @@
-{{- if include "nodeward.serves" . }}
+{{- if .Values.enabled }}
 {{- $name := include "nodeward.fullname" . }}
-{{- if ((.Values.monitoring).podMonitor).enabled }}
+{{- if and ((.Values.monitoring).podMonitor).enabled (include "nodeward.serves" .) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -31,7 +31,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "nodeward.labelsWith" (list . .Values.monitoring.rules.labels) | nindent 4 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- .Files.Get "files/alerts.yaml" | replace "RELEASE" $name | nindent 2 }}
 {{- end }}
 {{- $dashboard := (.Values.monitoring).dashboard | default dict }}
 {{- if $dashboard.enabled }}
@@ -44,6 +44,6 @@ metadata:
   labels: {{- include "nodeward.labelsWith" (list . (merge (dict) ($dashboard.labels | default dict) (dict "grafana_dashboard" "1"))) | nindent 4 }}
 data:
   nodeward.json: |
-    {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}
+    {{- .Files.Get "files/dashboard.json" | replace "RELEASE" $name | trim | nindent 4 }}
 {{- end }}
 {{- end }}

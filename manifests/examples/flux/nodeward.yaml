@@ -17,7 +17,7 @@ spec:
   # Your copy of this repository.
   url: https://git.example.com/platform/nodeward.git
   ref:
-    branch: main
+    tag: v0.2.0
 ---
 apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
@@ -34,11 +34,12 @@ spec:
   # Puts back a policy or a binding that someone has edited or deleted.
   driftDetection:
     mode: enabled
-  # The sidecars are not ready until a later commit grants their rights.
+  # Never wait for the sidecars. They are not ready while nodeAccess is false, and a commit in an incident must not be rolled back for that.
   install:
     disableWait: true
-  # Rolls back a failed upgrade, so that no grant outlives a policy that was rejected.
   upgrade:
+    disableWait: true
+    # Rolls back an upgrade that the API server refused, so that no grant outlives a policy that was rejected.
     remediation: {remediateLastFailure: true}
   values:
     mode: daemonset
@@ -46,3 +47,6 @@ spec:
       repository: registry.example.com/nodeward
     rbac:
       nodeAccess: false
+    # What `nodeward scan -o values` prints goes here.
+    agents:
+      ebs: {profile: aws-ebs-csi-driver, action: audit}

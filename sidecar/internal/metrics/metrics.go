@@ -18,6 +18,7 @@ import (
 
 	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/sidecar/internal/credential"
+	"github.com/nodeward/nodeward/sidecar/internal/proof"
 	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
@@ -96,6 +97,13 @@ func (m *Metrics) ExportWriter(w *writer.Writer) {
 	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "nodeward_labels_missing", Help: "Lost labels that a mount needs, or may need, and that are not back.",
 	}, func() float64 { return float64(w.Counts().Missing) })
+}
+
+// ExportProof adds what an alert must take off the API server's count of denials.
+func (m *Metrics) ExportProof(prover *proof.Prover) {
+	promauto.With(m.registry).NewCounterFunc(prometheus.CounterOpts{
+		Name: "nodeward_policy_proof_denials_total", Help: "Dry runs of the proof that the policy has denied.",
+	}, func() float64 { return float64(prover.Denials()) })
 }
 
 // ExportCredential adds the gauges of the generated kubeconfig.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -66,6 +67,7 @@ type Prover struct {
 	// verdict, and inconclusive counts the dry runs since the last such.
 	rules        map[policy.Rule]Verdict
 	inconclusive int
+	denials      atomic.Int64
 
 	mu    sync.Mutex
 	state State
@@ -86,6 +88,9 @@ func (p *Prover) State() State {
 	defer p.mu.Unlock()
 	return p.state
 }
+
+// Denials counts the dry runs that a policy of the chart's has denied.
+func (p *Prover) Denials() int64 { return p.denials.Load() }
 
 // Permit returns nil if the sidecar may write. A policy that goes after its
 // proof does not stop writes unless that was asked for: that would stop mounts,

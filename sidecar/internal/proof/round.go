@@ -33,6 +33,9 @@ func (p *Prover) round(ctx context.Context, turn int) State {
 			continue
 		}
 		err := p.api.Try(ctx, trial)
+		if _, denied := policy.DenialOf(err); denied {
+			p.denials.Add(1)
+		}
 		verdict, detail := Interpret(trial.Rule, err, p.settings.Get().PolicyName)
 		state.Detail = detail
 		if verdict == Unproven {

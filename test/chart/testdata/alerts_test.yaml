@@ -22,7 +22,8 @@ tests:
       - {series: 'kube_pod_info{namespace="fluid-system",pod="csi-nodeplugin-fluid-b",node="good"}', values: 1+0x60}
       - {series: 'kube_pod_container_state_started{namespace="fluid-system",pod="csi-nodeplugin-fluid-a",container="plugins"}', values: 5+0x60}
       - {series: 'kube_pod_container_state_started{namespace="fluid-system",pod="csi-nodeplugin-fluid-b",container="plugins"}', values: 5+0x32 1920+0x28}
-      # None of these is a fault.
+      # None of these is a fault. The first is a `check --wait 5m`.
+      - {series: 'apiserver_validating_admission_policy_check_total{policy="RELEASE-objects",enforcement_action="deny"}', values: 0+0x42 60+60x5 360+0x12}
       - {series: 'up{app="other",node="good"}', values: 0+0x60}
       - {series: 'up{app="nodeward",node="good"}', values: 1+0x52 0+0x8}
       - {series: 'nodeward_stale_credentials_total{node="good"}', values: 0+0x45 1+0x15}

@@ -98,11 +98,11 @@ cases:
   - name: is told every key
     merge: {metadata: {labels: {a: b}, annotations: {c: d}}, spec: {providerID: e}}
     rule: spec
-    names: "system:serviceaccount:tools:tuner may not change: label a, annotation c, field spec.providerID"
+    names: "system:serviceaccount:tools:tuner may not change: label a, annotation c, field spec.providerID (3 in all)"
   - name: is told that there are more
     merge: {metadata: {labels: {a: x, b: x, c: x, d: x, e: x, f: x, g: x, h: x, i: x, j: x, k: x, l: x}}}
     rule: label-key
-    names: ", and 2 more"
+    names: ", and 2 more (12 in all); unless a mutating webhook or policy did that, see agents.tuner.allow in the values"
 
   - {name: has no keys and changes nothing, users: [tools/idle], merge: {}, rule: pass}
   - {name: has no keys, users: [tools/idle], merge: *label, rule: label-key}
@@ -122,7 +122,7 @@ cases:
   - {name: own-node lifts the quota, users: *unknown, merge: {metadata: {annotations: {nodeward.io/max-labels: "9"}}}, rule: annotations}
   - {name: own-node starts a FUSE pod, users: *unknown, merge: {metadata: {labels: {fluid.io/f-one: "true"}}}, rule: label-key, names: fluid.io/f-one}
   - {name: own-node sets the driver's exact key, users: *unknown, merge: {metadata: {labels: {fluid.io/efc-sessmgr: "true"}}}, rule: label-key}
-  - {name: own-node chooses the pool, users: *unknown, merge: {metadata: {labels: {pool: ml}}}, rule: label-key, names: pool}
+  - {name: own-node chooses the pool, users: *unknown, merge: {metadata: {labels: {pool: ml}}}, rule: label-key, names: label pool (reserved)}
   - {name: own-node turns Ready, users: *unknown, subresource: status, strategic: *up, rule: status, names: condition Ready}
   - {name: own-node reports memory, users: *unknown, subresource: status, strategic: {status: {conditions: [{type: MemoryPressure}]}}, rule: status}
   - {name: own-node reports disk, users: *unknown, subresource: status, strategic: {status: {conditions: [{type: DiskPressure}]}}, rule: status}

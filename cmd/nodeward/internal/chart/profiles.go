@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/manifests"
 )
 
@@ -17,6 +18,7 @@ const OwnNode = "own-node"
 // Allow is what an agent may change on its Node: exact keys, or prefixes that end in *.
 type Allow struct {
 	Labels, Annotations, AddTaints, RemoveTaints, Conditions, Finalizers []string
+	Fields, DropFields                                                   []string
 	Cordon                                                               bool
 }
 
@@ -39,15 +41,18 @@ func (a *Allow) Lists() []List {
 	}
 }
 
-func (a *Allow) add(other Allow) {
+// Add takes in all that the other allows.
+func (a *Allow) Add(other Allow) {
 	for i, list := range a.Lists() {
 		*list.Keys = append(*list.Keys, *other.Lists()[i].Keys...)
 	}
+	a.Fields, a.DropFields = append(a.Fields, other.Fields...), append(a.DropFields, other.DropFields...)
 	a.Cordon = a.Cordon || other.Cordon
 }
 
 // Weight counts the keys as the chart's limit does, with each prefix as 20.
 func (a *Allow) Weight() (weight int) {
+	weight = len(a.Fields) + len(a.DropFields)
 	for _, list := range a.Lists() {
 		for _, key := range *list.Keys {
 			if weight++; strings.HasSuffix(key, "*") {
@@ -63,6 +68,8 @@ type Profile struct {
 	Name string
 	// Images are the ends of its images' repositories.
 	Images []string
+	// ServiceAccount is the agent's usual one.
+	ServiceAccount cluster.Account
 	// Includes names the profiles of the agents that share its account. Allow has their keys too.
 	Includes []string
 	Allow    Allow
@@ -83,7 +90,7 @@ func (p *Profiles) load() error {
 	}
 	for i := range *p {
 		for _, name := range (*p)[i].Includes {
-			(*p)[i].Allow.add(p.Named(name).Allow)
+			(*p)[i].Allow.Add(p.Named(name).Allow)
 		}
 	}
 	return err

@@ -47,7 +47,7 @@ func (f facts) inAudit(who cluster.Account, value string) Finding {
 				"take the account out of that release, or add it to its unlisted.except, or, if that has been uninstalled, delete its policy and binding; every account that it names is then unconfined")
 		}
 	}
-	return warn(who.String()+" is in audit, so none of its writes is denied", "allow what `nodeward learn` drafts from the audit log, then set "+value+" to enforce")
+	return warn(who.String()+" is in audit, so none of its writes is denied", "allow what `nodeward learn` drafts, then set "+value+" to enforce")
 }
 
 // confinement returns nothing if the policy holds an enforced account to its own Node, and lets it write there.

@@ -64,9 +64,9 @@ func (f facts) hasMoved(agent verdict.Account, entry installed.Entry, other verd
 	case entry.Profile != "" && entry.Profile != chart.OwnNode && other.Profile == entry.Profile:
 		return true
 	// With no image to go by, it takes a likeness of names, and rights that matter.
-	case other.Reach == rbac.Node || other.Fluid || other.Profile != "" && other.Profile != chart.OwnNode:
+	case other.Reach == rbac.Node && other.Nodes == verdict.None || other.Fluid || other.Profile != "" && other.Profile != chart.OwnNode:
 		return false
 	}
 	sameName := slices.ContainsFunc(other.Workloads, func(w snapshot.Workload) bool { return w.Name == agent.Name || w.Name == entry.Name })
-	return sameName || other.Name == agent.Name || other.Namespace == agent.Namespace && other.Nodes == verdict.Unconfined
+	return sameName || other.Name == agent.Name || other.Namespace == agent.Namespace && other.Nodes != verdict.None
 }

@@ -128,6 +128,9 @@ func (f facts) mayPatchNodes(who cluster.Account) bool {
 func (f facts) installation(context.Context) ([]Finding, error) {
 	r := f.release
 	findings := []Finding{pass(fmt.Sprintf("policy %s, of release %s in namespace %s, in %s mode", r.Enforcing.Name, r.Name, r.Namespace, r.Mode))}
+	if r.AuditOnly {
+		findings = append(findings, warn("auditOnly is on, so no agent or unlisted account is confined", "once the incident is over, "+r.Set("auditOnly=false")))
+	}
 	if own := f.cluster.Chart.AppVersion; own != r.Version() {
 		findings = append(findings, info(fmt.Sprintf("the chart is release %s, and this command is %s", r.Version(), own)))
 	}

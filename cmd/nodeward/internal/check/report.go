@@ -69,7 +69,7 @@ func (r Report) Print(out io.Writer) error {
 		}
 		fmt.Fprintf(&text, "%-4s  %-17s %s\n", strings.ToUpper(string(f.Status)), f.Check, console.Printable(f.short))
 		if f.Cure != "" {
-			fmt.Fprintf(&text, "%24s%s\n", "Cure: ", console.Printable(f.Cure))
+			fmt.Fprintf(&text, "%24s%s\n", "Fix: ", console.Printable(f.Cure))
 		}
 	}
 	_, err := io.WriteString(out, text.String()+"\n"+r.Summary+"\n")

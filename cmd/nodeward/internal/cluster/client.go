@@ -25,7 +25,7 @@ import (
 )
 
 // ReadRoleCure is what to do about a read that is refused.
-const ReadRoleCure = "have yourself bound to the role in manifests/reader.yaml"
+const ReadRoleCure = "have yourself bound to the role in extras/reader.yaml, which `nodeward chart` writes"
 
 // Client is a REST client, since a clientset would double the binary that runs on every node.
 type Client struct {

@@ -42,6 +42,7 @@ type Installation struct {
 	ConfineKubelets, HoldsKubelets, NoDriver bool
 	// TopChart is set unless the chart is another's subchart.
 	TopChart      bool
+	AuditOnly     bool
 	DriverAccount cluster.Account
 	// Actions holds each account's, by username.
 	Actions map[string]string
@@ -175,6 +176,9 @@ func (r Release) Agents() []cluster.Account {
 
 // Stays reports whether Helm leaves the enforcing policy on uninstall.
 func (r Release) Stays() bool { return r.metadata.Annotations["helm.sh/resource-policy"] == "keep" }
+
+// Values returns all that the chart was given, in JSON, or "" if it has recorded none.
+func (r Release) Values() string { return r.metadata.Annotations["nodeward.io/values"] }
 
 // Version is the appVersion of the chart that was installed.
 func (r Release) Version() string {

@@ -1,7 +1,6 @@
 package learn
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,29 +12,26 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 )
 
-// record is an audit Event, or what a cloud's log wraps one in or turns one into.
+// record is an audit Event, or what a cloud turns one into.
 type record struct {
 	RequestReceivedTimestamp string
 	Annotations              maybeQuoted[map[string]string]
-	ResponseStatus           maybeQuoted[struct{ Code int }]
+	ResponseStatus           maybeQuoted[status]
 	Verb, RequestURI         string
 	User                     maybeQuoted[struct{ Username string }]
 	ObjectRef                maybeQuoted[struct{ APIGroup, Resource, Subresource string }]
 
-	// EKS: CloudWatch's events, and the results of its queries.
-	Message      string
-	QueryMessage string `json:"@message"`
-	// AKS: diagnostic logs, and the tables AzureDiagnostics and AKSAudit, whose other columns are the Event's.
-	Properties          maybeQuoted[struct{ Log string }]
-	LogColumn           string `json:"log_s"`
+	// The other columns of the table AKSAudit are the Event's.
 	RequestReceivedTime string
 	// GKE has the annotations as labels.
-	ProtoPayload *struct{ Status struct{ Code int } }
+	ProtoPayload *struct{ Status status }
 	Labels       map[string]string
 	Timestamp    string
+}
 
-	// The lists of listKeys.
-	Items, Events, LogEvents, Records, Entries json.RawMessage
+type status struct {
+	Code    int
+	Message string
 }
 
 // maybeQuoted is an object that an export may have turned into a string.
@@ -58,52 +54,46 @@ type event struct {
 	notes map[string]string
 	// deniedBy is the first rule that would have denied it.
 	deniedBy string
-	// user has written the resource, where the event itself says so.
-	user     string
-	resource chart.Resource
+	// user has written the resource, or been refused with the answer. Neither is set for a dry run.
+	user, answer string
+	resource     chart.Resource
 }
 
 var ruleName = regexp.MustCompile(`nodeward/([a-z-]+):`)
 
-// maxWrappers is how deep an Event may lie: in a list, in a wrapper, and in a log shipper's.
-const maxWrappers = 3
-
-// decode passes each Event in the record to visit, and reports whether the record is JSON.
-func decode(data []byte, depth int, visit func(event)) bool {
+// decode returns false if the JSON is no event.
+func decode(data []byte) (e event, isEvent bool) {
 	var r record
-	// A field of another type, such as CloudWatch's timestamp, is left empty.
+	// A field of another type is left empty.
 	if _, damaged := errors.AsType[*json.SyntaxError](json.Unmarshal(data, &r)); damaged {
-		return false
+		return e, false
 	}
-	if depth < maxWrappers {
-		inner := func(data []byte) bool { return decode(data, depth+1, visit) }
-		if wrapped := cmp.Or(r.Message, r.QueryMessage, r.Properties.value.Log, r.LogColumn); strings.HasPrefix(wrapped, "{") {
-			return inner([]byte(wrapped))
-		}
-		for _, list := range []json.RawMessage{r.Items, r.Events, r.LogEvents, r.Records, r.Entries} {
-			if list != nil {
-				return readValues(bytes.NewReader(list), inner) == nil
-			}
-		}
-	}
-	received, annotations, failed := cmp.Or(r.RequestReceivedTimestamp, r.RequestReceivedTime), r.Annotations.value, r.ResponseStatus.value.Code >= 300
+	received, annotations, answer := cmp.Or(r.RequestReceivedTimestamp, r.RequestReceivedTime), r.Annotations.value, r.ResponseStatus.value
+	e.failed = answer.Code >= 300
 	if r.ProtoPayload != nil {
-		received, annotations, failed = r.Timestamp, r.Labels, r.ProtoPayload.Status.Code != 0
+		received, annotations, answer = r.Timestamp, r.Labels, r.ProtoPayload.Status
+		e.failed = answer.Code != 0
 	}
-	if notes := policyNotes(annotations); received != "" || notes != nil {
-		at, _ := time.Parse(time.RFC3339, received) // Without a time, it does not count towards the span.
-		e := event{time: at, failed: failed, notes: notes}
-		if rule := ruleName.FindStringSubmatch(annotations["validation.policy.admission.k8s.io/validation_failure"]); rule != nil {
-			e.deniedBy = rule[1]
-		}
-		// The stage RequestReceived has no code.
-		isWrite := slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, r.Verb) && !strings.Contains(r.RequestURI, "dryRun=")
-		if o := r.ObjectRef.value; isWrite && !failed && r.ResponseStatus.value.Code != 0 {
-			e.user, e.resource = r.User.value.Username, chart.Resource{Group: o.APIGroup, Name: o.Resource, Subresource: o.Subresource}
-		}
-		visit(e)
+	e.time, _ = time.Parse(time.RFC3339, received) // Without a time, it does not count towards the span.
+	e.notes = policyNotes(annotations)
+	failure := annotations["validation.policy.admission.k8s.io/validation_failure"]
+	if rule := ruleName.FindStringSubmatch(failure); rule != nil {
+		e.deniedBy = rule[1]
 	}
-	return true
+	// No key that could be learned allows that.
+	if strings.Contains(failure, "may not reorder spec.taints") {
+		e.deniedBy = "spec, on the order of taints,"
+	}
+	isWrite := slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, r.Verb)
+	switch o := r.ObjectRef.value; {
+	case strings.Contains(r.RequestURI, "dryRun="):
+	case e.failed:
+		e.user, e.answer = r.User.value.Username, answer.Message
+	// The stage RequestReceived has no code.
+	case isWrite && answer.Code != 0:
+		e.user, e.resource = r.User.value.Username, chart.Resource{Group: o.APIGroup, Name: o.Resource, Subresource: o.Subresource}
+	}
+	return e, received != "" || e.notes != nil
 }
 
 func policyNotes(annotations map[string]string) (notes map[string]string) {

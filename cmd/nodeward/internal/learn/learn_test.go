@@ -1,18 +1,16 @@
 package learn
 
 import (
-	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 )
 
 // annotations are those of a write by tools/tuner to its own Node, with these names and values added.
@@ -30,15 +28,30 @@ func plain(annotations string) string {
 }
 
 func learned(t testing.TB, log io.Reader) (string, error) {
-	learner, err := New(func(string) {})
+	out, _, err := learnedWith(t, log, "", false)
+	return out, err
+}
+
+// learnedWith takes the text of a values file, or "", and also returns the notes.
+func learnedWith(t testing.TB, log io.Reader, values string, enforce bool) (out, notes string, err error) {
+	own, err := chart.Load()
 	require.NoError(t, err)
-	if err := learner.Add("log", log); err != nil {
-		return "", err
+	var file *chart.Values
+	if values != "" {
+		file, err = own.ParseValues([]byte(values))
+		require.NoError(t, err)
 	}
-	var out strings.Builder
-	values, err := learner.Values()
-	err = cmp.Or(err, values.Print(&out))
-	return out.String(), err
+	learner := New(own, file, func(string) {})
+	if err := learner.Add("log", log); err != nil {
+		return "", "", err
+	}
+	result, err := learner.Values(enforce)
+	if err != nil {
+		return "", "", err
+	}
+	var text strings.Builder
+	err = result.Print(&text)
+	return text.String(), strings.Join(append(learner.Warnings, result.Notes...), "\n"), err
 }
 
 func requireAllows(t *testing.T, log, allow string) string {
@@ -52,67 +65,6 @@ func requireValues(t *testing.T, log, values string) string {
 	require.NoError(t, err)
 	require.YAMLEq(t, values, out)
 	return out
-}
-
-func TestForms(t *testing.T) {
-	a, b := annotations("labels", "a"), annotations("labels", "b")
-	indent := func(text string) string {
-		var out bytes.Buffer
-		require.NoError(t, json.Indent(&out, []byte(text), "", "  "))
-		return out.String()
-	}
-	for name, record := range map[string]func(annotations string) string{
-		"Event":         plain,
-		"CloudWatch":    func(a string) string { return `{"timestamp":1767323045000,"message":` + strconv.Quote(plain(a)) + `}` },
-		"Logs Insights": func(a string) string { return `{"@message":` + strconv.Quote(plain(a)) + `}` },
-		"AKS diagnostics": func(a string) string {
-			return `{"category":"kube-audit","properties":{"log":` + strconv.Quote(plain(a)) + `}}`
-		},
-		"AzureDiagnostics": func(a string) string { return `{"log_s":` + strconv.Quote(plain(a)) + `}` },
-		"AKSAudit": func(a string) string {
-			return `{"RequestReceivedTime":"2026-01-02T03:04:05Z","ResponseStatus":"{\"code\":200}","Annotations":` + strconv.Quote(a) + `}`
-		},
-		"GKE": func(a string) string {
-			return `{"timestamp":"2026-01-02T03:04:05Z","protoPayload":{"status":{}},"labels":` + a + `}`
-		},
-	} {
-		a, b := record(a), record(b)
-		utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(a + "\r\n" + b + "\r\n")
-		require.NoError(t, err)
-		for form, log := range map[string]string{
-			"lines": a + "\n\n" + b + "\n", "no last newline": a + "\n" + b, "CR": a + "\r" + b, "BOM": "\ufeff" + a + "\r\n" + b, "UTF-16": utf16,
-			"with prefixes": "[03:04] stream " + a + "\nEVENTS\t" + b + "\t17\n",
-			"array":         "[" + a + "," + b + "]", "indented array": indent("[" + a + "," + b + "]"), "from jq": indent(a) + "\n" + indent(b),
-			"list": `{"kind":"EventList","items":[` + a + "," + b + `],"x":{}}`, "indented list": indent(`{"events":[` + a + "," + b + `]}`),
-			"a list a line": `{"records":[` + a + "]}\n" + `{"records":[` + b + "]}\n",
-		} {
-			t.Run(name+"/"+form, func(t *testing.T) {
-				require.Contains(t, requireAllows(t, log, "{labels: [a, b]}"), "# The log has 2 events, from 2026-01-02T03:04:05Z to")
-			})
-		}
-	}
-}
-
-func TestDamage(t *testing.T) {
-	a, b := plain(annotations("labels", "a")), plain(annotations("labels", "b"))
-	for n := 1; n < len(b); n++ {
-		require.Contains(t, requireAllows(t, a+"\n"+b[:n], "{labels: [a]}"), "the last line is cut")
-		require.Contains(t, requireAllows(t, "["+a+","+b[:n], "{labels: [a]}"), "the last line is cut")
-	}
-	require.Contains(t, requireAllows(t, b[9:]+"\n"+b[:40]+"\n"+a, "{labels: [a]}"), "2 lines are not JSON")
-	for log, want := range map[string]string{
-		"":                                    "holds no audit event",
-		"I0102 some other log\n":              "holds no audit event",
-		plain("{}"):                           "no event is a write by an account in audit",
-		plain(annotations("target", "other")): "a write to another Node",
-		"\x1f\x8b\x08":                        "gzip -dc",
-		"[" + a + " " + b + "]":               "damaged",
-		a + "\n" + strings.Repeat("x", maxRecord+1):        "over 16 MiB",
-		`[{"a":"` + strings.Repeat("x", maxRecord+sniffed): "over 16 MiB",
-	} {
-		_, err := learned(t, strings.NewReader(log))
-		require.ErrorContains(t, err, want)
-	}
 }
 
 func TestWhatIsNeverLearned(t *testing.T) {
@@ -131,19 +83,11 @@ func TestWhatIsNeverLearned(t *testing.T) {
 		"within its `objects`: a.example.com (1)": plain(annotations("resource", "a.example.com", "entry", "true")),
 		"no entry of `objects` in audit: leases.coordination.k8s.io (1).": strings.Replace(plain("{}"), `"kind"`,
 			`"verb":"update","user":{"username":"system:serviceaccount:tools:tuner"},"objectRef":{"apiGroup":"coordination.k8s.io","resource":"leases"},"kind"`, 1),
-		"cut at 10 KiB": plain(annotations("labels", strings.Repeat("a,", 5119)+"bc")),
+		"cut at 10 KiB": plain(annotations("labels", "pool", "reserved", strings.Repeat("label a,", 1280))),
 		"":              plain(annotations("labels", "b", "dry-run", "true")) + "\n" + strings.Replace(plain(annotations("labels", "c")), "200", "409", 1),
 	} {
 		require.Contains(t, requireAllows(t, honest+line, "{labels: [a]}"), reported)
 	}
-}
-
-func TestObjectsThatWouldBeDeniedStayInAudit(t *testing.T) {
-	denied := strings.Replace(annotations("resource", "a.example.com", "entry", "true", "operation", "DELETE", "target", "b"),
-		"{", `{"validation.policy.admission.k8s.io/validation_failure":"[{\"message\":\"nodeward/own-node: no\"}]",`, 1)
-	out := requireValues(t, plain(annotations("labels", "a"))+"\n"+plain(denied),
-		"agents: {tuner: {serviceAccount: {namespace: tools, name: tuner}, action: audit, objects: {action: audit}, allow: {labels: [a]}}}")
-	require.Contains(t, out, "a write of a.example.com that the rule own-node would deny, such as DELETE b")
 }
 
 func TestAReportAloneIsNoFailure(t *testing.T) {

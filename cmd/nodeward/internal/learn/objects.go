@@ -38,10 +38,9 @@ func (w objectWrites) comments(what string) []string {
 
 // addObject takes a write that the auditing policy of other objects has seen.
 func (d *draft) addObject(e event) {
-	d.wroteObjects = true
+	d.hasNews = true
 	switch resource := e.notes["resource"]; {
 	case e.deniedBy != "":
-		d.objectsDenied = true
 		d.report(fmt.Sprintf("a write of %.300s that the rule %s would deny", resource, e.deniedBy), strings.TrimSpace(e.notes["operation"]+" "+e.notes["target"]))
 	case e.failed:
 	case e.notes["entry"] != "":

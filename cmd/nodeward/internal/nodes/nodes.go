@@ -12,6 +12,7 @@ import (
 	"text/tabwriter"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
@@ -19,6 +20,7 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 	"github.com/nodeward/nodeward/internal/policy"
+	"github.com/nodeward/nodeward/internal/settings"
 )
 
 // The states of a node's sidecar.
@@ -74,6 +76,10 @@ func Read(ctx context.Context, client cluster.Client, choice installed.Choice, d
 		if err != nil {
 			return report, err
 		}
+		needs.daemons, needs.selected = all.Daemons, sets.New[string]()
+		for _, set := range all.DaemonSets {
+			needs.selected.Insert(slices.Collect(maps.Keys(set.Spec.Template.Spec.NodeSelector))...)
+		}
 		sidecars := all.Fleets[release.Enforcing.Name].Sidecars()
 		for _, node := range nodes {
 			report.Nodes = append(report.Nodes, describe(&corev1.Node{ObjectMeta: node}, release, sidecars[node.Name], needs))
@@ -117,8 +123,15 @@ func describe(node *corev1.Node, release installed.Release, pod fleet.Pod, needs
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(owned)) {
-		if needs.isOrphan(key) {
+		// Another driver may set a label that starts no pod.
+		expected := needs.selected.Has(key) || release.Settings.Driver.Name == settings.FluidDriver
+		switch isReady, found := needs.daemons[snapshot.Daemon{Node: node.Name, Label: key}]; {
+		case needs.isOrphan(key):
 			problem("label", key, "its volume is gone, so it can be removed")
+		case !found && expected:
+			problem("label", key, "its FUSE pod is missing: describe the DaemonSet that selects on it")
+		case found && !isReady:
+			problem("label", key, "its FUSE pod is not ready")
 		}
 	}
 	return row

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/internal/volume"
@@ -25,6 +26,9 @@ type volumes struct {
 	live sets.Set[string]
 	// pending holds, by node, the pods that have not started and use such a PV.
 	pending map[string][]pendingPod
+	// selected holds the labels that DaemonSets select on, and daemons says which of their pods are ready.
+	selected sets.Set[string]
+	daemons  map[snapshot.Daemon]bool
 }
 
 type pendingPod struct {

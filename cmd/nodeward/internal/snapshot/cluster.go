@@ -31,9 +31,14 @@ type Cluster struct {
 	// DaemonSets are Kubernetes' own, and Fleets each release's, by the name of its policy.
 	DaemonSets []appsv1.DaemonSet
 	Fleets     map[string]fleet.Fleet
+	// Daemons says, of each pod that a driver's label has drawn to a node, whether it is ready.
+	Daemons map[Daemon]bool
 	// PoliciesErr and RolesErr say why those could not be read.
 	PoliciesErr, RolesErr error
 }
+
+// Daemon stands for the pods on a node that select on a label.
+type Daemon struct{ Node, Label string }
 
 // FromCluster needs only to list. It takes the name of the CSI DaemonSet. It fails unless it can
 // read the DaemonSets and the pods, and enters into the snapshot what else it may not.
@@ -53,7 +58,7 @@ func Workloads(ctx context.Context, client cluster.Client, daemonSet string) (c 
 	if c.Snapshot, err = newSnapshot(); err != nil {
 		return c, err
 	}
-	c.Live, c.Fleets = true, map[string]fleet.Fleet{}
+	c.Live, c.Fleets, c.Daemons = true, map[string]fleet.Fleet{}, map[Daemon]bool{}
 	if c.PoliciesErr = c.readReleases(ctx, client); c.PoliciesErr != nil {
 		if err := c.refused("The admission policies", c.PoliciesErr); err != nil {
 			return c, err
@@ -76,9 +81,21 @@ func Workloads(ctx context.Context, client cluster.Client, daemonSet string) (c 
 			for _, f := range c.Fleets {
 				f.Add(pod)
 			}
+			c.addDaemon(pod)
 		}
 	})
 	return c, err
+}
+
+func (c Cluster) addDaemon(pod *corev1.Pod) {
+	ready := pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+	})
+	for label := range pod.Spec.NodeSelector {
+		if slices.ContainsFunc(c.Releases, func(r installed.Release) bool { return r.Settings.Driver.Labels.Owns(label) }) {
+			c.Daemons[Daemon{pod.Spec.NodeName, label}] = ready || c.Daemons[Daemon{pod.Spec.NodeName, label}]
+		}
+	}
 }
 
 // ReadNodes returns the Linux Nodes, with the labels that some release reads, and leaves the fleets only the pods on those.

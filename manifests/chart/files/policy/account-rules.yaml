@@ -19,7 +19,8 @@
   message: "nodeward/node-claim: the token names no node; use a projected token of a running pod"
   messageExpression: "'nodeward/node-claim: the token of ' + request.userInfo.username + ' names no node; use a projected token of a running pod'"
 
-# One compromised node must not reach the others.
+# One compromised node must not reach the others. The Node's UID is not compared, which would
+# lock the sidecar out just when a Node that has registered anew needs its labels back.
 - expression: variables.tokenNodes == [request.name]
   reason: Forbidden
   message: "nodeward/own-node: the token may change only the Node that it is bound to"
@@ -53,9 +54,7 @@
 - expression: "!variables.refused.exists(c, c.startsWith('label '))"
   reason: Forbidden
   message: "nodeward/label-key: this account may not change that label"
-  messageExpression: |-
-    'nodeward/label-key: ' + variables.refusal +
-    "; unless a mutating webhook or policy added it, see the chart's " + (variables.isDriver ? 'driver.labels' : 'agents')
+  messageExpression: "'nodeward/label-key: ' + variables.refusal"
 
 # Conditions, capacity and addresses steer the scheduler, and traffic to the kubelet.
 - expression: "!variables.refused.exists(c, c.matches('^(condition|field status)'))"

@@ -65,6 +65,8 @@
   expression: request.userInfo.username in variables.driverAccounts
 - name: profile
   expression: variables.profiles[?request.userInfo.username].orValue(variables.unlistedProfile)
+- name: source
+  expression: variables.sources[?request.userInfo.username].orValue('unlisted')
 - name: prefixes
   expression: variables.profile.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
 # The fields of the status that differ only by what the profile lets it leave out, as a client on older types does.
@@ -105,11 +107,12 @@
       !variables.prefixes.exists(p, c.startsWith(p) &&
         (size(p) >= c.indexOf('/') || !c.matches('(?i)[ .](kubernetes|k8s|nodeward)[.]io/'))))
 
-# The driver's labels that it sets, and those of them that are new.
+# The driver's labels that it sets, and those of them that are new. Each fault fails one rule
+# only, since the API server's metric counts rules, and the alert subtracts the proofs from that.
 - name: setLabels
-  expression: "variables.isDriver ? variables.changedLabels.filter(k, k in variables.newLabels) : []"
+  expression: "variables.isDriver ? variables.changedLabels.filter(k, k in variables.newLabels && !('label ' + k in variables.refused)) : []"
 - name: addedLabels
-  expression: variables.setLabels.filter(k, !(k in variables.oldLabels))
+  expression: variables.setLabels.filter(k, !(k in variables.oldLabels) && variables.newLabels[k] in variables.driverLabels.values)
 
 # What it does to managedFields.
 - name: changedAppliers

@@ -14,9 +14,10 @@
 - {key: fields, valueExpression: "variables.changedFields.join(',')"}
 # All that the profile lacks, since the server itself logs only the first rule that fails.
 - {key: refused, valueExpression: "variables.refused.join(',')"}
-# What `nodeward learn` needs besides: the entry of `agents` to add to, and what it must not add.
+# What `nodeward learn` needs besides: the entry of `agents` to add to, what that allows already, and what it must not add.
 - {key: agent, valueExpression: "string(variables.agents[?request.userInfo.username].name.orValue(''))"}
 - {key: profile, valueExpression: "string(variables.agents[?request.userInfo.username].profile.orValue(''))"}
+- {key: allow, valueExpression: "string(variables.agents[?request.userInfo.username].allow.orValue(''))"}
 - {key: unlisted, valueExpression: "request.userInfo.username in variables.profiles ? '' : 'true'"}
 - {key: driver, valueExpression: "variables.isDriver ? 'true' : ''"}
 - {key: reserved, valueExpression: "variables.reservedLabels.join(',')"}

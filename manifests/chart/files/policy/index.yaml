@@ -19,7 +19,7 @@ audit:
   suffix: -audit
   # Under Fail, an error in an audit annotation would deny, whatever the binding says.
   failurePolicy: Ignore
-  validationActions: [Audit]
+  validationActions: [Audit, Warn]
   auditAnnotations: [audit]
 objects: &objects
   suffix: -objects
@@ -33,7 +33,7 @@ objectsAudit:
   <<: *objects
   suffix: -objects-audit
   failurePolicy: Ignore
-  validationActions: [Audit]
+  validationActions: [Audit, Warn]
   auditAnnotations: [object-audit]
 kubelets:
   suffix: -kubelets

@@ -66,6 +66,10 @@
       variables.newAnnotations.filter(k, variables.newAnnotations[?k] != variables.oldAnnotations[?k]) +
       variables.oldAnnotations.filter(k, !(k in variables.newAnnotations))
     ).map(k, !(k in variables.limits.onlyAnnotations.split(',')), 'annotation ' + k))
+- name: reservedLabels
+  expression: "[]"
+- name: source
+  expression: "'its objects'"
 
 # The appliers whose entry of managedFields has gone, or has changed other than by losing annotations.
 - name: oldManagers

@@ -18,7 +18,7 @@
 
 # The administrator also says how many of those pods may start.
 - expression: |-
-    size(variables.addedLabels) == 0 ||
+    size(variables.addedLabels) == 0 || size(variables.notAllowed) > 0 ||
     size(variables.newLabels) <= int(variables.quota[0]) || size(variables.ownedLabels) <= int(variables.quota[0])
   reason: Forbidden
   message: "nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for the label; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid"

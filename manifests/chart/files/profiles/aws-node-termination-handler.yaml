@@ -1,5 +1,6 @@
 # Cordons and labels by patch and, by flag, taints by an update of the whole Node.
 # Not for its queue mode: that is a Deployment, under the same account, which serves every Node.
+# A denied label or taint stops its drain.
 source: {repository: aws/aws-node-termination-handler, release: v1.25.6, commit: 62a8761}
 tested: read
 images:

@@ -1,5 +1,6 @@
 # Records each mount. It would take over the record of a pod of the same name on another node,
-# so such a pod's mount waits until the garbage collector has deleted that.
+# so such a pod's mount waits until the garbage collector has deleted that. A node can also
+# block a mount elsewhere by making its record first, until an administrator deletes it.
 source: {repository: kubernetes-sigs/secrets-store-csi-driver, release: v1.6.0, commit: 4960f963}
 tested: read
 images:

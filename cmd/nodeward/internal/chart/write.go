@@ -1,0 +1,37 @@
+package chart
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/nodeward/nodeward/manifests"
+)
+
+// Write puts the chart into a new or empty directory, and the files that go with it into extras there.
+func Write(dir string) error {
+	// A template that an earlier release has left would be rendered too.
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+		return fmt.Errorf("%s is not empty: name a new directory, or remove that one", dir)
+	}
+	return fs.WalkDir(manifests.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := fs.ReadFile(manifests.FS(), name)
+		if err != nil {
+			return err
+		}
+		target, inChart := strings.CutPrefix(name, "chart/")
+		if !inChart {
+			target = filepath.Join("extras", name)
+		}
+		target = filepath.Join(dir, target)
+		if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+			return err
+		}
+		return os.WriteFile(target, data, 0o644)
+	})
+}
