@@ -55,7 +55,7 @@ agents: {a: {profile: kured, action: enforce}, b: {profile: flannel, action: aud
 	s.AwaitVerdict(t, nodewardv1.Proof_VERDICT_ENFORCED)
 	require.EqualValues(t, 7, s.Metric(t, "nodeward_policy_proof_denials_total"))
 	proofsAlone := ofServer() + s.Scrape(t)
-	rig.RequireSeries(t, before, proofsAlone, `absent(ALERTS{alertname=~"NodewardWritesDenied|NodewardAuditFailing"})`)
+	rig.RequireSeriesAfter(t, 25, before, proofsAlone, `absent(ALERTS{alertname=~"NodewardWritesDenied|NodewardAuditFailing"})`)
 
 	for _, who := range []rig.Account{{Namespace: "kube-system", Name: "kured"}, {Namespace: "kube-flannel", Name: "flannel"}} {
 		cluster.CreateAccount(t, who)
@@ -65,7 +65,7 @@ agents: {a: {profile: kured, action: enforce}, b: {profile: flannel, action: aud
 	}
 	cluster.Annotate(t, node, policy.MaxLabelsAnnotation, "1")
 	rig.Await(t, "a stage", func() error { return s.Patch(t, rig.Set(owned)) })
-	rig.RequireSeries(t, before, ofServer()+s.Scrape(t), append(queries, rig.Firing("NodewardWritesDenied"), rig.Firing("NodewardAuditFailing"))...)
+	rig.RequireSeriesAfter(t, 25, before, ofServer()+s.Scrape(t), append(queries, rig.Firing("NodewardWritesDenied"), rig.Firing("NodewardAuditFailing"))...)
 }
 
 func TestASoundSidecarRaisesNoAlert(t *testing.T) {

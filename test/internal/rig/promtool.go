@@ -19,15 +19,21 @@ func Promtool(t *testing.T, file string) {
 	Run(t, "promtool", "test", "rules", file)
 }
 
-// RequireSeries shows that each PromQL query has a result 25 minutes after a first
+// RequireSeries shows that each PromQL query has a result ten minutes after a first
 // scrape of /metrics, with the chart's alerts loaded. Each minute, every series
 // moves on as it did from that scrape to the second.
 func RequireSeries(t *testing.T, first, second string, queries ...string) {
 	t.Helper()
+	RequireSeriesAfter(t, 10, first, second, queries...)
+}
+
+// RequireSeriesAfter is RequireSeries for another number of minutes.
+func RequireSeriesAfter(t *testing.T, minutes int, first, second string, queries ...string) {
+	t.Helper()
 	const target = `app="nodeward",node="a"`
 	before := samples(t, first)
 	var test strings.Builder
-	fmt.Fprintf(&test, "rule_files: [%q]\ntests:\n- interval: 1m\n  input_series:\n  - {series: 'up{%s}', values: 1+0x25}\n", Root(t, "manifests/chart/files/alerts.yaml"), target)
+	fmt.Fprintf(&test, "rule_files: [%q]\ntests:\n- interval: 1m\n  input_series:\n  - {series: 'up{%s}', values: 1+0x%d}\n", Root(t, "manifests/chart/files/alerts.yaml"), target, minutes)
 	for series, value := range samples(t, second) {
 		from := before[series]
 		name, labels, _ := strings.Cut(strings.TrimSuffix(series, "}"), "{")
@@ -35,12 +41,12 @@ func RequireSeries(t *testing.T, first, second string, queries ...string) {
 			// promtool's clock starts at zero.
 			from, value = 0, 0
 		}
-		fmt.Fprintf(&test, "  - {series: %q, values: '%f%+fx25'}\n", name+"{"+target+","+labels+"}", from, value-from)
+		fmt.Fprintf(&test, "  - {series: %q, values: '%f%+fx%d'}\n", name+"{"+target+","+labels+"}", from, value-from, minutes)
 	}
 	test.WriteString("  promql_expr_test:\n")
 	for _, query := range queries {
 		// The first comparison drops NaN.
-		fmt.Fprintf(&test, "  - {expr: %q, eval_time: 25m, exp_samples: [{labels: '{}', value: 1}]}\n", "count(("+query+") > -Inf) > bool 0")
+		fmt.Fprintf(&test, "  - {expr: %q, eval_time: %dm, exp_samples: [{labels: '{}', value: 1}]}\n", "count(("+query+") > -Inf) > bool 0", minutes)
 	}
 	file := filepath.Join(t.TempDir(), "test.yaml")
 	Replace(t, file, []byte(test.String()))
