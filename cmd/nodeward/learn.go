@@ -1,6 +1,8 @@
 package main
 
 import (
+	"io"
+
 	"github.com/spf13/cobra"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
@@ -39,7 +41,7 @@ func (f *learnFlags) run(command *cobra.Command) error {
 	}
 	progress := console.StartProgress()
 	learner := learn.New(own, file, progress.Say)
-	err = readInputs(command, f.files, learner)
+	err = readInputs(command, f.files, logs{learner})
 	progress.Stop()
 	if err != nil {
 		return err
@@ -52,3 +54,8 @@ func (f *learnFlags) run(command *cobra.Command) error {
 	say(command, result.Notes...)
 	return result.Print(command.OutOrStdout())
 }
+
+// logs reads each file of a directory as if it had been named, since a log may be called anything.
+type logs struct{ *learn.Learner }
+
+func (l logs) AddFound(name string, _ func() (io.ReadCloser, error)) error { return readFile(name, l) }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
@@ -204,7 +205,7 @@ func (d *draft) known(profiles chart.Profiles, profile string, logged bool) (kno
 	return known
 }
 
-func (d *draft) isEnforced() bool { return d.entry != nil && d.entry.Action == "enforce" }
+func (d *draft) isEnforced() bool { return d.entry != nil && d.entry.Action == installed.Enforce }
 
 // learn takes a change in the policy's words. A reserved one is a label of the driver's or of a pool.
 func (d *draft) learn(change string, reserved bool, known chart.Allow) {

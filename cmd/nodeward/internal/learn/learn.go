@@ -47,19 +47,6 @@ func New(own chart.Chart, file *chart.Values, progress func(string)) *Learner {
 	}
 }
 
-// AddFound takes in a file of a directory, whatever its name.
-func (l *Learner) AddFound(name string, open func() (io.ReadCloser, error)) error {
-	file, err := open()
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := l.Add(name, file); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
-}
-
 // Skip warns that something was left out, and what kind of thing it is.
 func (l *Learner) Skip(name, kind string) {
 	l.warn(fmt.Sprintf("Skipped %s: %s.", kind, console.Printable(name)))

@@ -115,7 +115,7 @@ func TestLogsOfAnySizeAndPace(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, writer.Close())
 	learner := New(chart.Chart{}, nil, func(string) {})
-	require.NoError(t, learner.AddFound("audit.log.1.gz", func() (io.ReadCloser, error) { return io.NopCloser(&compressed), nil }))
+	require.NoError(t, learner.Add("audit.log.1.gz", &compressed))
 	require.Equal(t, 1, learner.events)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 )
 
 // Result is the values, and what to tell the user beside them.
@@ -49,9 +50,9 @@ func (l *Learner) Values(enforce bool) (r Result, err error) {
 				return r, err
 			}
 		}
-		if headline != "" || l.file != nil && len(d.comments()) > 0 {
+		if comments := d.comments(); headline != "" || l.file != nil && len(comments) > 0 {
 			reports = append(reports, who.String()+" "+cmp.Or(headline, "has done more than its values say")+".")
-			for _, line := range d.comments() {
+			for _, line := range comments {
 				reports = append(reports, "  "+line)
 			}
 		}
@@ -98,7 +99,7 @@ func (l *Learner) whyNoEntry(who cluster.Account, d *draft, enforce bool) string
 		return "has written past its own Node, and its warnings do not say which keys went where"
 	case d.writes == 0:
 		return "changed nothing on its own Node in audit"
-	case l.file != nil && d.entry == nil && l.file.Given.Unlisted.Action == "enforce" && (!enforce || len(d.reports) > 0):
+	case l.file != nil && d.entry == nil && l.file.Given.Unlisted.Action == installed.Enforce && (!enforce || len(d.reports) > 0):
 		return "is held by `unlisted`, and an entry in audit would let it go"
 	}
 	return ""
@@ -155,15 +156,15 @@ func (l *Learner) enforce(values *chart.Values) (notes []string) {
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(drafts)), maps.Keys(values.Given.Agents))
 	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
 		switch d, entry := drafts[key], values.Given.Agents[key]; {
-		case entry != nil && entry.Action == "enforce" && entry.Objects.Action == "audit":
+		case entry != nil && entry.Action == installed.Enforce && entry.Objects.Action == installed.Audit:
 			notes = append(notes, fmt.Sprintf("agents.%s.objects stay in audit until you unset their action.", key))
-		case entry == nil && d == nil || entry != nil && entry.Action == "enforce":
+		case entry == nil && d == nil || entry != nil && entry.Action == installed.Enforce:
 		case d != nil && len(d.reports) > 0:
 			notes = append(notes, fmt.Sprintf("agents.%s stays in audit, because of %s.", key, console.Few(slices.Sorted(maps.Keys(d.reports)), "; ")))
 		case d == nil || d.writes+len(d.withinEntries) == 0:
 			notes = append(notes, fmt.Sprintf("agents.%s stays in audit, because the log shows no write of its own. An agent's log shows only those that would be denied.", key))
 		default:
-			values.Set(chart.Text("enforce"), "agents", key, "action")
+			values.Set(chart.Text(installed.Enforce), "agents", key, "action")
 			notes = append(notes, fmt.Sprintf("agents.%s moves to enforce.", key))
 		}
 	}

@@ -40,14 +40,14 @@ func newJudge(s snapshot.Snapshot) (judge, error) {
 }
 
 func (j judge) account(who cluster.Account) Account {
-	use, held := cmp.Or(j.Uses[who], &snapshot.Use{}), j.finder.Held(who)
+	use, held, own := cmp.Or(j.Uses[who], &snapshot.Use{}), j.finder.Held(who), j.tokenOf(who)
 	workloads, daemonSets := use.Workloads.Union(j.mounted[who]), use.DaemonSets.Union(j.mounted[who])
 	a := Account{
 		Account: who, Reach: rbac.Node, Nodes: None, Writes: held.NodeWrites(), Notes: []string{}, Fluid: use.Fluid,
 		Workloads: inOrder(workloads), DaemonSets: inOrder(daemonSets),
 		DaemonSet: len(daemonSets) > 0, Shared: len(daemonSets) > 0 && len(workloads) > len(daemonSets),
 	}
-	a.NodeWrites, a.Rights = rbac.Strings(a.Writes), append(j.rights(j.tokenOf(who)), j.mountedTokens(who)...)
+	a.NodeWrites, a.Rights = rbac.Strings(a.Writes), append(j.rights(own), j.mountedTokens(who)...)
 	slices.SortStableFunc(a.Rights, func(x, y Right) int { return y.Reach.Compare(x.Reach) })
 	if len(a.Rights) > 0 {
 		a.Reach = a.Rights[0].Reach
@@ -63,10 +63,11 @@ func (j judge) account(who cluster.Account) Account {
 	for _, m := range missing {
 		a.note("%s names the role %s, which the input lacks: add it, or it may grant anything", m.Binding, m.Name)
 	}
-	if nodes := j.onNodes(j.tokenOf(who)); mayWrite {
+	if mayWrite {
+		nodes := j.onNodes(own)
 		a.Nodes, a.Notes = nodes.state, append(a.Notes, nodes.notes...)
 	}
-	objects, _ := j.onObjects(j.tokenOf(who))
+	objects, _ := j.onObjects(own)
 	if a.Notes = append(a.Notes, objects.notes...); objects.state != Unconfined {
 		a.Objects = objects.state
 	}
