@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -87,7 +86,6 @@ func (w *Writer) expect(node *corev1.Node, verdicts []verdict, patch policy.Chan
 	for key, value := range patch {
 		r := w.records[key]
 		before[key] = r
-		r.Staged = maps.Clone(r.Staged)
 		if _, present := node.Labels[key]; value != nil {
 			r.AdditionUntil = time.Now().Add(longestDelay)
 		} else if present {
@@ -124,8 +122,8 @@ func (w *Writer) enter(verdicts []verdict) {
 			}
 		}
 		if v.unstage != "" && v.err == nil {
-			for _, r := range w.records {
-				delete(r.Staged, v.unstage)
+			for key, r := range w.records {
+				w.records[key] = r.withoutStaged(v.unstage)
 			}
 		}
 	}

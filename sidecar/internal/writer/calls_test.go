@@ -66,3 +66,11 @@ func TestASetAfterAnUnansweredRemovalTakesNoLabelThatItCouldNotPutBack(t *testin
 		s.requireLabels(keyA, keyB)
 	})
 }
+
+// Repair reads its copy of a record without the lock, while calls go on.
+func TestACopyOfARecordKeepsItsStagedVolumes(t *testing.T) {
+	copied := record{}.withStaged("a", false)
+	require.Equal(t, map[string]bool{"a": true, "b": true}, copied.withStaged("a", true).withStaged("b", true).Staged)
+	require.Empty(t, copied.withoutStaged("a").Staged)
+	require.Equal(t, map[string]bool{"a": false}, copied.Staged)
+}

@@ -31,6 +31,7 @@ const (
 )
 
 // record is all that is known of one label. It is saved before each patch that names the label, and after it.
+// Its lists and its map are replaced and never changed, so a copy can be read without the lock.
 type record struct {
 	State state  `json:"state,omitempty"`
 	Value string `json:"value,omitempty"`

@@ -68,9 +68,15 @@ func (all records) save(store Store) {
 
 // withStaged returns the record with the volume among those that hold the label.
 func (r record) withStaged(id string, acknowledged bool) record {
-	if r.Staged == nil {
-		r.Staged = map[string]bool{}
-	}
-	r.Staged[id] = r.Staged[id] || acknowledged
+	staged := map[string]bool{}
+	maps.Copy(staged, r.Staged)
+	staged[id] = staged[id] || acknowledged
+	r.Staged = staged
+	return r
+}
+
+func (r record) withoutStaged(id string) record {
+	r.Staged = maps.Clone(r.Staged)
+	delete(r.Staged, id)
 	return r
 }
