@@ -128,9 +128,11 @@ func (m *model) onPatch(changes policy.Changes) (applying func()) {
 			removals = append(removals, d)
 		}
 	}
+	sent := time.Now()
 	return func() {
 		for _, d := range repairs {
-			d.onlyRestored = d.onlyRestored || !m.has(d.key) && time.Now().After(d.setUntil) && !d.untouched && d.claim != unstaged
+			// If a driver has set the label meanwhile, nobody who missed its loss can tell whose it is.
+			d.onlyRestored = d.onlyRestored || !m.has(d.key) && sent.After(d.setUntil) && !d.untouched && d.claim != unstaged
 		}
 		for _, d := range removals {
 			if d.untouched {
