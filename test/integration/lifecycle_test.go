@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -51,6 +52,26 @@ func TestNoUninstallLeavesRightsWithoutThePolicy(t *testing.T) {
 		rig.Must(cluster.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(t.Context(), release.Name, metav1.GetOptions{}))(t)
 		rig.Must(cluster.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Get(t.Context(), release.Name, metav1.GetOptions{}))(t)
 		release.AwaitPolicy(t, true)
+	}
+}
+
+func TestTurningTheDriverOffLetsKubeletsGo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.CreateNamespace(t, s.Name)
+	kubelet, request := s.AsKubelet(t, s.node), "PATCH /api/v1/nodes/"+s.node+"?dryRun=All"
+	lift := fmt.Sprintf(`{"metadata":{"annotations":{%q:"9"}}}`, policy.MaxLabelsAnnotation)
+	for _, off := range []string{"enabled: false", "action: audit"} {
+		s.Upgrade(t, "mode: policyOnly")
+		rig.Until(t, "a denial", func() bool {
+			_, err := send(t, kubelet, request, lift)
+			denial, _ := policy.DenialOf(err)
+			return denial.Rule == "kubelet-annotations"
+		})
+		s.Upgrade(t, "{mode: policyOnly, driver: {"+off+"}}")
+		await(t, kubelet, request, lift, "")
+		s.Upgrade(t, "{mode: policyOnly, driver: {"+off+"}}")
+		require.NotContains(t, s.Kubectl(t, "", "get", "validatingadmissionpolicies,validatingadmissionpolicybindings"), "kubelets")
 	}
 }
 

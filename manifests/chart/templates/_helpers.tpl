@@ -117,6 +117,15 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- if (include "nodeward.objects" . | fromJson).enforce }}true{{ end -}}
 {{- end }}
 
+{{/*
+Takes (list $ SUFFIX), and is not empty if that policy is in the cluster and marked to stay. Helm would leave
+it denying if it were no longer rendered, so it is emptied instead, and goes with the next upgrade.
+*/}}
+{{- define "nodeward.isKept" -}}
+{{- $name := print (include "nodeward.fullname" (index . 0)) (index . 1) -}}
+{{- lookup "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "" $name | dig "metadata" "annotations" "helm.sh/resource-policy" "" -}}
+{{- end }}
+
 {{/* Takes whether the policy stays on uninstall. The sync wave puts it before the RBAC under Argo CD. */}}
 {{- define "nodeward.policyAnnotations" -}}
 argocd.argoproj.io/sync-wave: "-1"

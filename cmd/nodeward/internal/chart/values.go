@@ -133,6 +133,14 @@ func (v *Values) Agent(who cluster.Account) (key string, agent *Agent) {
 	return "", nil
 }
 
+// Excepts reports whether the given unlisted.except has the account, in any spelling that the chart takes.
+func (v *Values) Excepts(who cluster.Account) bool {
+	return slices.ContainsFunc(v.Given.Unlisted.Except, func(entry string) bool {
+		entry = strings.ReplaceAll(strings.TrimSpace(entry), "/", ":")
+		return entry == who.Username() || entry == who.Namespace+":"+who.Name
+	})
+}
+
 // AddAgent adds an entry in audit, under the wanted key if that is free, and returns its key. A nil profile is left out.
 func (v *Values) AddAgent(wanted string, who cluster.Account, profile *string, comments []string) (key string) {
 	key = v.freeKey(wanted, who)

@@ -165,6 +165,9 @@ func (l *Learner) addUnjudged(e event) {
 }
 
 func (l *Learner) span() string {
+	if l.events == 0 {
+		return fmt.Sprintf("The log has %d warnings or denials.", l.messages)
+	}
 	text := fmt.Sprintf("The log has %d events", l.events)
 	if !l.first.IsZero() {
 		text += fmt.Sprintf(", from %s to %s (%s)", l.first.UTC().Format(time.RFC3339), l.last.UTC().Format(time.RFC3339), l.last.Sub(l.first).Round(time.Second))

@@ -93,7 +93,7 @@ func (l *Learner) whyNoEntry(who cluster.Account, d *draft, enforce bool) string
 		return "is the driver, whose keys are the chart's driver.labels"
 	case d.entry == nil && d.isUnlisted && d.roams:
 		return "is unlisted, and goes past its own Node: if that is its job, add it to unlisted.except"
-	case l.file != nil && d.entry == nil && slices.Contains(l.file.Given.Unlisted.Except, who.String()):
+	case l.file != nil && d.entry == nil && l.file.Excepts(who):
 		return "is in unlisted.except"
 	case d.astray && d.writes == 0:
 		return "has written past its own Node, and its warnings do not say which keys went where"

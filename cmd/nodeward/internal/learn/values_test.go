@@ -82,6 +82,16 @@ unlisted: {action: audit}
 agents: {tools_tuner: {profile: own-node, serviceAccount: {namespace: tools, name: tuner}, action: enforce, allow: {removeTaints: [a]}}}`, out)
 }
 
+func TestAnExceptedAccountGetsNoEntry(t *testing.T) {
+	log := plain(annotations("labels", "a")) + "\n" + strings.ReplaceAll(plain(annotations("labels", "b")), "tuner", "other")
+	for _, spelling := range []string{"tools/tuner", "tools:tuner", " system:serviceaccount:tools:tuner "} {
+		out, notes, err := learnedWith(t, strings.NewReader(log), "unlisted: {action: audit, except: ["+strconv.Quote(spelling)+"]}", true)
+		require.NoError(t, err)
+		require.Contains(t, notes, "tools/tuner is in unlisted.except")
+		require.NotContains(t, out, "name: tuner")
+	}
+}
+
 func TestEnforceSaysWhyAnAgentStays(t *testing.T) {
 	honest := plain(annotations("labels", "a")) + "\n"
 	whole := warning("label a, label bb (2 in all)", "agents.tuner")

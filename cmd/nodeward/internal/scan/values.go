@@ -140,7 +140,7 @@ func (d *Draft) addUnlisted() error {
 	default:
 		d.Set(chart.Text(installed.Audit), "unlisted", "action")
 		d.Comment([]string{"Every other pod's token, on Nodes only. The exceptions may go on writing any Node."}, "unlisted")
-		d.Append(slices.DeleteFunc(d.exceptions(), func(name string) bool { return slices.Contains(d.Given.Unlisted.Except, name) }), nil, "unlisted", "except")
+		d.Append(d.exceptions(), nil, "unlisted", "except")
 		for _, a := range d.verdict.Accounts {
 			if a.DaemonSet && slices.ContainsFunc(a.Rights, func(r verdict.Right) bool { return r.Cause == rbac.KubeletAPI }) {
 				d.Notes = append(d.Notes, a.String()+" may use nodes/proxy, which enforce denies through the API server, also under `unlisted`.")
@@ -163,10 +163,10 @@ func needsEntry(s snapshot.Snapshot, a verdict.Account) bool {
 
 // exceptions returns the accounts that `unlisted` would break: those of no DaemonSet that may write Nodes or use their proxy.
 // One with no workload counts, since an operator may start that later, unless only Kubernetes' own bindings give it the right.
-// So do the accounts of other releases.
+// So do the accounts of other releases. Those that the file excepts already are left out.
 func (d *Draft) exceptions() (names []string) {
 	for _, a := range d.verdict.Accounts {
-		if !a.DaemonSet && !a.Named && slices.ContainsFunc(a.Rights, func(r verdict.Right) bool {
+		if !a.DaemonSet && !a.Named && !d.Excepts(a.Account) && slices.ContainsFunc(a.Rights, func(r verdict.Right) bool {
 			builtIn := len(a.Workloads) == 0 && strings.HasPrefix(r.Binding, "ClusterRoleBinding system:")
 			return (r.Cause == rbac.NodeWrites || r.Cause == rbac.KubeletAPI) && !builtIn
 		}) {
@@ -175,7 +175,7 @@ func (d *Draft) exceptions() (names []string) {
 	}
 	for _, other := range d.snapshot.Releases {
 		for _, who := range other.Accounts() {
-			if d.release.Action(who) == "" {
+			if d.release.Action(who) == "" && !d.Excepts(who) {
 				names = append(names, who.String())
 			}
 		}
