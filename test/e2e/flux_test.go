@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
@@ -94,10 +95,24 @@ func TestFlux(t *testing.T) {
 		r.requireReading(t)
 	}
 
-	step(t, "the policy, then the rights", func(t *testing.T) {
+	step(t, "the policy", func(t *testing.T) {
 		s.run(t, `sed "s|registry.example.com/nodeward|$IMAGE_REPOSITORY|" manifests/examples/flux/nodeward.yaml | kubectl create --filename -`)
 		f.serveChart(t, nodeward)
 		s.run(t, "nodeward check --policy --wait 1m")
+	})
+	step(t, "an incident, while no sidecar is ready", func(t *testing.T) {
+		agent := rig.Account{Namespace: "kube-system", Name: "ebs-csi-node-sa"}
+		s.CreateAccount(t, agent)
+		s.Grant(t, agent, []string{"nodes"}, "patch")
+		thief := rig.Client(t, s.WithToken(s.Token(t, agent, "elsewhere")))
+		theft := func() error { return rig.PatchLabels(t, thief, nodeName, rig.Set("stolen"), rig.DryRun()) }
+		f.commit(t, nodeward, "values: {agents: {ebs: {action: enforce}}}")
+		rig.Until(t, "a denial", func() bool { _, denied := policy.DenialOf(theft()); return denied })
+		f.commit(t, nodeward, "values: {auditOnly: true}")
+		rig.Await(t, "the agent to be let go", theft)
+		f.commit(t, nodeward, "values: {auditOnly: null, agents: null}")
+	})
+	step(t, "the rights", func(t *testing.T) {
 		f.commit(t, nodeward, "values: {rbac: {nodeAccess: true}, driver: {transitionalGrant: true}}")
 		f.serveChart(t, fluid)
 	})
