@@ -104,8 +104,15 @@ func (m *model) onChange() {
 			}
 		} else if d.claim == barred {
 			d.claim = open // By a late patch of a set that was never acknowledged.
+		} else if d.claim == owed && d.onlyRestored && !needed && !m.seesLabel(d.key) {
+			d.claim = open // For all that the sidecar knows, it is still away.
 		}
 	}
+}
+
+func (m *model) seesLabel(key string) bool {
+	node, _ := m.sidecar.config.View.Current()
+	return node != nil && node.Labels[key] != ""
 }
 
 // onPatch checks what must hold at every moment.
