@@ -44,7 +44,7 @@ func TestScanAddsToAFileAsPeopleSaveIt(t *testing.T) {
 
 	for file, want := range map[string]string{
 		"": "the file is empty", "- a": "must be a map", "a: 1\n---\nb: 2": "several YAML documents", "a: 1\na: 2": "already defined",
-		"agents: [a]": "agents", "apiVersion: v2\nkind: HelmRelease": "a Kubernetes object", "a: &a [*a]": "a",
+		"a:\n\tb: 1": "look for a tab", "agents: [a]": "agents", "apiVersion: v2\nkind: HelmRelease": "a Kubernetes object", "a: &a [*a]": "a",
 	} {
 		_, err := valuesOf(t, input, file)
 		require.ErrorContains(t, err, want, file)

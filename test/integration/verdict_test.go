@@ -156,7 +156,7 @@ func TestWhatOnlyAClusterShows(t *testing.T) {
 			{apiGroups: ["", authentication.k8s.io], resources: [serviceaccounts, userextras/authentication.kubernetes.io/node-name], verbs: [impersonate]}]}`, "create", "-f", "-")
 		require.Contains(t, s.await(t, s.user(t, "operators", "operator")+" --wait 1s", "in-force"), "impersonate the group system:masters")
 		out := rig.Must(s.nodeward("", "check"))(t)
-		require.True(t, strings.HasSuffix(out, "\nPassed. That covers the release's policies, its enforced accounts and its driver, but for the parts that were left out.\n"), out)
+		require.True(t, strings.HasSuffix(out, "\nPassed. That covers the release's policies, its enforced accounts and any driver, but for the parts that were left out.\n"), out)
 	})
 
 	t.Run("other kinds of DaemonSet, and their pods", func(t *testing.T) {

@@ -76,7 +76,7 @@ func (c Chart) ParseValues(text []byte) (*Values, error) {
 	case errors.Is(err, io.EOF) || err == nil && document.Content[0].Tag == "!!null":
 		v.document.HeadComment = strings.Join(commentLine.FindAllString(string(text), -1), "\n")
 	case err != nil:
-		return nil, err
+		return nil, fmt.Errorf("%w; look for a tab, a no-break space or pasted text", err)
 	case document.Content[0].Kind != yamlv3.MappingNode:
 		return nil, errors.New("these are no Helm values: the file must be a map, with keys such as agents")
 	default:

@@ -127,7 +127,11 @@ func (f facts) mayPatchNodes(who cluster.Account) bool {
 
 func (f facts) installation(context.Context) ([]Finding, error) {
 	r := f.release
-	findings := []Finding{pass(fmt.Sprintf("policy %s, of release %s in namespace %s, in %s mode", r.Enforcing.Name, r.Name, r.Namespace, r.Mode))}
+	mode := "in " + r.Mode + " mode"
+	if r.NoDriver {
+		mode = "with no driver"
+	}
+	findings := []Finding{pass(fmt.Sprintf("policy %s, of release %s in namespace %s, %s", r.Enforcing.Name, r.Name, r.Namespace, mode))}
 	if r.AuditOnly {
 		findings = append(findings, warn("auditOnly is on, so no agent or unlisted account is confined", "once the incident is over, "+r.Set("auditOnly=false")))
 	}

@@ -77,7 +77,7 @@ func (f facts) nodeWriters(context.Context) (findings []Finding, err error) {
 // covers says what a pass has shown, and what it has not.
 func covers(stage Stage, all []facts, findings []Finding) string {
 	text := map[Stage]string{
-		Installed:    "the release's policies, its enforced accounts and its driver",
+		Installed:    "the release's policies, its enforced accounts and any driver",
 		PolicyOnly:   "the release's policies and its enforced agents, and not the driver's side",
 		PreInstall:   "what an install needs",
 		PreUninstall: "what an uninstall would break or leave unconfined",

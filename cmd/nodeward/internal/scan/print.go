@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
@@ -136,7 +137,7 @@ func printAccount(page *console.Page, a verdict.Account) (shown []verdict.Right)
 	case verdict.Audit:
 		page.Line("  objects", "its writes are in audit, and none is denied")
 	}
-	if a.Profile != "" && !a.Named && a.Reach != rbac.Node {
+	if a.Profile != "" && a.Profile != chart.OwnNode && !a.Named && a.Reach != rbac.Node {
 		page.Line("  profile", a.Profile)
 	}
 	for _, note := range a.Notes {
