@@ -1,5 +1,4 @@
 # nodeward under Argo CD, as the first commit of docs/gitops.md leaves it. Sync it with pruning.
-# Valid against Argo CD's CRD, and not tested with Argo CD itself.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
@@ -8,7 +7,7 @@ metadata:
 spec:
   project: default
   source:
-    # Your copy of this repository.
+    # Holds what `nodeward chart manifests/chart` writes.
     repoURL: https://git.example.com/platform/nodeward.git
     targetRevision: v0.2.0
     path: manifests/chart
@@ -18,7 +17,7 @@ spec:
           repository: registry.example.com/nodeward
         rbac:
           nodeAccess: false
-        # What `nodeward scan -o values` prints goes here.
+        # The agents and unlisted that `nodeward scan -o values` prints go here. With no Fluid to move, take all of it.
         agents:
           ebs: {profile: aws-ebs-csi-driver, action: audit}
   destination:

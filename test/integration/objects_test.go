@@ -118,7 +118,7 @@ func TestCheckFindsAnObjectsPolicyThatARollbackHasLeft(t *testing.T) {
 	s.Upgrade(t, "driver: {enabled: false}")
 	s.Upgrade(t, "driver: {enabled: false}\nagents: {kured: {profile: kured, action: enforce}}")
 	rig.Must(s.Helm("rollback", s.Name, "1", "-n", s.Name))(t)
-	require.Contains(t, s.await(t, "", "objects"), "its resources are not those of the release's values")
+	require.Contains(t, s.await(t, "", "objects"), "its resources are not those of the release's values no value asks for it")
 	s.Upgrade(t, "driver: {enabled: false}")
 	s.await(t, "")
 }

@@ -78,7 +78,7 @@ func TestNoGrantComesBeforeItsPolicy(t *testing.T) {
 	require.NoError(t, upgrade("rbac.nodeAccess=true,driver.transitionalGrant=true"))
 	requireGranted(other)
 
-	require.NoError(t, s.follow(t, "helm get values nodeward -n nodeward-system -o yaml >values.yaml\n"+rig.ManualStep(t, "roll-back"), "REVISION=2"))
+	require.NoError(t, s.follow(t, "helm get values nodeward -n nodeward-system -o yaml >values.yaml; cp -R chart earlier\n"+rig.ManualStep(t, "roll-back"), "REVISION=2"))
 	requireGranted(fluid)
 	require.False(t, s.May(t, other, "patch", "nodes"))
 

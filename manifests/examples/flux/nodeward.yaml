@@ -14,7 +14,7 @@ metadata:
   namespace: nodeward-system
 spec:
   interval: 1h
-  # Your copy of this repository.
+  # Holds what `nodeward chart manifests/chart` writes.
   url: https://git.example.com/platform/nodeward.git
   ref:
     tag: v0.2.0
@@ -47,6 +47,6 @@ spec:
       repository: registry.example.com/nodeward
     rbac:
       nodeAccess: false
-    # What `nodeward scan -o values` prints goes here.
+    # The agents and unlisted that `nodeward scan -o values` prints go here. With no Fluid to move, take all of it.
     agents:
       ebs: {profile: aws-ebs-csi-driver, action: audit}

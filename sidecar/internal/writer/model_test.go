@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -104,15 +105,23 @@ func (m *model) onChange() {
 			}
 		} else if d.claim == barred {
 			d.claim = open // By a late patch of a set that was never acknowledged.
-		} else if d.claim == owed && d.onlyRestored && !needed && !m.seesLabel(d.key) {
-			d.claim = open // For all that the sidecar knows, it is still away.
+		} else if d.claim == owed && !needed && m.mayLookAway(d.key) {
+			d.claim = open // The sidecar may forget it.
 		}
 	}
 }
 
-func (m *model) seesLabel(key string) bool {
-	node, _ := m.sidecar.config.View.Current()
-	return node != nil && node.Labels[key] != ""
+// mayLookAway reports whether the sidecar sees the Node without the label, or has such a version still to come.
+func (m *model) mayLookAway(key string) bool {
+	seen, _ := m.sidecar.config.View.Current()
+	return slices.ContainsFunc(m.history, func(node *corev1.Node) bool {
+		return node.Labels[key] == "" && (seen == nil || number(node) >= number(seen))
+	})
+}
+
+func number(node *corev1.Node) int {
+	version, _ := strconv.Atoi(node.ResourceVersion) // The world has made it.
+	return version
 }
 
 // onPatch checks what must hold at every moment.

@@ -127,7 +127,8 @@ func (r record) follow(key string, f facts) record {
 		r.become(set, f.now)
 	case r.State == lost && intact && r.expected() && len(r.Volumes) > 0:
 		r.become(restored, f.now)
-	case r.State == lost && intact:
+	// Otherwise it may be a late repair, and its suspects have yet to show whether that is needed.
+	case r.State == lost && intact && !r.expected():
 		r.become(set, f.now)
 	case (r.State == set || r.State == restored) && !intact:
 		r.become(lost, f.now)
@@ -143,8 +144,8 @@ func (r record) follow(key string, f facts) record {
 		r = r.whileLost(needing, f)
 	}
 
-	// A late addition that has arrived stays expected until it has been withdrawn.
-	if f.now.After(r.AdditionUntil) && (r.State != removed || !present) {
+	// A late addition that has arrived stays expected until it is found to be needed, or has been withdrawn.
+	if f.now.After(r.AdditionUntil) && (r.State != removed && r.State != lost || !present) {
 		r.AdditionUntil = time.Time{}
 	}
 	if r.RemovalAt != f.node.ResourceVersion {

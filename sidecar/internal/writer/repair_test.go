@@ -223,6 +223,23 @@ func TestARepairThatGetsNoAnswerCountsOnceItArrives(t *testing.T) {
 	})
 }
 
+func TestALateRepairIsKnownAsOneWhileAnotherPVIsUnread(t *testing.T) {
+	stage(t, func(_ *testing.T, s scene) {
+		s.mount("a", true)
+		s.then(0, func() { s.brokenPVs["b"], s.dropPatches = true, true })
+		s.mount("b", true)
+		s.remove(keyA)
+		s.mount("a", false)
+		s.then(time.Minute, func() { s.dropPatches = false })
+		s.mount("a", true)
+		s.requireLabels(keyB)
+		s.mount("a", false)
+		s.then(2*longestDelay, func() { s.late[0]() })
+		s.then(time.Hour, func() { clear(s.brokenPVs); delete(s.pvs, "a") })
+		s.requireLabels(keyB)
+	})
+}
+
 func TestALabelThatAnotherSetsAfterAnUnstageStays(t *testing.T) {
 	stage(t, func(t *testing.T, s scene) {
 		require.NoError(t, s.change(policy.Changes{keyA: new("true")}))

@@ -31,7 +31,11 @@ func (f facts) objects(ctx context.Context) (findings []Finding, err error) {
 		findings = append(findings, f.compared(p, p.Faults(), warn)...)
 	}
 	if p := f.release.ForObjects[installed.Enforce]; p != nil && len(p.Faults()) > 0 {
-		return append(findings, f.compared(p, p.Faults(), fail)...), nil
+		changed := f.compared(p, p.Faults(), fail)[0]
+		if len(f.release.Objects[installed.Enforce]) == 0 {
+			changed.Cure = "no value asks for it, as after a rollback or under Argo CD: delete it and its binding"
+		}
+		return append(findings, changed), nil
 	}
 	if len(f.release.Objects[installed.Enforce]) == 0 {
 		return findings, nil

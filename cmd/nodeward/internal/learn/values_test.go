@@ -82,6 +82,28 @@ unlisted: {action: audit}
 agents: {tools_tuner: {profile: own-node, serviceAccount: {namespace: tools, name: tuner}, action: enforce, allow: {removeTaints: [a]}}}`, out)
 }
 
+func TestLearningLetsNoAccountGoAndBreaksNone(t *testing.T) {
+	const (
+		tuner = "serviceAccount: {namespace: tools, name: tuner}"
+		other = "other: {serviceAccount: {namespace: tools, name: other}, action: enforce, allow: {labels: [b]}}"
+	)
+	othersWrite := "\n" + strings.ReplaceAll(plain(annotations("labels", "b")), "tuner", "other")
+	for _, c := range []struct {
+		log, file string
+		enforce   bool
+		says      string
+	}{
+		{plain(annotations()), "agents: {" + other + ", tuner: {" + tuner + ", action: audit}}", true, "agents.tuner stays in audit, because the log shows no write"},
+		{plain(annotations("labels", "a")), "{unlisted: {action: enforce}, agents: {" + other + "}}", false, "an entry in audit would let it go"},
+		{plain(annotations("labels", "a")), "agents: {" + other + ", tuner: {" + tuner + ", action: enforce, profile: own-node}}", true, ""},
+	} {
+		out, notes, err := learnedWith(t, strings.NewReader(c.log+othersWrite), c.file, c.enforce)
+		require.NoError(t, err)
+		require.YAMLEq(t, c.file, out)
+		require.Contains(t, notes, c.says)
+	}
+}
+
 func TestAnExceptedAccountGetsNoEntry(t *testing.T) {
 	log := plain(annotations("labels", "a")) + "\n" + strings.ReplaceAll(plain(annotations("labels", "b")), "tuner", "other")
 	for _, spelling := range []string{"tools/tuner", "tools:tuner", " system:serviceaccount:tools:tuner "} {
