@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodeward/nodeward/internal/policy"
@@ -53,6 +55,21 @@ func TestAtMostFourPoliciesHoweverManyAgents(t *testing.T) {
 		names(render(t, "--set", "auditOnly=true,driver.enabled=false,unlisted.action=enforce", valuesFile(t, rig.AllAgents(t, "enforce")))))
 	require.ElementsMatch(t, pairs(" keep"), names(render(t, "--set", "driver.enabled=false,unlisted.action=enforce")))
 	require.Equal(t, render(t), render(t, valuesFile(t, "agents: {kured: {profile: kured, action: audit}}"), "--set", "agents.kured=null"))
+}
+
+func TestAuditWarnsAndOnlyBindingsForNodesLeaveOutKubeSystem(t *testing.T) {
+	t.Parallel()
+	bindings := map[string]string{}
+	rendered := render(t, valuesFile(t, "agents: {a: {profile: kured, action: enforce}, b: {profile: topolvm, action: audit}}"))
+	for _, b := range all[admissionv1.ValidatingAdmissionPolicyBinding](t, rendered, "ValidatingAdmissionPolicyBinding") {
+		selector := cmp.Or(b.Spec.MatchResources, &admissionv1.MatchResources{}).NamespaceSelector
+		bindings[b.Name] = fmt.Sprint(b.Spec.ValidationActions, " ", metav1.FormatLabelSelector(selector))
+	}
+	const spared = " kubernetes.io/metadata.name notin (kube-system)"
+	require.Equal(t, map[string]string{
+		"r-nodeward": "[Deny]" + spared, "r-nodeward-kubelets": "[Deny]" + spared, "r-nodeward-audit": "[Audit Warn]" + spared,
+		"r-nodeward-objects": "[Deny] <none>", "r-nodeward-objects-audit": "[Audit Warn] <none>",
+	}, bindings)
 }
 
 func TestTheRulesAreTheFilesButForDyn(t *testing.T) {
