@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"bytes"
 	"io"
 	"log"
 	"net/http"
@@ -41,6 +42,12 @@ func NewProxy(t T, upstream *rest.Config) *Proxy {
 	next.FlushInterval, next.ErrorLog = -1, log.New(io.Discard, "", 0)
 	p := &Proxy{}
 	p.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A client stops sending at an early 401, and the proxy would not end its answer while it waits for the rest.
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		if interfere := p.interference.Load(); interfere != nil && *interfere != nil {
 			(*interfere)(w, r, next)
 		} else {
