@@ -112,7 +112,8 @@ proof:
   strict: false
 
 mounts:
-  # Read the mount table, and refuse to remove a label that is in use. In sidecar mode, `inject --mounts` says that.
+  # Read the mount table, and refuse to remove a label that is in use.
+  # In sidecar mode, turn that off with `inject --mounts=false`.
   enabled: true
   # Put back such a label when someone else removes it.
   repair: true
