@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -114,14 +113,11 @@ func (m *model) onChange() {
 // mayLookAway reports whether the sidecar sees the Node without the label, or has such a version still to come.
 func (m *model) mayLookAway(key string) bool {
 	seen, _ := m.sidecar.config.View.Current()
-	return slices.ContainsFunc(m.history, func(node *corev1.Node) bool {
-		return node.Labels[key] == "" && (seen == nil || number(node) >= number(seen))
-	})
-}
-
-func number(node *corev1.Node) int {
-	version, _ := strconv.Atoi(node.ResourceVersion) // The world has made it.
-	return version
+	from := 0
+	if seen != nil {
+		from = slices.IndexFunc(m.history, func(node *corev1.Node) bool { return node.ResourceVersion == seen.ResourceVersion })
+	}
+	return slices.ContainsFunc(m.history[from:], func(node *corev1.Node) bool { return node.Labels[key] == "" })
 }
 
 // onPatch checks what must hold at every moment.

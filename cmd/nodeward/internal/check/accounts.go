@@ -34,9 +34,9 @@ func (f facts) naming(who cluster.Account) string {
 	}
 	values := []string{"driver.serviceAccount.namespace=" + who.Namespace, "driver.serviceAccount.name=" + who.Name}
 	if f.release.Mode == installed.SidecarMode {
-		return f.release.Set(append(values, "rbac.nodeAccess=false")...) + ", and set rbac.nodeAccess=true once `nodeward check --policy` passes"
+		return setValues(append(values, "rbac.nodeAccess=false")...) + ", and set rbac.nodeAccess=true once `nodeward check --policy` passes"
 	}
-	return f.release.Set(values...)
+	return setValues(values...)
 }
 
 // inAudit warns of an account in audit, and fails if its writes are denied all the same.

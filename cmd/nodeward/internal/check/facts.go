@@ -133,7 +133,7 @@ func (f facts) installation(context.Context) ([]Finding, error) {
 	}
 	findings := []Finding{pass(fmt.Sprintf("policy %s, of release %s in namespace %s, %s", r.Enforcing.Name, r.Name, r.Namespace, mode))}
 	if r.AuditOnly {
-		findings = append(findings, warn("auditOnly is on, so no agent or unlisted account is confined", "once the incident is over, "+r.Set("auditOnly=false")))
+		findings = append(findings, warn("auditOnly is on, so no agent or unlisted account is confined", "once the incident is over, "+setValues("auditOnly=false")))
 	}
 	if own := f.cluster.Chart.AppVersion; own != r.Version() {
 		findings = append(findings, info(fmt.Sprintf("the chart is release %s, and this command is %s", r.Version(), own)))

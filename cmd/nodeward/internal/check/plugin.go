@@ -96,10 +96,10 @@ func (f facts) mounts(context.Context) (findings []Finding, err error) {
 			switch dir := fluid.KubeletDir(set.Spec.Template.Spec); {
 			case follows == "":
 			case fluid.PublishesBySymlink(set.Spec.Template.Spec):
-				findings = append(findings, warn(set.String()+" publishes by symlink, so labels in use are not protected, and reading the mounts gains nothing", f.release.Set("mounts.enabled=false")))
+				findings = append(findings, warn(set.String()+" publishes by symlink, so labels in use are not protected, and reading the mounts gains nothing", setValues("mounts.enabled=false")))
 			case dir != "" && dir != path.Dir(follows):
 				findings = append(findings, warn(fmt.Sprintf("%s has the kubelet's directory at %s and nodeward at %s, so labels in use are not protected", set, dir, path.Dir(follows)),
-					f.release.Set("kubeletDir="+dir)))
+					setValues("kubeletDir="+dir)))
 			}
 		}
 	}

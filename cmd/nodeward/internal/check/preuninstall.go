@@ -55,7 +55,7 @@ func (f facts) leftoverRights(context.Context) (findings []Finding, err error) {
 			findings = append(findings, info("do not delete the policy while "+who.String()+" holds ", left...))
 		case len(left) > 0:
 			findings = append(findings, fail("the policy would go, and "+who.String()+" would keep ",
-				"remove that grant (Fluid's csi.useNodeAuthorization=true) or, to have the policy stay, "+f.release.Set("mode=policyOnly"), left...))
+				"remove that grant (Fluid's csi.useNodeAuthorization=true) or, to have the policy stay, "+setValues("mode=policyOnly"), left...))
 		}
 	}
 	if len(findings) == 0 {

@@ -36,14 +36,14 @@ func (f facts) driverRights(context.Context) (findings []Finding, err error) {
 		}
 		switch runs := own || len(f.fleet.Plugins) > 0; {
 		case who == serving && runs && !f.mayPatchNodes(who):
-			cure := f.release.Set("rbac.nodeAccess=true")
+			cure := setValues("rbac.nodeAccess=true")
 			if f.release.Mode == installed.PolicyOnlyMode {
 				cure = f.fluidsSide()
 			}
 			findings = append(findings, fail(who.String()+" may not patch Nodes, so no volume can be staged", cure))
 		case who != serving && f.mayPatchNodes(who):
 			findings = append(findings, warn(who.String()+" may patch Nodes, which it does not need in this mode",
-				"once Fluid has rolled out with csi.useNodeAuthorization=true, "+f.release.Set("driver.transitionalGrant=false")))
+				"once Fluid has rolled out with csi.useNodeAuthorization=true, "+setValues("driver.transitionalGrant=false")))
 		}
 	}
 	return orPass(findings, pass("no account holds more than it needs")), nil

@@ -88,6 +88,11 @@ func finding(status Status, message, cure string, names []string) Finding {
 
 const asAdministrator = "run this as a cluster administrator"
 
+// setValues says how to give the chart these values, each as NAME=VALUE.
+func setValues(values ...string) string {
+	return "set " + strings.Join(values, " and ") + " in the chart's values"
+}
+
 func leftOut(what, why, cure string) Finding {
 	f := warn("left out "+what+": "+why, cure)
 	f.LeftOut = true

@@ -4,18 +4,12 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // needsNoQuoting holds for text that a shell would not read as more.
 var needsNoQuoting = regexp.MustCompile(`^[-\w.]+$`)
-
-// Set says how to give the chart these values, each as NAME=VALUE.
-func (r Release) Set(values ...string) string {
-	return "set " + strings.Join(values, " and ") + " in the chart's values"
-}
 
 // Restore says how to undo edits of the release's objects. They are replaced whole, since
 // Helm 3's merge keeps an added field, and Helm 4's apply stops at an edited one.

@@ -29,8 +29,8 @@ const (
 type draft struct {
 	// entry is the account's in the user's file, or nil.
 	entry *chart.Agent
-	// hasEntry is set once the printed values have one, under the key agent.
-	hasEntry bool
+	// key is that of its entry in the printed values, once they have one.
+	key string
 	// agent and profile are its entry in the values in force, and allowed that entry's `allow`, as of its newest write.
 	agent, profile string
 	allowed        []string

@@ -105,7 +105,7 @@ func (l *Learner) draftOf(username string) *draft {
 	if l.drafts[who] == nil {
 		l.drafts[who] = &draft{reports: map[string]*report{}, warned: sets.New[string](), withinEntries: objectWrites{}, withoutEntry: objectWrites{}}
 		if l.file != nil {
-			_, l.drafts[who].entry = l.file.Agent(who)
+			l.drafts[who].key, l.drafts[who].entry = l.file.Agent(who)
 		}
 	}
 	return l.drafts[who]

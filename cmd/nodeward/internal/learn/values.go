@@ -110,9 +110,8 @@ func (l *Learner) addEntry(values *chart.Values, who cluster.Account, d *draft) 
 		return fmt.Errorf("a draft for %s would lose what its allow has (%s): pass your values file with --values, or what `nodeward scan -o values` prints", who, console.Printable(console.Some(lost)))
 	}
 	if d.entry != nil {
-		d.agent, _ = values.Agent(who)
 		if d.entry.Profile == chart.OwnNode && d.logged && !d.isEnforced() {
-			values.Set(chart.Text(""), "agents", d.agent, "profile")
+			values.Set(chart.Text(""), "agents", d.key, "profile")
 		}
 	} else {
 		var profile *string
@@ -126,10 +125,9 @@ func (l *Learner) addEntry(values *chart.Values, who cluster.Account, d *draft) 
 			comments = d.comments()
 		}
 		// The entry's own key, so that Helm merges these values into it.
-		d.agent = values.AddAgent(d.agent, who, profile, comments)
+		d.key = values.AddAgent(d.agent, who, profile, comments)
 	}
-	d.hasEntry = true
-	values.Allow(d.agent, d.allow)
+	values.Allow(d.key, d.allow)
 	return nil
 }
 
@@ -146,11 +144,9 @@ func (d *draft) lost() []string {
 // enforce moves there each agent that has written, and whose writes the values all allow. It says why each other one stays.
 func (l *Learner) enforce(values *chart.Values) (notes []string) {
 	drafts := map[string]*draft{}
-	for who, d := range l.drafts {
-		if key, entry := values.Agent(who); entry != nil {
-			drafts[key] = d
-		} else if d.hasEntry {
-			drafts[d.agent] = d
+	for _, d := range l.drafts {
+		if d.entry != nil || d.key != "" {
+			drafts[d.key] = d
 		}
 	}
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(drafts)), maps.Keys(values.Given.Agents))

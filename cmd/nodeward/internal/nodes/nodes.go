@@ -71,15 +71,16 @@ func Read(ctx context.Context, client cluster.Client, choice installed.Choice, d
 	if err != nil {
 		return report, fmt.Errorf("%w: install the chart, or choose a release with --namespace or --release", err)
 	}
+	selected := sets.New[string]()
+	for _, set := range all.DaemonSets {
+		selected.Insert(slices.Collect(maps.Keys(set.Spec.Template.Spec.NodeSelector))...)
+	}
 	for _, release := range chosen {
 		needs, err := readVolumes(ctx, client, release)
 		if err != nil {
 			return report, err
 		}
-		needs.daemons, needs.selected = all.Daemons, sets.New[string]()
-		for _, set := range all.DaemonSets {
-			needs.selected.Insert(slices.Collect(maps.Keys(set.Spec.Template.Spec.NodeSelector))...)
-		}
+		needs.daemons, needs.selected = all.Daemons, selected
 		sidecars := all.Fleets[release.Enforcing.Name].Sidecars()
 		for _, node := range nodes {
 			report.Nodes = append(report.Nodes, describe(&corev1.Node{ObjectMeta: node}, release, sidecars[node.Name], needs))
