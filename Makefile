@@ -10,7 +10,7 @@ CONTAINER_TOOL ?= docker
 K8S_VERSIONS ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 FUZZTIME ?= 20s
 # The commits against which these packages' exported names must keep working.
-RELEASES := 4f296ae 9b7eacc
+RELEASES := 4f296ae 9b7eacc 0732f2f
 PINNED := csi/delegate sidecar/api/v1
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 

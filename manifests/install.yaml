@@ -21,7 +21,7 @@ metadata:
     app.kubernetes.io/component: policy
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.2.0
+    app.kubernetes.io/version: v0.3.0
     nodeward.io/system: "true"
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
@@ -453,7 +453,7 @@ metadata:
     app.kubernetes.io/component: policy
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.2.0
+    app.kubernetes.io/version: v0.3.0
     nodeward.io/system: "true"
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
@@ -477,7 +477,7 @@ metadata:
     app.kubernetes.io/component: policy
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.2.0
+    app.kubernetes.io/version: v0.3.0
     nodeward.io/system: "true"
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
@@ -708,7 +708,7 @@ metadata:
     app.kubernetes.io/component: policy
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.2.0
+    app.kubernetes.io/version: v0.3.0
     nodeward.io/system: "true"
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
@@ -732,7 +732,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.2.0
+    app.kubernetes.io/version: v0.3.0
     nodeward.io/system: "true"
 automountServiceAccountToken: false
 ---
@@ -743,7 +743,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.2.0
+    app.kubernetes.io/version: v0.3.0
     nodeward.io/system: "true"
   name: nodeward
 rules:
@@ -769,7 +769,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.2.0
+    app.kubernetes.io/version: v0.3.0
     nodeward.io/system: "true"
   name: nodeward
 roleRef:
@@ -788,7 +788,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.2.0
+    app.kubernetes.io/version: v0.3.0
     nodeward.io/system: "true"
   name: nodeward-events
   namespace: default
@@ -807,7 +807,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.2.0
+    app.kubernetes.io/version: v0.3.0
     nodeward.io/system: "true"
   name: nodeward-events
   namespace: default
@@ -829,7 +829,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.2.0
+    app.kubernetes.io/version: v0.3.0
     nodeward.io/system: "true"
 data:
   settings.yaml: |
@@ -877,7 +877,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: nodeward
     app.kubernetes.io/name: nodeward
-    app.kubernetes.io/version: v0.2.0
+    app.kubernetes.io/version: v0.3.0
     nodeward.io/system: "true"
 spec:
   selector:
@@ -894,7 +894,7 @@ spec:
       labels:
         app.kubernetes.io/instance: nodeward
         app.kubernetes.io/name: nodeward
-        app.kubernetes.io/version: v0.2.0
+        app.kubernetes.io/version: v0.3.0
         nodeward.io/sidecar: "true"
         nodeward.io/system: "true"
       annotations:
@@ -928,7 +928,7 @@ spec:
       initContainers:
         # The kubelet makes the state directory for root.
         - name: prepare
-          image: "localhost/nodeward:v0.2.0"
+          image: "localhost/nodeward:v0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
@@ -951,7 +951,7 @@ spec:
               mountPath: /run/nodeward
       containers:
         - name: nodeward
-          image: "localhost/nodeward:v0.2.0"
+          image: "localhost/nodeward:v0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           resources:

@@ -9,7 +9,7 @@ spec:
   source:
     # Holds what `nodeward chart manifests/chart` writes.
     repoURL: https://git.example.com/platform/nodeward.git
-    targetRevision: v0.2.0
+    targetRevision: v0.3.0
     path: manifests/chart
     helm:
       valuesObject:

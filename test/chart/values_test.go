@@ -46,7 +46,7 @@ func TestNullMeansUnset(t *testing.T) {
 				rig.Must(with("agents.a", `{profile: kured, action: audit, serviceAccount: {name: null, namespace: ""}}`))(t))
 
 			bare := pod(t, parse(t, rig.Must(template(t, helm, rig.Chart(t), "--set", "resources=null,nodeSelector=null,affinity=null,image.tag=null"))(t)))
-			require.Equal(t, "localhost/nodeward:v0.2.0", bare.Containers[0].Image)
+			require.Equal(t, "localhost/nodeward:v0.3.0", bare.Containers[0].Image)
 			require.True(t, bare.NodeSelector == nil && bare.Affinity == nil && bare.Containers[0].Resources.Limits == nil)
 
 			// Unset, each of these would have to be guessed, and could allow more than was meant.

@@ -18,7 +18,7 @@ const (
 	imageRepository = "localhost/nodeward"
 	driverImage     = "localhost/test-driver:e2e"
 	// imageVersion is the chart's appVersion, and so its default tag.
-	imageVersion = "v0.2.0"
+	imageVersion = "v0.3.0"
 )
 
 // realFluid holds the opt-in variant's paths.

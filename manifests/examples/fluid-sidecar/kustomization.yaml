@@ -14,4 +14,4 @@ components:
 images:
   - name: localhost/nodeward
     newName: registry.example.com/nodeward
-    newTag: v0.2.0
+    newTag: v0.3.0

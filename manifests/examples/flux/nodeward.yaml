@@ -17,7 +17,7 @@ spec:
   # Holds what `nodeward chart manifests/chart` writes.
   url: https://git.example.com/platform/nodeward.git
   ref:
-    tag: v0.2.0
+    tag: v0.3.0
 ---
 apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
