@@ -8,11 +8,13 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/learn"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/values"
 )
 
 type learnFlags struct {
 	files   []string
-	values  string
+	values  valuesFlags
+	agent   string
 	enforce bool
 }
 
@@ -24,38 +26,56 @@ func newLearn() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  work(f.run),
 	}
-	command.Flags().StringArrayVarP(&f.files, "filename", "f", []string{"-"}, "a log: a file, a directory, or - for stdin; may be repeated")
-	command.Flags().StringVar(&f.values, "values", "", "the chart's values, to print whole with the additions")
-	command.Flags().BoolVar(&f.enforce, "enforce", false, "also move to enforce each agent that has written, if the values allow all that it wrote")
+	flags := command.Flags()
+	flags.StringArrayVarP(&f.files, "filename", "f", []string{"-"}, "a log file, a directory of logs, or - for stdin; may be repeated")
+	f.values.add(command, "your values file, which is printed whole with the additions")
+	flags.StringVar(&f.agent, "agent", "", "the key in agents of the agent that wrote this log; no other entry changes")
+	flags.BoolVar(&f.enforce, "enforce", false, "also set the action to enforce for each agent that is ready")
 	return command
 }
 
 func (f *learnFlags) run(command *cobra.Command) error {
-	own, err := chart.Load()
-	if err != nil {
-		return err
-	}
-	file, err := readValues(own, f.values)
+	options, err := f.options()
 	if err != nil {
 		return err
 	}
 	progress := console.StartProgress()
-	learner := learn.New(own, file, progress.Say)
-	err = readInputs(command, f.files, logs{learner})
+	collector := learn.NewCollector(progress.Say)
+	err = readInputs(command, f.files, logReader{collector})
 	progress.Stop()
 	if err != nil {
 		return err
 	}
-	say(command, learner.Warnings...)
-	result, err := learner.Values(f.enforce)
+	logs := collector.Logs()
+	say(command, logs.Warnings...)
+	notes, err := learn.Learn(logs, options)
 	if err != nil {
 		return err
 	}
-	say(command, result.Notes...)
-	return result.Print(command.OutOrStdout())
+	return printValues(command, options.Values, notes)
 }
 
-// logs reads each file of a directory as if it had been named, since a log may be called anything.
-type logs struct{ *learn.Learner }
+func (f *learnFlags) options() (learn.Options, error) {
+	options := learn.Options{Agent: f.agent, Enforce: f.enforce, IsUsersFile: f.values.path != ""}
+	embedded, err := chart.Load()
+	if err != nil {
+		return options, err
+	}
+	options.Profiles = embedded.Profiles
+	if options.IsUsersFile {
+		options.Values, err = f.values.read()
+	} else {
+		options.Values, err = values.New(f.values.location)
+	}
+	if err != nil {
+		return options, err
+	}
+	return options, options.Validate()
+}
 
-func (l logs) AddFound(name string, _ func() (io.ReadCloser, error)) error { return readFile(name, l) }
+// logReader reads every file in a directory, because a log may have any name.
+type logReader struct{ *learn.Collector }
+
+func (r logReader) AddFound(name string, _ func() (io.ReadCloser, error)) error {
+	return readFile(name, r)
+}

@@ -19,10 +19,11 @@ import (
 )
 
 type scanFlags struct {
-	connection      connection
-	output, failOn  *choice
-	files           []string
-	values, release string
+	connection     connection
+	output, failOn *choice
+	files          []string
+	values         valuesFlags
+	release        string
 }
 
 func newScan() *cobra.Command {
@@ -42,7 +43,7 @@ func newScan() *cobra.Command {
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.files, "filename", "f", nil, "rendered manifests to read in place of a cluster: a file, a directory, or - for stdin; may be repeated")
 	flags.VarP(f.output, "output", "o", "output format; values prints the chart's, with what is not confined yet in audit")
-	flags.StringVar(&f.values, "values", "", "with -o values, the file to print with the additions (default: the values in force)")
+	f.values.add(command, "with -o values, the file to print with the additions (default: the values in force)")
 	flags.StringVar(&f.release, "release", "", "with -o values, the release that they are for, if there are several or it is a further one")
 	flags.Var(f.failOn, "fail-on", "the reach that fails; cluster lets others pass once its writes of Nodes are enforced")
 	f.connection = addConnectionFlags(command)
@@ -51,7 +52,7 @@ func newScan() *cobra.Command {
 }
 
 func (f *scanFlags) run(command *cobra.Command) error {
-	if f.values+f.release != "" && f.output.value != "values" {
+	if f.values.path+f.values.location.Chosen+f.release != "" && f.output.value != "values" {
 		return errors.New("--values and --release need -o values; for a file's policies and `accepted` to count, pass the rendered chart with -f")
 	}
 	s, err := f.read(command)
@@ -77,24 +78,42 @@ func (f *scanFlags) draft(command *cobra.Command, s snapshot.Snapshot, v verdict
 		}
 		say(command, unread.String())
 	}
-	// Here a release that does not exist yet is a first install.
-	namespace := f.connection.overrides.Context.Namespace
-	chosen := slices.DeleteFunc(slices.Clone(s.Releases), func(r installed.Release) bool {
-		return f.release != "" && r.Name != f.release || s.Live && namespace != "" && r.Namespace != namespace && len(s.Releases) > 1
-	})
-	if len(chosen) > 1 {
-		return fmt.Errorf("there are %d releases of the chart: say with --release, and if need be --namespace, whose values to print", len(chosen))
-	}
-	file, err := readValues(s.Chart, f.values)
+	release, err := f.chooseRelease(command, s)
 	if err != nil {
 		return err
 	}
-	draft, err := scan.NewDraft(s, v, append(chosen, installed.Release{})[0], file)
+	f.values.location.Installed = release.ValuesKey
+	file, err := f.values.read()
 	if err != nil {
 		return err
 	}
-	say(command, draft.Notes...)
-	return draft.Print(command.OutOrStdout())
+	draft, notes, err := scan.DraftValues(s, v, release, file, f.values.location)
+	if err != nil {
+		return err
+	}
+	return printValues(command, draft, notes)
+}
+
+// chooseRelease returns the zero value if the values are for a release that is not installed yet.
+func (f *scanFlags) chooseRelease(command *cobra.Command, s snapshot.Snapshot) (installed.Release, error) {
+	chosen := slices.Clone(s.Releases)
+	if f.release != "" {
+		chosen = slices.DeleteFunc(chosen, func(r installed.Release) bool { return !r.IsNamed(f.release) })
+	}
+	if namespace := f.connection.overrides.Context.Namespace; s.Live && namespace != "" && len(s.Releases) > 1 {
+		chosen = slices.DeleteFunc(chosen, func(r installed.Release) bool { return r.Namespace != namespace })
+	}
+	switch {
+	case len(chosen) == 1:
+		return chosen[0], nil
+	case len(chosen) > 1:
+		return installed.Release{}, fmt.Errorf("there are several releases of the chart: %s. Choose one with --release, "+
+			"and with --namespace if the name is not enough", installed.Describe(chosen))
+	case len(s.Releases) > 0:
+		say(command, "No installed release matches, so these values are for an additional release. "+
+			"Do not apply them to an installed one: "+installed.Describe(s.Releases)+".")
+	}
+	return installed.Release{}, nil
 }
 
 func (f *scanFlags) read(command *cobra.Command) (s snapshot.Snapshot, err error) {

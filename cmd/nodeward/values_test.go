@@ -43,8 +43,8 @@ func TestScanAddsToAFileAsPeopleSaveIt(t *testing.T) {
 	require.YAMLEq(t, given+added+folded, out)
 
 	for file, want := range map[string]string{
-		"": "the file is empty", "- a": "must be a map", "a: 1\n---\nb: 2": "several YAML documents", "a: 1\na: 2": "already defined",
-		"a:\n\tb: 1": "look for a tab", "agents: [a]": "agents", "apiVersion: v2\nkind: HelmRelease": "a Kubernetes object", "a: &a [*a]": "a",
+		"": "the file is empty", "- a": "must be a map", "mode: sidecar\n---\nauditOnly: true": "how Helm 4 reads auditOnly", "a: 1\na: 2": "already defined",
+		"a:\n\tb: 1": "Look for a tab", "agents: [a]": "agents", "apiVersion: v2\nkind: HelmRelease": "a Kubernetes object", "a: &a [*a]": "a",
 	} {
 		_, err := valuesOf(t, input, file)
 		require.ErrorContains(t, err, want, file)

@@ -75,6 +75,14 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
   | toJson -}}
 {{- end }}
 
+{{/*
+If this chart is a subchart, the key of its values in the top chart's values, with dots between nested keys.
+The path of a subchart's templates is TOP/charts/KEY/templates, where KEY is its name or its alias.
+*/}}
+{{- define "nodeward.valuesKey" -}}
+{{- .Template.BasePath | trimSuffix "/templates" | splitList "/charts/" | rest | join "." -}}
+{{- end }}
+
 {{/* What the commands need to know of the release, in JSON. */}}
 {{- define "nodeward.installation" -}}
 {{- $actions := dict }}{{ $entries := dict -}}
@@ -85,7 +93,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- dict
   "mode" .Values.mode
   "namespace" .Release.Namespace
-  "topChart" (not (contains "/charts/" .Template.BasePath))
+  "releaseName" .Release.Name
+  "topChart" (not (include "nodeward.valuesKey" .))
+  "valuesKey" (include "nodeward.valuesKey" .)
   "auditOnly" (.Values.auditOnly | default false)
   "driverAccount" .Values.driver.serviceAccount
   "noDriver" (not (include "nodeward.driverEnabled" .))

@@ -1,4 +1,4 @@
-// Package chart reads the chart's rules and profiles, and writes values for it.
+// Package chart gives access to the Helm chart that is embedded in the binary: its rules, profiles and defaults.
 package chart
 
 import (
@@ -70,6 +70,9 @@ func Load() (Chart, error) {
 		index.ObjectsAudit.load(&c.ObjectsAuditing), index.Kubelets.load(&c.Kubelets), c.Profiles.load())
 	return c, err
 }
+
+// DefaultValues returns the text of the chart's values.yaml.
+func DefaultValues() ([]byte, error) { return fs.ReadFile(manifests.FS(), "chart/values.yaml") }
 
 func read[T any](path string, into *T) error {
 	data, err := fs.ReadFile(manifests.FS(), path)

@@ -15,53 +15,8 @@ import (
 // OwnNode is the profile for a DaemonSet that has none.
 const OwnNode = "own-node"
 
-// Allow is what an agent may change on its Node: exact keys, or prefixes that end in *.
-type Allow struct {
-	Labels, Annotations, AddTaints, RemoveTaints, Conditions, Finalizers []string
-	Fields, DropFields                                                   []string
-	Cordon                                                               bool
-}
-
-// List is one of an Allow's lists.
-type List struct {
-	// Name is the list's in the chart's values, Annotation in the audit log, and Word in the policy's changes.
-	Name, Annotation, Word string
-	Keys                   *[]string
-}
-
-// Lists returns them in the order of values.yaml.
-func (a *Allow) Lists() []List {
-	return []List{
-		{"labels", "labels", "label", &a.Labels},
-		{"annotations", "annotations", "annotation", &a.Annotations},
-		{"addTaints", "add-taints", "add taint", &a.AddTaints},
-		{"removeTaints", "remove-taints", "remove taint", &a.RemoveTaints},
-		{"conditions", "conditions", "condition", &a.Conditions},
-		{"finalizers", "finalizers", "finalizer", &a.Finalizers},
-	}
-}
-
-// Add takes in all that the other allows.
-func (a *Allow) Add(other Allow) {
-	for i, list := range a.Lists() {
-		*list.Keys = append(*list.Keys, *other.Lists()[i].Keys...)
-	}
-	a.Fields, a.DropFields = append(a.Fields, other.Fields...), append(a.DropFields, other.DropFields...)
-	a.Cordon = a.Cordon || other.Cordon
-}
-
-// Weight counts the keys as the chart's limit does, with each prefix as 20.
-func (a *Allow) Weight() (weight int) {
-	weight = len(a.Fields) + len(a.DropFields)
-	for _, list := range a.Lists() {
-		for _, key := range *list.Keys {
-			if weight++; strings.HasSuffix(key, "*") {
-				weight += 19
-			}
-		}
-	}
-	return weight
-}
+// IsAgentProfile reports whether the name is that of a profile for one particular agent.
+func IsAgentProfile(name string) bool { return name != "" && name != OwnNode }
 
 // Profile is what the chart knows of an agent.
 type Profile struct {
@@ -70,10 +25,16 @@ type Profile struct {
 	Images []string
 	// ServiceAccount is the agent's usual one.
 	ServiceAccount cluster.Account
-	// Includes names the profiles of the agents that share its account. Allow has their keys too.
+	// Includes lists the profiles of other agents that run under the same service account.
+	// Allow and Objects contain their entries too.
 	Includes []string
 	Allow    Allow
-	Objects  struct{ Resources map[string]struct{} }
+	Objects  struct{ Resources sets.Set[string] }
+}
+
+// ListsWrites reports whether the profile says what one particular agent writes, to its Node or to other objects.
+func (p Profile) ListsWrites() bool {
+	return IsAgentProfile(p.Name) && (p.Allow.Weight() > 0 || p.Allow.Cordon || len(p.Objects.Resources) > 0)
 }
 
 // Profiles are in the order of their names.
@@ -89,11 +50,23 @@ func (p *Profiles) load() error {
 		*p = append(*p, profile)
 	}
 	for i := range *p {
-		for _, name := range (*p)[i].Includes {
-			(*p)[i].Allow.Add(p.Named(name).Allow)
+		profile := &(*p)[i]
+		for _, name := range profile.Includes {
+			included := p.Named(name)
+			profile.Allow.Add(included.Allow)
+			profile.Objects.Resources = profile.Objects.Resources.Union(included.Objects.Resources)
 		}
 	}
 	return err
+}
+
+// DefaultAccounts returns each profile's usual service account, by the name of the profile.
+func (p Profiles) DefaultAccounts() map[string]cluster.Account {
+	accounts := map[string]cluster.Account{}
+	for _, profile := range p {
+		accounts[profile.Name] = profile.ServiceAccount
+	}
+	return accounts
 }
 
 // Named returns the profile of that name, or an empty one.

@@ -38,35 +38,56 @@ func (f facts) agents(ctx context.Context) (findings []Finding, err error) {
 	return findings, f.cluster.RolesErr
 }
 
-// whereItRuns returns nothing if the agent runs under the account that the values name, and under no other.
+// whereItRuns returns nothing if the agent runs under the service account that the values list, and under no other.
 func (f facts) whereItRuns(agent verdict.Account) (findings []Finding) {
 	entry := f.release.Entries[agent.Username()]
 	for _, other := range f.verdict.Accounts {
-		if other.DaemonSet && !other.Named && f.hasMoved(agent, entry, other) {
-			findings = append(findings, fail(fmt.Sprintf("the agent that the values name as %s seems to run as %s now, which they do not name", agent, other),
-				fmt.Sprintf("set the agent's serviceAccount to namespace %s and name %s; if that is another agent, give it an entry of its own", other.Namespace, other.Name)))
+		if !other.DaemonSet || other.Named {
+			continue
+		}
+		fix := fmt.Sprintf("Set the agent's serviceAccount to namespace %s and name %s. "+
+			"If that is a different agent, give it an entry of its own.", other.Namespace, other.Name)
+		if evidence := f.evidenceOfMove(agent, entry, other); evidence != "" {
+			findings = append(findings, fail(fmt.Sprintf(
+				"The values list the agent as %s, but it runs as %s, which they do not list: %s.", agent, other, evidence), fix))
+		} else if hasSimilarName(agent, entry, other) {
+			findings = append(findings, warn(fmt.Sprintf(
+				"No DaemonSet runs as %s. Judging by names alone, that agent may run as %s, which the values do not list.",
+				agent, other), "If the agent is not installed yet, nothing is needed. Otherwise: "+fix))
 		}
 	}
-	// A chart that names its account after its release leaves the profile's default unused.
+	// A chart that names its service account after its release does not use the profile's default.
 	if len(findings) == 0 && !agent.DaemonSet {
-		findings = append(findings, warn("no DaemonSet runs as "+agent.String(), "if that agent is installed, give the account that `nodeward scan` shows as its serviceAccount"))
+		findings = append(findings, warn("No DaemonSet runs as "+agent.String()+".",
+			"If the agent is not installed yet, nothing is needed. Otherwise set its serviceAccount to the one that `nodeward scan` shows."))
 	}
 	return findings
 }
 
-// hasMoved reports whether the agent's DaemonSet has, as far as can be told, the other account.
-func (f facts) hasMoved(agent verdict.Account, entry installed.Entry, other verdict.Account) bool {
-	switch {
-	// In a rollout, one DaemonSet has pods with each.
-	case agent.DaemonSet:
-		own, others := f.cluster.Uses[agent.Account], f.cluster.Uses[other.Account]
-		return own != nil && others != nil && agent.Namespace == other.Namespace && len(own.DaemonSets.Intersection(others.DaemonSets)) > 0
-	case entry.Profile != "" && entry.Profile != chart.OwnNode && other.Profile == entry.Profile:
-		return true
-	// With no image to go by, it takes a likeness of names, and rights that matter.
-	case other.Reach == rbac.Node && other.Nodes == verdict.None || other.Fluid || other.Profile != "" && other.Profile != chart.OwnNode:
+// evidenceOfMove says why the agent's DaemonSet must have the other service account, or returns "".
+func (f facts) evidenceOfMove(agent verdict.Account, entry installed.Entry, other verdict.Account) string {
+	if agent.DaemonSet {
+		isSameDaemonSet := agent.Namespace == other.Namespace &&
+			slices.ContainsFunc(agent.DaemonSets, func(w snapshot.Workload) bool { return slices.Contains(other.DaemonSets, w) })
+		if isSameDaemonSet {
+			return "the same DaemonSet has pods with both service accounts"
+		}
+		return ""
+	}
+	if chart.IsAgentProfile(entry.Profile) && other.Profile == entry.Profile {
+		return "a DaemonSet with that service account runs the image of the profile " + entry.Profile
+	}
+	return ""
+}
+
+// hasSimilarName guesses whether an agent that seems to be missing is the other DaemonSet.
+func hasSimilarName(agent verdict.Account, entry installed.Entry, other verdict.Account) bool {
+	isHarmless := other.Reach == rbac.Node && other.Nodes == verdict.None
+	isAnotherAgent := other.Fluid || chart.IsAgentProfile(other.Profile)
+	if agent.DaemonSet || isHarmless || isAnotherAgent {
 		return false
 	}
-	sameName := slices.ContainsFunc(other.Workloads, func(w snapshot.Workload) bool { return w.Name == agent.Name || w.Name == entry.Name })
-	return sameName || other.Name == agent.Name || other.Namespace == agent.Namespace && other.Nodes != verdict.None
+	hasAgentsName := func(w snapshot.Workload) bool { return w.Name == agent.Name || w.Name == entry.Name }
+	writesNodesNearby := other.Namespace == agent.Namespace && other.Nodes != verdict.None
+	return other.Name == agent.Name || slices.ContainsFunc(other.Workloads, hasAgentsName) || writesNodesNearby
 }

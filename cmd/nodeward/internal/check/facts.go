@@ -105,11 +105,12 @@ func (f facts) driverAccounts() []cluster.Account {
 	if f.release.NoDriver || f.Stage == PreInstall {
 		return nil
 	}
-	name := f.release.Settings.PolicyName
 	accounts := slices.Concat(
 		[]cluster.Account{f.release.DriverAccount, f.servingAccount()},
-		fleet.Accounts(slices.Concat(f.fleet.Own, f.fleet.Plugins)),
-		f.cluster.Roles.BoundBy(name), f.cluster.Roles.BoundBy(name+"-transitional"))
+		fleet.Accounts(slices.Concat(f.fleet.Own, f.fleet.Plugins)))
+	for _, binding := range f.release.NodeBindings() {
+		accounts = append(accounts, f.cluster.Roles.BoundBy(binding)...)
+	}
 	return slices.Compact(slices.SortedFunc(slices.Values(accounts), cluster.Account.Compare))
 }
 

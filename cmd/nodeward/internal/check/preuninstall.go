@@ -45,7 +45,7 @@ func (f facts) leftoverRights(context.Context) (findings []Finding, err error) {
 	// An account in audit has no confinement to lose.
 	for _, who := range slices.DeleteFunc(slices.Concat(f.driverAccounts(), f.release.Agents()), func(who cluster.Account) bool { return f.release.Action(who) == installed.Audit }) {
 		left := f.through(who, func(g rbac.Grant, nodeWrites []rbac.Request) []rbac.Request {
-			if g.Labels[installed.SystemLabel] == "true" && g.Labels[installed.InstanceLabel] == f.release.Name {
+			if slices.ContainsFunc(f.release.NodeBindings(), g.IsClusterRoleBinding) && g.Labels[installed.SystemLabel] == "true" {
 				return nil
 			}
 			return nodeWrites

@@ -27,7 +27,7 @@ func (c Choice) Of(releases []Release, sets []appsv1.DaemonSet) ([]Release, erro
 	if len(releases) == 0 {
 		return nil, ErrNone
 	}
-	named := slices.DeleteFunc(slices.Clone(releases), func(r Release) bool { return c.Name != "" && r.Name != c.Name })
+	named := slices.DeleteFunc(slices.Clone(releases), func(r Release) bool { return c.Name != "" && !r.IsNamed(c.Name) })
 	oneNamespace := !slices.ContainsFunc(named, func(r Release) bool { return r.Namespace != named[0].Namespace })
 	chosen := slices.DeleteFunc(named, func(r Release) bool {
 		moved := slices.ContainsFunc(sets, func(set appsv1.DaemonSet) bool { return set.Namespace == c.Namespace && r.Owns(set) })
@@ -36,11 +36,16 @@ func (c Choice) Of(releases []Release, sets []appsv1.DaemonSet) ([]Release, erro
 	if len(chosen) > 0 {
 		return chosen, nil
 	}
-	var others []string
+	return nil, fmt.Errorf("no policy belongs to such a release in namespace %s; the cluster has %s", c.Namespace, Describe(releases))
+}
+
+// Describe lists the releases with their namespaces.
+func Describe(releases []Release) string {
+	var names []string
 	for _, r := range releases {
-		others = append(others, r.Name+" in "+r.Namespace)
+		names = append(names, r.Name+" in "+r.Namespace)
 	}
-	return nil, fmt.Errorf("no policy belongs to such a release in namespace %s; the cluster has %s", c.Namespace, console.All(others))
+	return console.All(names)
 }
 
 // Owns reports whether the DaemonSet is the release's. Its namespace says nothing, since Kustomize can move it.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,7 +20,7 @@ import (
 // The labels of the chart's objects.
 const (
 	SystemLabel   = "nodeward.io/system"
-	InstanceLabel = "app.kubernetes.io/instance"
+	instanceLabel = "app.kubernetes.io/instance"
 	versionLabel  = "app.kubernetes.io/version"
 )
 
@@ -40,8 +41,11 @@ const (
 type Installation struct {
 	Mode, Namespace, StateDir                string
 	ConfineKubelets, HoldsKubelets, NoDriver bool
-	// TopChart is set unless the chart is another's subchart.
+	// ReleaseName is empty in the records of charts before 0.3.0.
+	ReleaseName string
+	// TopChart is true unless the chart is a subchart. ValuesKey is then the key of its values in the top chart's.
 	TopChart      bool
+	ValuesKey     string
 	AuditOnly     bool
 	DriverAccount cluster.Account
 	// Actions holds each account's, by username.
@@ -73,7 +77,7 @@ type Accepted struct {
 // Release is one installation of the chart.
 type Release struct {
 	Installation
-	// Name is the release's.
+	// Name is the name of the Helm release.
 	Name string
 	// These are its policies. All but the first are nil unless the values ask for them.
 	Enforcing, Auditing, Kubelets *Policy
@@ -92,10 +96,12 @@ type Objects struct {
 // Releases returns those that the objects belong to, in the order of their policies' names, each compared with this command's chart.
 func (o Objects) Releases(own chart.Chart) (releases []Release) {
 	for _, p := range o.Policies {
-		r := Release{Name: p.Labels[InstanceLabel], metadata: p.ObjectMeta}
+		r := Release{metadata: p.ObjectMeta}
 		if p.Labels[SystemLabel] != "true" || json.Unmarshal([]byte(p.Annotations["nodeward.io/installation"]), &r.Installation) != nil {
 			continue // Only the enforcing policy has that note.
 		}
+		// Argo CD can overwrite the label with the name of its Application, so that comes last.
+		r.Name = cmp.Or(r.ReleaseName, p.Annotations["meta.helm.sh/release-name"], p.Labels[instanceLabel], p.Name)
 		compare := func(want chart.Policy, objects map[string]chart.Resources) *Policy {
 			return o.compare(p.Name+want.Suffix, expected{want, objects}, own.AppVersion)
 		}
@@ -117,6 +123,19 @@ func (o Objects) Releases(own chart.Chart) (releases []Release) {
 	}
 	slices.SortFunc(releases, func(a, b Release) int { return cmp.Compare(a.metadata.Name, b.metadata.Name) })
 	return releases
+}
+
+// Exists is false for the zero value, which stands for a release that is not installed yet.
+func (r Release) Exists() bool { return r.Name != "" }
+
+// IsNamed reports whether installing the chart under this release name would replace the release's policy.
+// That also finds a release of 0.2.0 whose label has been overwritten, because the chart derives the policy's
+// name from the release's.
+func (r Release) IsNamed(name string) bool {
+	if strings.Contains(name, "nodeward") {
+		return name == r.Name || name == r.metadata.Name
+	}
+	return name == r.Name || name+"-nodeward" == r.metadata.Name
 }
 
 func (r Release) usernames(action string) []string {
@@ -150,6 +169,11 @@ func (r Release) ForNodes(action string) *Policy {
 // OwnAccount is that of nodeward's DaemonSet. The policy confines it in every mode.
 func (r Release) OwnAccount() cluster.Account {
 	return cluster.Account{Namespace: r.Namespace, Name: r.Settings.PolicyName}
+}
+
+// NodeBindings returns the names of the ClusterRoleBindings through which the chart grants permissions on Nodes.
+func (r Release) NodeBindings() []string {
+	return []string{r.Settings.PolicyName, r.Settings.PolicyName + "-transitional"}
 }
 
 // ServingAccount is the one that writes the driver's labels.

@@ -1,179 +1,183 @@
-// Package learn drafts the chart's `agents` from what the auditing policies have left in an audit log, or in the agents' own.
+// Package learn adds to the chart's `agents` what the logs show that each agent has changed on its own Node.
+//
+// It works in three steps. A Collector gathers the evidence about each service account from the logs. The function
+// decide turns that evidence and the user's values into an outcome for each service account, and changes nothing.
+// Finally, Learn applies the outcomes to the values and explains them.
+//
+// Anyone who can get text into a log can forge evidence. So learn never widens an entry that is being enforced.
 package learn
 
 import (
-	"cmp"
-	"compress/gzip"
+	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"slices"
 	"strings"
-	"time"
-
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/values"
 )
 
-// maxAccounts is more than the chart's policy can hold.
-const maxAccounts = 1000
-
-// Learner sums up one or more logs.
-type Learner struct {
-	chart chart.Chart
-	// file is the user's values, or nil.
-	file     *chart.Values
-	progress func(string)
-
-	events, messages int
-	first, last      time.Time
-	drafts           map[cluster.Account]*draft
-	// unjudged has the writes of other objects that no policy has seen, of any account, since the log may show only later that it is in audit.
-	unjudged map[cluster.Account]objectWrites
-	// inCutRecords are the usernames that those have shown.
-	inCutRecords sets.Set[string]
-	// Warnings say what could not be read.
-	Warnings []string
+// Options say what to do with the evidence.
+type Options struct {
+	// Profiles are those of the chart in this binary.
+	Profiles chart.Profiles
+	// Values is the file to add to. IsUsersFile is false if it is a new one, because the user gave none.
+	Values      *values.File
+	IsUsersFile bool
+	// Agent is the key of the only entry that may change, or "" for all.
+	Agent string
+	// Enforce moves each agent to enforce that is ready for it.
+	Enforce bool
 }
 
-// New returns one that has read nothing. The file may be nil.
-func New(own chart.Chart, file *chart.Values, progress func(string)) *Learner {
-	return &Learner{
-		chart: own, file: file, progress: progress,
-		drafts: map[cluster.Account]*draft{}, unjudged: map[cluster.Account]objectWrites{}, inCutRecords: sets.New[string](),
-	}
-}
-
-// Skip warns that something was left out, and what kind of thing it is.
-func (l *Learner) Skip(name, kind string) {
-	l.warn(fmt.Sprintf("Skipped %s: %s.", kind, console.Printable(name)))
-}
-
-func (l *Learner) warn(text string) {
-	if !slices.Contains(l.Warnings, text) {
-		l.Warnings = append(l.Warnings, text)
-	}
-}
-
-// Add takes in a log, under its file's name.
-func (l *Learner) Add(name string, log io.Reader) (err error) {
-	if strings.HasSuffix(name, ".gz") {
-		if log, err = gzip.NewReader(log); err != nil {
-			return err
-		}
-	}
-	f := finder{
-		event: func(data []byte) bool {
-			e, isEvent := decode(data)
-			if isEvent {
-				l.addEvent(e)
-			}
-			if isEvent && l.events%1000 == 0 {
-				l.progress(fmt.Sprintf("reading %s: %d events", name, l.events))
-			}
-			return isEvent
-		},
-		message: func(text []byte) bool { return l.addMessage(text, "") },
-		cut: func(record []byte) {
-			if name := usernameText.FindSubmatch(record); name != nil && len(l.inCutRecords) < 10*maxAccounts {
-				l.inCutRecords.Insert(string(name[1]))
-			}
-		},
-	}
-	err = f.read(log)
-	if s := f.damaged; s.count > 0 {
-		l.warn(fmt.Sprintf("%s: left out records that are cut or damaged: %d, from line %d on.", name, s.count, s.firstLine))
-	}
-	if s := f.other; s.count > 0 {
-		l.warn(fmt.Sprintf("%s: left out lines and records with no audit event and no message of nodeward's: %d, from line %d on.", name, s.count, s.firstLine))
-	}
-	if err == nil && len(l.drafts) > maxAccounts {
-		err = fmt.Errorf("over %d accounts are in audit, which no release can hold: pass one cluster's log", maxAccounts)
-	}
-	return err
-}
-
-// draftOf returns nil for a user who is no account.
-func (l *Learner) draftOf(username string) *draft {
-	who, isAccount := cluster.ParseUsername(username)
-	if !isAccount || len(l.drafts) > maxAccounts || len(validation.IsDNS1123Label(who.Namespace))+len(validation.IsDNS1123Subdomain(who.Name)) > 0 {
-		return nil
-	}
-	if l.drafts[who] == nil {
-		l.drafts[who] = &draft{reports: map[string]*report{}, warned: sets.New[string](), withinEntries: objectWrites{}, withoutEntry: objectWrites{}}
-		if l.file != nil {
-			l.drafts[who].key, l.drafts[who].entry = l.file.Agent(who)
-		}
-	}
-	return l.drafts[who]
-}
-
-func (l *Learner) addEvent(e event) {
-	l.events++
-	if !e.time.IsZero() && (l.first.IsZero() || e.time.Before(l.first)) {
-		l.first = e.time
-	}
-	if e.time.After(l.last) {
-		l.last = e.time
-	}
-	if e.notes["dry-run"] != "" {
-		return
-	}
-	if e.answer != "" {
-		l.addMessage([]byte(e.answer), e.user)
-	}
-	switch d := l.draftOf(e.notes["account"]); {
-	case d == nil && isOtherObject(e.resource):
-		l.addUnjudged(e)
-	case d == nil:
-	case e.notes["resource"] != "":
-		d.addObject(e)
-	default:
-		d.add(e, l.chart.Profiles)
-	}
-}
-
-// addMessage reports whether the text has one. It takes the user who got it, if that is known.
-func (l *Learner) addMessage(text []byte, username string) bool {
-	messages := parseMessages(text)
-	for _, m := range messages {
-		l.messages++
-		if d := l.draftOf(cmp.Or(m.username, username)); d != nil {
-			d.addMessage(m)
-		} else {
-			l.warn(fmt.Sprintf("Left out messages of the rule %.40s that name no account.", m.rule))
-		}
-	}
-	return len(messages) > 0
-}
-
-func (l *Learner) addUnjudged(e event) {
-	who, isAccount := cluster.ParseUsername(e.user)
+// Validate reports options that cannot work, so that the user does not first have to wait for the logs to be read.
+func (o Options) Validate() error {
+	agents := o.Values.Given.Agents
 	switch {
-	case !isAccount:
-	case l.unjudged[who] != nil:
-		l.unjudged[who].add(e.resource.String())
-	case len(l.unjudged) < 10*maxAccounts && len(e.user) < 400:
-		l.unjudged[who] = objectWrites{}
-		l.unjudged[who].add(e.resource.String())
-	default:
-		l.warn("The log has too many accounts, so some writes of other objects are not counted.")
+	case o.Agent == "" || agents[o.Agent] != nil:
+		return nil
+	case !o.IsUsersFile:
+		return errors.New("--agent selects an entry of your values, so it needs --values with your values file")
+	case len(agents) == 0:
+		return errors.New("the values have no entry in agents. Add the agent first, with `nodeward scan -o values`")
 	}
+	return fmt.Errorf("the values have no entry agents.%s. Pass --agent with one of these keys: %s",
+		console.Printable(o.Agent), console.Printable(console.All(slices.Collect(maps.Keys(agents)))))
 }
 
-func (l *Learner) span() string {
-	if l.events == 0 {
-		return fmt.Sprintf("The log has %d warnings or denials.", l.messages)
+// Learn edits options.Values, and returns notes for the user. It returns an error if the logs show nothing.
+func Learn(logs Logs, options Options) (notes []string, err error) {
+	outcomes := decide(logs, options)
+	if !slices.ContainsFunc(outcomes, func(o outcome) bool { return o.isWorthPrinting }) {
+		return nil, nothingToLearn(logs, options, outcomes)
 	}
-	text := fmt.Sprintf("The log has %d events", l.events)
-	if !l.first.IsZero() {
-		text += fmt.Sprintf(", from %s to %s (%s)", l.first.UTC().Format(time.RFC3339), l.last.UTC().Format(time.RFC3339), l.last.Sub(l.first).Round(time.Second))
+	if !options.IsUsersFile {
+		if err := requireNoLoss(outcomes); err != nil {
+			return nil, err
+		}
 	}
-	if l.messages > 0 {
-		text += fmt.Sprintf(", and %d warnings or denials", l.messages)
+	actions := apply(outcomes, options)
+	if options.IsUsersFile {
+		return slices.Concat(logs.introduction(), reports(outcomes, true), actions), nil
 	}
-	return text + "."
+	return append(explainDraft(logs, outcomes, options.Values), actions...), nil
+}
+
+// apply makes the edits, and returns a note about the action of each agent that --enforce has looked at.
+func apply(outcomes []outcome, options Options) (notes []string) {
+	file := options.Values
+	for _, o := range outcomes {
+		key := o.key
+		switch o.treatment {
+		case addEntry:
+			entry := values.NewAgent{Profile: o.profile, ServiceAccount: o.account, Action: installed.Audit}
+			if o.action.movesToEnforce {
+				entry.Action = installed.Enforce
+			}
+			var comments []string
+			if !options.IsUsersFile {
+				comments = o.details()
+			}
+			key = file.AddAgent(o.key, entry, comments)
+		case extendEntry:
+			if o.profile != nil {
+				file.SetText(*o.profile, "agents", key, "profile")
+			}
+			if o.action.movesToEnforce {
+				file.SetText(installed.Enforce, "agents", key, "action")
+			}
+		}
+		file.Allow(key, o.allow)
+		if o.action.explanation != "" {
+			notes = append(notes, "agents."+key+" "+o.action.explanation)
+		}
+	}
+	return notes
+}
+
+// requireNoLoss guards a draft that is made without the user's values. Helm replaces a list as a whole, so applying
+// the draft would drop the keys that the log does not happen to show.
+func requireNoLoss(outcomes []outcome) error {
+	for _, o := range outcomes {
+		if len(o.lost) > 0 {
+			return fmt.Errorf("the installed entry for %s allows more than the log shows (%s), and a new entry would lose "+
+				"that. Pass --values with your values file, or with the output of `nodeward scan -o values`",
+				o.account, console.Printable(console.Some(o.lost)))
+		}
+	}
+	return nil
+}
+
+// explainDraft puts the reports into the comments of a draft that is made without the user's values.
+func explainDraft(logs Logs, outcomes []outcome, draft *values.File) (notes []string) {
+	var withProblems []string
+	hasEntries := false
+	for _, o := range outcomes {
+		hasEntries = hasEntries || o.treatment == addEntry
+		if len(o.problems) > 0 {
+			withProblems = append(withProblems, o.account.String())
+		}
+	}
+	if hasEntries {
+		notes = append(notes, "Without --values, learn cannot tell which agents are enforced now. "+
+			"Do not apply this draft over the entry of an enforced agent.")
+	} else {
+		draft.SetEmptyMap("agents")
+	}
+	draft.CommentAtTop(slices.Concat(logs.introduction(), logs.Warnings, reports(outcomes, false)))
+	if len(withProblems) > 0 {
+		notes = append(notes, "Some requests were not learned, and enforcing would deny them. "+
+			"See the comments in the output about "+console.All(withProblems)+".")
+	}
+	return notes
+}
+
+// reports explains each service account that gets no edit. With includeEdited, it also lists what was not learned
+// about the others.
+func reports(outcomes []outcome, includeEdited bool) (lines []string) {
+	for _, o := range outcomes {
+		headline := o.reason
+		details := o.details()
+		if headline == "" && includeEdited && len(details) > 0 {
+			headline = "has also made requests that learn does not add to the values."
+		}
+		if headline == "" {
+			continue
+		}
+		lines = append(lines, o.account.String()+" "+headline)
+		for _, line := range details {
+			lines = append(lines, "  "+line)
+		}
+	}
+	return lines
+}
+
+func nothingToLearn(logs Logs, options Options, outcomes []outcome) error {
+	var lines []string
+	switch {
+	case logs.events+logs.messages == 0:
+		lines = []string{"nothing to learn: the input has no audit event, and no warning from nodeward's policies. " +
+			"Pass an agent's own log with --agent, or the API server's audit log"}
+		if options.Agent != "" {
+			lines = []string{"nothing to learn: the log has no warning from nodeward's policies."}
+		}
+	case len(logs.accounts) == 0:
+		lines = []string{"nothing to learn: no event is a request by a service account in audit. " + logs.span(),
+			"Put the agents in audit, set the audit policy to log their requests at the Metadata level, and wait for one."}
+	default:
+		lines = []string{"nothing to learn: no agent in audit changed its own Node. " + logs.span()}
+	}
+	lines = append(lines, reports(outcomes, true)...)
+	for _, o := range outcomes {
+		if options.Agent != "" && o.action.explanation != "" {
+			lines = append(lines, "agents."+o.key+" "+o.action.explanation)
+		}
+	}
+	for i, line := range lines {
+		lines[i] = console.Printable(line)
+	}
+	return errors.New(strings.Join(lines, "\n"))
 }

@@ -1,9 +1,12 @@
 package learn
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/values"
 )
 
 // annotations are those of a write by tools/tuner to its own Node, with these names and values added.
@@ -33,25 +37,29 @@ func learned(t testing.TB, log io.Reader) (string, error) {
 }
 
 // learnedWith takes the text of a values file, or "", and also returns the notes.
-func learnedWith(t testing.TB, log io.Reader, values string, enforce bool) (out, notes string, err error) {
-	own, err := chart.Load()
+func learnedWith(t testing.TB, log io.Reader, file string, enforce bool) (out, notes string, err error) {
+	return run(t, log, file, Options{Enforce: enforce})
+}
+
+func run(t testing.TB, log io.Reader, file string, options Options) (out, notes string, err error) {
+	embedded, err := chart.Load()
 	require.NoError(t, err)
-	var file *chart.Values
-	if values != "" {
-		file, err = own.ParseValues([]byte(values))
-		require.NoError(t, err)
-	}
-	learner := New(own, file, func(string) {})
-	if err := learner.Add("log", log); err != nil {
+	options.Profiles = embedded.Profiles
+	options.IsUsersFile = file != ""
+	options.Values, err = values.Parse([]byte(cmp.Or(file, "{}")), values.Location{})
+	require.NoError(t, err)
+
+	collector := NewCollector(func(string) {})
+	if err := errors.Join(options.Validate(), collector.Add("log", log)); err != nil {
 		return "", "", err
 	}
-	result, err := learner.Values(enforce)
+	logs := collector.Logs()
+	said, err := Learn(logs, options)
 	if err != nil {
 		return "", "", err
 	}
-	var text strings.Builder
-	err = result.Print(&text)
-	return text.String(), strings.Join(append(learner.Warnings, result.Notes...), "\n"), err
+	text, err := options.Values.Render()
+	return string(text), strings.Join(slices.Concat(logs.Warnings, said, options.Values.Changes()), "\n"), err
 }
 
 func requireAllows(t *testing.T, log, allow string) string {
@@ -70,21 +78,21 @@ func requireValues(t *testing.T, log, values string) string {
 func TestWhatIsNeverLearned(t *testing.T) {
 	honest := plain(annotations("labels", "a")) + "\n"
 	for reported, line := range map[string]string{
-		"another Node, such as from n to m":       plain(annotations("labels", "b", "target", "m")),
-		"names no node":                           plain(annotations("labels", "b", "token-node", "")),
-		"such as DELETE":                          plain(annotations("labels", "b", "operation", "DELETE")),
-		"add taint node.kubernetes.io/x, which":   plain(annotations("add-taints", "node.kubernetes.io/x")),
-		"annotation X.K8S.io/x, which":            plain(annotations("annotations", "X.K8S.io/x")),
-		"condition Ready, which":                  plain(annotations("conditions", "Ready")),
-		"label pool, which is reserved":           plain(annotations("labels", "pool", "reserved", "label pool")),
-		`such as condition "a*"`:                  plain(annotations("conditions", "a*")),
-		"such as condition \"\u212aernel":         plain(annotations("conditions", "\u212aernel")),
-		"the field status.capacity":               plain(annotations("fields", "status.capacity", "refused", "field status.capacity")),
-		"within its `objects`: a.example.com (1)": plain(annotations("resource", "a.example.com", "entry", "true")),
-		"no entry of `objects` in audit: leases.coordination.k8s.io (1).": strings.Replace(plain("{}"), `"kind"`,
+		"another Node, such as from n to m":            plain(annotations("labels", "b", "target", "m")),
+		"not bound to a node":                          plain(annotations("labels", "b", "token-node", "")),
+		"such as DELETE":                               plain(annotations("labels", "b", "operation", "DELETE")),
+		"add taint node.kubernetes.io/x, which":        plain(annotations("add-taints", "node.kubernetes.io/x")),
+		"annotation X.K8S.io/x, which":                 plain(annotations("annotations", "X.K8S.io/x")),
+		"condition Ready, which":                       plain(annotations("conditions", "Ready")),
+		"label pool, which is reserved":                plain(annotations("labels", "pool", "reserved", "label pool")),
+		`such as condition "a*"`:                       plain(annotations("conditions", "a*")),
+		"such as condition \"\u212aernel":              plain(annotations("conditions", "\u212aernel")),
+		"the field status.capacity":                    plain(annotations("fields", "status.capacity", "refused", "field status.capacity")),
+		"that its `objects` allows: a.example.com (1)": plain(annotations("resource", "a.example.com", "entry", "true")),
+		"no entry of its `objects` restricts: leases.coordination.k8s.io (1).": strings.Replace(plain("{}"), `"kind"`,
 			`"verb":"update","user":{"username":"system:serviceaccount:tools:tuner"},"objectRef":{"apiGroup":"coordination.k8s.io","resource":"leases"},"kind"`, 1),
-		"cut at 10 KiB": plain(annotations("labels", "pool", "reserved", strings.Repeat("label a,", 1280))),
-		"":              plain(annotations("labels", "b", "dry-run", "true")) + "\n" + strings.Replace(plain(annotations("labels", "c")), "200", "409", 1),
+		"truncated at 10 KiB": plain(annotations("labels", "pool", "reserved", strings.Repeat("label a,", 1280))),
+		"":                    plain(annotations("labels", "b", "dry-run", "true")) + "\n" + strings.Replace(plain(annotations("labels", "c")), "200", "409", 1),
 	} {
 		require.Contains(t, requireAllows(t, honest+line, "{labels: [a]}"), reported)
 	}
@@ -92,7 +100,7 @@ func TestWhatIsNeverLearned(t *testing.T) {
 
 func TestAReportAloneIsNoFailure(t *testing.T) {
 	for line, want := range map[string]string{
-		annotations("resource", "pods"):                                                                        "no entry of `objects` in audit: pods (1)",
+		annotations("resource", "pods"):                                                                        "no entry of its `objects` restricts: pods (1)",
 		annotations("resource", "a.example.com", "entry", "true"):                                              "a.example.com (1)",
 		annotations("unlisted", "true", "labels", "a") + "\n" + annotations("unlisted", "true", "target", "m"): "add it to unlisted.except",
 	} {

@@ -3,6 +3,7 @@ package learn
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/csv"
 	"encoding/json"
 	"io"
 	"strconv"
@@ -12,8 +13,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
-
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 )
 
 func TestForms(t *testing.T) {
@@ -66,19 +65,19 @@ func TestForms(t *testing.T) {
 
 func TestWhatIsSkippedIsCounted(t *testing.T) {
 	a, b := plain(annotations("labels", "a")), plain(annotations("labels", "b"))
-	const damaged = "records that are cut or damaged: "
+	const damaged = "records that are truncated or damaged: "
 	for n := 1; n < len(b); n += 3 {
 		for _, log := range []string{a + "\n" + b[:n], b[:n] + "\n" + a, "[" + a + "," + b[:n], `{"events":[{"message":` + strconv.Quote(b[:n]) + `},` + a + `]}`} {
-			require.Contains(t, requireAllows(t, log, "{labels: [a]}"), "left out", log)
+			require.Contains(t, requireAllows(t, log, "{labels: [a]}"), "skipped", log)
 		}
 	}
-	require.Contains(t, requireAllows(t, a+"\n\n"+b[:40]+"\n"+b[:41]+"\n", "{labels: [a]}"), damaged+"2, from line 3 on")
-	require.Contains(t, requireAllows(t, a+"\nsome {text\n"+`{"other":"log"}`+"\n"+`a "quote`, "{labels: [a]}"), "no message of nodeward's: 3, from line 2 on")
-	require.NotContains(t, requireAllows(t, "[\n"+a+",\n"+a+"\n]\n", "{labels: [a]}"), "left out")
+	require.Contains(t, requireAllows(t, a+"\n\n"+b[:40]+"\n"+b[:41]+"\n", "{labels: [a]}"), damaged+"2, the first on line 3")
+	require.Contains(t, requireAllows(t, a+"\nsome {text\n"+`{"other":"log"}`+"\n"+`a "quote`, "{labels: [a]}"), "no message from nodeward's policies: 3, the first on line 2")
+	require.NotContains(t, requireAllows(t, "[\n"+a+",\n"+a+"\n]\n", "{labels: [a]}"), "skipped")
 	for log, want := range map[string]string{
-		"":                                    "holds no audit event",
-		"I0102 some other log\n":              "holds no audit event",
-		plain("{}"):                           "no event is a write by an account in audit",
+		"":                                    "has no audit event",
+		"I0102 some other log\n":              "has no audit event",
+		plain("{}"):                           "no event is a request by a service account in audit",
 		plain(annotations("target", "other")): "a write to another Node",
 		"\x1f\x8b\x08":                        "gzip -dc",
 	} {
@@ -99,7 +98,7 @@ func TestLogsOfAnySizeAndPace(t *testing.T) {
 	padded := `{"padding":"` + strings.Repeat("x", 1<<20) + `"},`
 	for _, log := range []io.Reader{
 		strings.NewReader(`{"events":[` + strings.Repeat(padded, 17) + a + `]}`),
-		strings.NewReader(strings.Repeat("x", maxRecord+1) + "\n" + a),
+		strings.NewReader(strings.Repeat("x", 16<<20+1) + "\n" + a),
 		strings.NewReader(strings.Repeat(`{"a":`, 100) + "1" + strings.Repeat("}", 100) + "\n" + a),
 		strings.NewReader(strings.Repeat(`{"a":1,`+"\n", 40_000) + a),
 		iotest.OneByteReader(strings.NewReader("text\n" + strconv.Quote(a))),
@@ -114,16 +113,56 @@ func TestLogsOfAnySizeAndPace(t *testing.T) {
 	_, err := writer.Write([]byte(a))
 	require.NoError(t, err)
 	require.NoError(t, writer.Close())
-	learner := New(chart.Chart{}, nil, func(string) {})
-	require.NoError(t, learner.Add("audit.log.1.gz", &compressed))
-	require.Equal(t, 1, learner.events)
+	collector := NewCollector(func(string) {})
+	require.NoError(t, collector.Add("audit.log.1.gz", &compressed))
+	require.Equal(t, 1, collector.logs.events)
 }
 
 func FuzzAnyLogEnds(f *testing.F) {
 	f.Add(`{"a":["{\"auditID\":` + "\n" + plain("{}"))
 	f.Fuzz(func(t *testing.T, log string) {
-		learner := New(chart.Chart{}, nil, func(string) {})
-		require.NoError(t, learner.Add("log", strings.NewReader(" "+log+"\n"+plain("{}"))))
-		require.NotZero(t, learner.events+len(learner.Warnings), "the last event is read, or something is said")
+		collector := NewCollector(func(string) {})
+		require.NoError(t, collector.Add("log", strings.NewReader(" "+log+"\n"+plain("{}"))))
+		require.NotZero(t, collector.logs.events+len(collector.logs.Warnings), "the last event is read, or something is said")
 	})
+}
+
+// aksTable returns a CSV export of the table AKSAudit, with a successful request for each set of annotations.
+func aksTable(separator rune, userAgent string, annotations ...string) string {
+	var text strings.Builder
+	table := csv.NewWriter(&text)
+	table.Comma = separator
+	table.UseCRLF = true
+	rows := [][]string{{"TimeGenerated [UTC]", "AuditId", "Verb", "UserAgent", "ResponseStatus", "RequestReceivedTime [UTC]", "Annotations"}}
+	for _, a := range annotations {
+		rows = append(rows, []string{"1/2/2026, 3:04:05 AM", "1", "patch", userAgent, `{"code":200}`, "2026-01-02T03:04:05Z", a})
+	}
+	_ = table.WriteAll(rows) // Writing to a string cannot fail.
+	return text.String()
+}
+
+func TestATableIsReadByItsHeader(t *testing.T) {
+	a, b := annotations("labels", "a"), annotations("labels", "b")
+	for _, separator := range ",;\t" {
+		out := requireAllows(t, "\ufeff"+aksTable(separator, "tuner", a, b), "{labels: [a, b]}")
+		require.Contains(t, out, "The log has 2 events, from 2026-01-02T03:04:05Z")
+	}
+	// Any client chooses its own user agent.
+	requireAllows(t, aksTable(',', "\n"+plain(b)+"\n", a), "{labels: [a]}")
+
+	failed := strings.Replace(aksTable(',', "tuner", b, a), ":200", ":409", 1)
+	requireAllows(t, failed, "{labels: [a]}")
+
+	out := requireAllows(t, aksTable(',', "tuner", a, b[:len(b)-5]), "{labels: [a]}")
+	require.Contains(t, out, "truncated or damaged: 1, the first on line 3")
+	require.Contains(t, out, "a truncated record about this service account")
+
+	whole := aksTable(',', "tuner", a, b)
+	for table, want := range map[string]string{
+		strings.Replace(whole, "ResponseStatus", "Other", 1): "no column ResponseStatus",
+		whole[:len(whole)-10]:                                "export it as JSON",
+	} {
+		_, err := learned(t, strings.NewReader(table))
+		require.ErrorContains(t, err, want)
+	}
 }

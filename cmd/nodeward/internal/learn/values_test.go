@@ -51,7 +51,7 @@ agents:
 
 func TestADraftAloneLosesNoKey(t *testing.T) {
 	_, err := learned(t, strings.NewReader(plain(annotations("labels", "a", "allow", "label a,label old"))))
-	require.ErrorContains(t, err, "would lose what its allow has (label old): pass your values file with --values")
+	require.ErrorContains(t, err, "(label old), and a new entry would lose that. Pass --values")
 	requireAllows(t, plain(annotations("labels", "a,b", "allow", "label a")), "{labels: [a, b]}")
 	_, err = learned(t, strings.NewReader(warning("label a (1 in all)", "agents.tuner.allow")))
 	require.ErrorContains(t, err, "--values")
@@ -94,7 +94,7 @@ func TestLearningLetsNoAccountGoAndBreaksNone(t *testing.T) {
 		says      string
 	}{
 		{plain(annotations()), "agents: {" + other + ", tuner: {" + tuner + ", action: audit}}", true, "agents.tuner stays in audit, because the log shows no write"},
-		{plain(annotations("labels", "a")), "{unlisted: {action: enforce}, agents: {" + other + "}}", false, "an entry in audit would let it go"},
+		{plain(annotations("labels", "a")), "{unlisted: {action: enforce}, agents: {" + other + "}}", false, "is restricted by `unlisted`, which is enforced"},
 		{plain(annotations("labels", "a")), "agents: {" + other + ", tuner: {" + tuner + ", action: enforce, profile: own-node}}", true, ""},
 	} {
 		out, notes, err := learnedWith(t, strings.NewReader(c.log+othersWrite), c.file, c.enforce)
@@ -124,15 +124,15 @@ func TestEnforceSaysWhyAnAgentStays(t *testing.T) {
 	for line, why := range map[string]string{
 		plain(annotations("target", "m")):                         "another Node",
 		plain(annotations("conditions", "Ready")):                 "reserved",
-		whole[:strings.Index(whole, "bb")+1]:                      "which was cut",
-		warning("label a, and 2 more (3 in all)", "agents.tuner"): "which was cut",
+		whole[:strings.Index(whole, "bb")+1]:                      "that was truncated",
+		warning("label a, and 2 more (3 in all)", "agents.tuner"): "that was truncated",
 		strings.ReplaceAll(whole, "x-audit", "x-objects-audit"):   "another object",
 		"[" + warning("label a (1 in all)", "agents.tuner") + " " + warning("condition Ready (1 in all)", "agents.tuner") + "]":                                                      "reserved",
 		whole + "\n" + strings.Replace(whole, "label-key: system:serviceaccount:tools:tuner may not change", "own-node: the token of system:serviceaccount:tools:tuner is bound", 1): "own-node",
 		plain(strings.Replace(annotations(), "{", `{"validation.policy.admission.k8s.io/validation_failure":"nodeward/spec: it may not reorder spec.taints",`, 1)):                   "order of taints",
 		denial:                     "has denied",
 		asEvent("/api/v1/nodes/n"): "has denied",
-		`{"auditID":"1","user":{"username":"system:serviceaccount:tools:tuner"},"a`: "a cut record",
+		`{"auditID":"1","user":{"username":"system:serviceaccount:tools:tuner"},"a`: "a truncated record",
 		asEvent("/api/v1/nodes/n?dryRun=All"):                                       "",
 	} {
 		out, notes, err := learnedWith(t, strings.NewReader(honest+line), "agents: {tuner: {serviceAccount: {namespace: tools, name: tuner}, action: audit}}", true)

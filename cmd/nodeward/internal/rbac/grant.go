@@ -2,6 +2,7 @@ package rbac
 
 import (
 	"slices"
+	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/component-helpers/auth/rbac/validation"
@@ -21,6 +22,12 @@ type Grant struct {
 
 	role roleName
 }
+
+// IsClusterRoleBinding reports whether the grant comes from the ClusterRoleBinding with this name.
+func (g Grant) IsClusterRoleBinding(name string) bool { return g.Binding == "ClusterRoleBinding "+name }
+
+// IsBuiltIn reports whether the grant comes from one of Kubernetes' own ClusterRoleBindings.
+func (g Grant) IsBuiltIn() bool { return strings.HasPrefix(g.Binding, "ClusterRoleBinding system:") }
 
 // Request is a verb on a resource.
 type Request struct{ Verb, APIGroup, Resource string }

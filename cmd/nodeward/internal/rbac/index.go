@@ -140,7 +140,7 @@ func AccountOf(s rbacv1.Subject) (who cluster.Account, found bool) {
 // BoundBy returns the accounts that the ClusterRoleBinding of this name is for.
 func (x Index) BoundBy(name string) []cluster.Account {
 	return slices.DeleteFunc(x.Accounts(), func(who cluster.Account) bool {
-		return !slices.ContainsFunc(x.grants[subjectsOf(who)[0]], func(g Grant) bool { return g.Binding == "ClusterRoleBinding "+name })
+		return !slices.ContainsFunc(x.grants[subjectsOf(who)[0]], func(g Grant) bool { return g.IsClusterRoleBinding(name) })
 	})
 }
 

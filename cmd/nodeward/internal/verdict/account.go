@@ -73,6 +73,8 @@ func (j judge) account(who cluster.Account) Account {
 	}
 	a.Named = slices.ContainsFunc(j.Releases, func(r installed.Release) bool { return r.Action(who) != "" })
 
+	a.IsNodeController = !a.DaemonSet && worksOnNodes(held, len(workloads) > 0)
+
 	a.Profile = j.Chart.Profiles.ForImages(sets.List(use.Images)).Name
 	if a.Profile == "" && a.DaemonSet && (a.Nodes == Unconfined || a.Nodes != None && !a.Named) && !a.Shared && !a.Fluid {
 		a.Profile = chart.OwnNode
@@ -93,6 +95,15 @@ func (j judge) account(who cluster.Account) Account {
 		a.Notes = append(a.Notes, mounts)
 	}
 	return a
+}
+
+// worksOnNodes counts a service account with no workload too, because an operator may start that later. Kubernetes'
+// own controllers are the exception: they run in the controller manager, and their tokens are bound to no pod.
+func worksOnNodes(held rbac.Held, hasWorkload bool) bool {
+	return slices.ContainsFunc(held.Rights, func(r rbac.Right) bool {
+		isAboutNodes := r.Danger.Name == rbac.NodeWrites || r.Danger.Name == rbac.KubeletAPI
+		return isAboutNodes && (hasWorkload || !r.Grant.IsBuiltIn())
+	})
 }
 
 // tokenOf returns the least held of the account's tokens that are in use. Without a pod, it has none that names a node.

@@ -63,6 +63,9 @@ type Account struct {
 	// Fluid is set for the CSI plugin, and Named if a release's values name the account.
 	Fluid bool `json:"-"`
 	Named bool `json:"-"`
+	// IsNodeController is true if no DaemonSet uses the service account, and RBAC lets it write Nodes or use
+	// nodes/proxy. An enforced `unlisted` denies those requests, unless they are for the node that the pod runs on.
+	IsNodeController bool `json:"-"`
 }
 
 func (a *Account) note(format string, args ...any) {

@@ -1,0 +1,209 @@
+package learn
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/logs"
+	"github.com/nodeward/nodeward/internal/policy"
+)
+
+// evidence is what the logs show about one service account. It does not depend on the user's values.
+type evidence struct {
+	// entry is how the installed values listed the service account at entryTime, the time of its newest request.
+	entry     logs.Entry
+	entryTime time.Time
+
+	// changes counts the changes that the service account made to a Node.
+	changes map[change]int
+	// hasAuditedWrite is true if the audit log shows a change to its own Node. Unlike a warning, an audit event lists
+	// every key that changed, and not only the refused ones.
+	hasAuditedWrite bool
+	// wroteOtherNode is true if it made a request that its own Node's kubelet could not have made.
+	wroteOtherNode bool
+	// hasUnattributedWarnings is true if a warning shows a write that was not to its own Node. Each rule warns
+	// separately, so the keys in the other warnings may then belong to that write.
+	hasUnattributedWarnings bool
+
+	// writesWithEntry and writesWithoutEntry count its successful writes to objects other than Nodes, by whether
+	// its `objects` has an entry for the resource.
+	writesWithEntry, writesWithoutEntry objectWrites
+
+	problems problems
+	// hasFindings is true if it did something that the user should see, even if there is nothing to learn from it.
+	hasFindings bool
+}
+
+// change is one change to a Node, with what the policy said about it.
+type change struct {
+	// words are the policy's, such as "label example.com/a" or "field spec.unschedulable".
+	words string
+	// isRefused is true if the installed values and profile did not allow it.
+	isRefused bool
+	// isReserved is true for a label of the driver's, or one that a pool selects on.
+	isReserved bool
+	// isFromWarning is false if it comes from the audit log.
+	isFromWarning bool
+}
+
+// maxWords is more than any valid change has.
+const maxWords = 400
+
+// detached returns a copy that does not keep the whole log record in memory.
+func (c change) detached() change {
+	c.words = strings.Clone(c.words)
+	return c
+}
+
+func changesOf(all, refused, reserved []string, isFromWarning bool) (changes []change) {
+	for _, words := range all {
+		changes = append(changes, change{
+			words:         words[:min(len(words), maxWords)],
+			isRefused:     slices.Contains(refused, words),
+			isReserved:    slices.Contains(reserved, words),
+			isFromWarning: isFromWarning,
+		})
+	}
+	return changes
+}
+
+func newEvidence() *evidence {
+	return &evidence{
+		changes:            map[change]int{},
+		writesWithEntry:    objectWrites{},
+		writesWithoutEntry: objectWrites{},
+		problems:           problems{},
+	}
+}
+
+// addEvent takes an event that has an Audit. It returns the changes to the service account's own Node.
+func (e *evidence) addEvent(event logs.Event) []change {
+	audit := event.Audit
+	if audit.Resource != "" {
+		e.addObjectWrite(event)
+		return nil
+	}
+	// Cloud providers export the newest event first.
+	if !event.Time.Before(e.entryTime) {
+		e.entry = audit.Entry
+		e.entryTime = event.Time
+	}
+	switch {
+	case !slices.Contains([]string{"", "UPDATE", "UPDATE status"}, audit.Operation):
+		e.problems.add("a request that is not an update of a Node or its status", audit.Operation)
+		e.wroteOtherNode = true
+	case audit.TokenNode == "":
+		e.problems.add("a write with a token that is not bound to a node", "to "+audit.Target)
+	case audit.TokenNode != audit.Target:
+		e.problems.add("a write to another Node", fmt.Sprintf("from %s to %s", audit.TokenNode, audit.Target))
+		e.wroteOtherNode = true
+	case event.Failed:
+		return nil // A request that failed has changed nothing.
+	case audit.IsTruncated:
+		// If the list of reserved labels is incomplete, a reserved label could pass for an ordinary one.
+		e.problems.add("a write whose list of changes the API server truncated at 10 KiB", "")
+	default:
+		return e.addOwnNodeWrite(audit)
+	}
+	return nil
+}
+
+func (e *evidence) addOwnNodeWrite(audit *logs.Audit) []change {
+	if audit.ReordersTaints {
+		e.problems.add("a change to the order of taints, which the policy always denies", "")
+	} else if audit.FailedRule != "" && !isAboutKeys(policy.Rule(audit.FailedRule)) {
+		e.problems.add("a write that the rule "+audit.FailedRule+" would deny", "")
+	}
+	if audit.UsesServerSideApply {
+		e.problems.add("server-side apply, which the policy denies", "")
+	}
+	if len(audit.Changes) > 0 {
+		e.hasAuditedWrite = true
+	}
+	return changesOf(audit.Changes, audit.Refused, audit.Reserved, false)
+}
+
+// isAboutKeys reports whether adding to an agent's `allow` can satisfy the rule.
+func isAboutKeys(rule policy.Rule) bool {
+	return slices.Contains([]policy.Rule{policy.Spec, policy.Annotations, policy.Metadata, policy.LabelKey, policy.Status}, rule)
+}
+
+func (e *evidence) addObjectWrite(event logs.Event) {
+	audit := event.Audit
+	e.hasFindings = true
+	switch {
+	case audit.FailedRule != "":
+		e.problems.add(fmt.Sprintf("a write of %.300s that the rule %s would deny", audit.Resource, audit.FailedRule),
+			strings.TrimSpace(audit.Operation+" "+audit.Target))
+	case event.Failed:
+		return // A request that failed has changed nothing.
+	case audit.HasEntry:
+		e.writesWithEntry.add(audit.Resource)
+	default:
+		e.writesWithoutEntry.add(audit.Resource)
+	}
+}
+
+// addMessage returns the changes that a warning lists. A denial is only reported, because the policy may have
+// stopped an attacker.
+func (e *evidence) addMessage(m logs.Message) []change {
+	e.addSource(m.Source)
+	listsChanges := len(m.Refused) > 0 || m.IsTruncated
+	switch {
+	case m.IsDenial:
+		e.report("a write that the rule "+m.Rule+" has denied", strings.Join(m.Refused, ", "))
+	case m.IsAboutObjects:
+		e.report("a write of another object that the rule "+m.Rule+" would deny", strings.Join(m.Refused, ", "))
+	case !listsChanges:
+		e.report("a write that the rule "+m.Rule+" would deny", "")
+		switch policy.Rule(m.Rule) {
+		case policy.OwnNode:
+			e.wroteOtherNode = true
+			e.hasUnattributedWarnings = true
+		case policy.NodeClaim:
+			e.hasUnattributedWarnings = true
+		}
+	default:
+		if m.IsTruncated {
+			e.report("the end of a warning that was truncated; apply what was learned and let the agent write again, "+
+				"or use the audit log", "")
+		}
+		return changesOf(m.Refused, m.Refused, m.Reserved, true)
+	}
+	return nil
+}
+
+func (e *evidence) report(what, example string) {
+	e.problems.add(what, example)
+	e.hasFindings = true
+}
+
+// addSource takes the value that a message points to. The audit log says more, so its entry is not overwritten.
+func (e *evidence) addSource(source string) {
+	key, isAgent := strings.CutPrefix(source, "agents.")
+	switch {
+	case source == "driver.labels":
+		e.entry.IsDriver = true
+	case source == "unlisted":
+		e.entry.IsUnlisted = true
+	case isAgent && e.entryTime.IsZero():
+		key, hasAllow := strings.CutSuffix(key, ".allow")
+		e.entry.Key = key
+		if hasAllow {
+			e.entry.Allow = []string{"keys that a warning does not show"}
+		}
+	}
+}
+
+// ownNodeChanges returns the changes that are known to have been made to the service account's own Node, in order.
+func (e *evidence) ownNodeChanges() (changes []change) {
+	for c := range e.changes {
+		if !c.isFromWarning || !e.hasUnattributedWarnings {
+			changes = append(changes, c)
+		}
+	}
+	slices.SortFunc(changes, func(a, b change) int { return strings.Compare(a.words, b.words) })
+	return changes
+}

@@ -1,0 +1,225 @@
+package logs
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"io"
+)
+
+const (
+	// maxRecord is several times the largest event that an API server logs. A larger object can only be a list of events.
+	maxRecord = 16 << 20
+	// maxDepth is how many objects and strings may be wrapped around an event.
+	maxDepth = 32
+)
+
+// finder looks for audit events anywhere in a log's JSON, both as objects and inside strings, and for the policies'
+// messages in any text. It never looks inside an event, where any user of the cluster could plant another.
+//
+// It splits the log into tokens: JSON objects, quoted strings, line breaks, and the text between them. A JSON decoder
+// could not be used, because it would stop for good at the first damaged record.
+type finder struct {
+	Summary
+	visitor Visitor
+
+	line int
+	// found counts the events, and the tokens that had messages.
+	found int
+	// previous is the last byte before the current token. After a colon, an object is a field's value, not a record.
+	previous byte
+	// lineHasText is true once the current line has more than JSON's punctuation.
+	lineHasText bool
+	// countedBeforeLine is what counted returned at the start of the current line.
+	countedBeforeLine int
+}
+
+// needsMoreData is the length that the token functions return if the data ends before the token does.
+const needsMoreData = 0
+
+// read keeps only one token in memory at a time.
+func (f *finder) read(log *bufio.Reader) error {
+	f.line = 1
+	wanted := 1
+	for {
+		data, err := log.Peek(max(wanted, log.Buffered()))
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if len(data) == 0 {
+			f.endLine()
+			return nil
+		}
+		isAll := err != nil || len(data) == maxRecord
+		length := f.token(data, isAll, 0)
+		if length == needsMoreData {
+			wanted = min(2*len(data), maxRecord)
+			continue
+		}
+		if data[0] == '\n' || data[0] == '\r' {
+			f.endLine()
+		}
+		f.line += bytes.Count(data[:length], []byte("\n"))
+		_, _ = log.Discard(length) // These bytes are in the buffer, so this cannot fail.
+		wanted = 1
+	}
+}
+
+// endLine counts the line as unrelated, unless it is blank or something on it has been counted.
+func (f *finder) endLine() {
+	if f.lineHasText && f.counted() == f.countedBeforeLine {
+		f.Unrelated.add(f.line)
+	}
+	f.lineHasText = false
+	f.countedBeforeLine = f.counted()
+}
+
+func (f *finder) counted() int { return f.found + f.Damaged.Times + f.Unrelated.Times }
+
+// searchWithin searches the content of an object, a string or a CSV cell.
+func (f *finder) searchWithin(content []byte, depth int) {
+	if depth > maxDepth {
+		f.Damaged.add(f.line)
+		return
+	}
+	f.previous = ':'
+	for len(content) > 0 {
+		content = content[f.token(content, true, depth):]
+	}
+}
+
+// token handles the token at the start of the data, and returns its length. If isAll is true, no more data will come.
+func (f *finder) token(data []byte, isAll bool, depth int) int {
+	switch {
+	case data[0] == '{':
+		return f.object(data, isAll, depth)
+	case bytes.HasPrefix(data, []byte(`"{""`)):
+		return f.csvCells(data, isAll, depth)
+	case data[0] == '"':
+		return f.quoted(data, isAll, depth)
+	case data[0] == '\n' || data[0] == '\r':
+		return 1
+	}
+	return f.plainText(data, isAll)
+}
+
+func (f *finder) plainText(data []byte, isAll bool) int {
+	length := bytes.IndexAny(data, "{\"\r\n")
+	if length < 0 {
+		if !isAll {
+			return needsMoreData
+		}
+		length = len(data)
+	}
+	text := bytes.TrimSpace(data[:length])
+	if len(text) == 0 {
+		return length
+	}
+	f.previous = text[len(text)-1]
+	if len(bytes.Trim(text, "[]},: \t")) > 0 {
+		f.lineHasText = true
+	}
+	messages := parseMessages(text)
+	for _, message := range messages {
+		f.visitor.Message(message)
+	}
+	if len(messages) > 0 {
+		f.found++
+	} else if isFragment(text) {
+		f.Fragments.add(f.line)
+	}
+	return length
+}
+
+func (f *finder) object(data []byte, isAll bool, depth int) int {
+	if rest := bytes.TrimLeft(data[1:], " \t\r\n"); len(rest) > 0 && rest[0] != '"' && rest[0] != '}' {
+		f.lineHasText = true // This is a brace in a line of text.
+		return 1
+	}
+	extent := measure(data)
+	object := data[:extent.length]
+	switch {
+	case !extent.isClosed && extent.length == len(data) && !isAll:
+		return needsMoreData
+	case extent.isClosed && extent.hasEventKey && f.visitEvent(object):
+		f.found++
+	case extent.isClosed && (!extent.hasEventKey || json.Valid(object)):
+		f.searchWrapper(object, depth)
+	case extent.hasEventKey:
+		f.Damaged.add(f.line)
+		visitTruncated(f.visitor, data[:lineLength(data)])
+		return lineLength(data)
+	default:
+		// A wrapper that is truncated or too large may still contain whole events, so the search goes on inside it.
+		if extent.length < maxRecord {
+			f.Damaged.add(f.line)
+		}
+		return 1
+	}
+	f.previous = '}'
+	return extent.length
+}
+
+func (f *finder) visitEvent(object []byte) (isEvent bool) {
+	event, isEvent := decodeEvent(object)
+	if isEvent {
+		f.visitor.Event(event)
+	}
+	return isEvent
+}
+
+// searchWrapper searches an object that is not an event itself.
+func (f *finder) searchWrapper(object []byte, depth int) {
+	isRecord := f.previous != ':'
+	before := f.counted()
+	f.searchWithin(object[1:len(object)-1], depth+1)
+	if isRecord && f.counted() == before {
+		f.Unrelated.add(f.line)
+	}
+}
+
+func (f *finder) quoted(data []byte, isAll bool, depth int) int {
+	f.lineHasText = true
+	length, isClosed := stringLength(data)
+	switch {
+	case !isClosed && length == len(data) && !isAll:
+		return needsMoreData
+	case !isClosed && bytes.HasPrefix(data, []byte(`"{`)):
+		visitTruncated(f.visitor, data[:length])
+		// If the string is inside an object, that object has been counted.
+		if depth == 0 && f.previous != ':' {
+			f.Damaged.add(f.line)
+		}
+		return length
+	case !isClosed:
+		return 1
+	}
+	content := data[1 : length-1]
+	if bytes.IndexByte(content, '{') >= 0 || bytes.Contains(content, []byte("nodeward")) {
+		var unescaped string
+		if json.Unmarshal(data[:length], &unescaped) == nil {
+			content = []byte(unescaped)
+		}
+		f.searchWithin(content, depth+1)
+	}
+	f.previous = '"'
+	return length
+}
+
+// csvCells handles the rest of a CSV row, starting at a cell that contains JSON.
+func (f *finder) csvCells(data []byte, isAll bool, depth int) int {
+	length := lineLength(data)
+	if length == len(data) && !isAll {
+		return needsMoreData
+	}
+	cells, err := csv.NewReader(bytes.NewReader(data[:length])).Read()
+	if err != nil {
+		f.Damaged.add(f.line)
+	}
+	for _, cell := range cells {
+		f.searchWithin([]byte(cell), depth+1)
+	}
+	return length
+}

@@ -1,0 +1,84 @@
+package logs
+
+import (
+	"bytes"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Message is a warning or a denial from one of nodeward's policies, as a client receives it.
+type Message struct {
+	Rule string
+	// Username is empty if the message names no service account.
+	Username string
+	// IsDenial is false for a warning.
+	IsDenial bool
+	// IsAboutObjects is true if the message comes from the policy for objects other than Nodes.
+	IsAboutObjects bool
+	// Refused are the changes that the values do not allow, if the rule lists them. Reserved are those of them
+	// that concern the driver's labels, or the labels that pools select on.
+	Refused, Reserved []string
+	// IsTruncated is true if the request may have had more refused changes.
+	IsTruncated bool
+	// Source is the value that would allow the changes, such as agents.tuner.allow, unlisted or driver.labels.
+	Source string
+}
+
+var (
+	messageText = regexp.MustCompile(`^'([^']+)' with binding '[^']+'( denied request)?: nodeward/([a-z-]+): (.*)`)
+	// Another character must follow the name, because otherwise the name may have been truncated.
+	usernameText = regexp.MustCompile(`(system:serviceaccount:[-a-z0-9]{1,63}:[-a-z0-9.]{1,253})[^-a-z0-9.]`)
+	// refusalText matches the policy's variable `refusal`.
+	refusalText = regexp.MustCompile(` may not change: (.*?)(?:, and \d+ more)? \((\d+) in all\); .*? see (.*) in the values`)
+	// fragmentText matches the start of a message, and the name of an auditing policy.
+	fragmentText = regexp.MustCompile(`nodeward/[a-z-]+: |nodeward[-a-z0-9]*-audit['/]`)
+)
+
+// parseMessages returns all the messages in the text, because some clients log a request's warnings on one line.
+func parseMessages(text []byte) (messages []Message) {
+	if !bytes.Contains(text, []byte("nodeward/")) {
+		return nil
+	}
+	for part := range strings.SplitSeq(string(text), "ValidatingAdmissionPolicy ") {
+		match := messageText.FindStringSubmatch(part)
+		if match == nil {
+			continue
+		}
+		policy := strings.TrimSuffix(match[1], "-audit")
+		m := Message{Rule: match[3], IsDenial: match[2] != "", IsAboutObjects: strings.HasSuffix(policy, "-objects")}
+		m.readDetails(match[4])
+		messages = append(messages, m)
+	}
+	return messages
+}
+
+func (m *Message) readDetails(text string) {
+	if name := usernameText.FindStringSubmatch(text); name != nil {
+		m.Username = name[1]
+	}
+	refusal := refusalText.FindStringSubmatch(text)
+	if refusal == nil {
+		m.IsTruncated = strings.Contains(text, " may not change: ")
+		return
+	}
+	for change := range strings.SplitSeq(refusal[1], ", ") {
+		change, isReserved := strings.CutSuffix(change, " (reserved)")
+		m.Refused = append(m.Refused, change)
+		if isReserved {
+			m.Reserved = append(m.Reserved, change)
+		}
+	}
+	m.IsTruncated = refusal[2] != strconv.Itoa(len(m.Refused))
+	m.Source = refusal[3]
+}
+
+func isFragment(text []byte) bool {
+	return bytes.Contains(text, []byte("nodeward")) && fragmentText.Match(text)
+}
+
+func visitTruncated(visitor Visitor, record []byte) {
+	if name := usernameText.FindSubmatch(record); name != nil {
+		visitor.TruncatedRecord(string(name[1]))
+	}
+}
