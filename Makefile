@@ -21,7 +21,7 @@ BUILD := go build -ldflags '-s -w -X github.com/nodeward/nodeward/internal/versi
 # `make lint` vets the tests. Most of them wait, for programs that they build with the race detector.
 TEST := go test -vet=off -count=1 -p 2 -timeout 20m
 # The integration tests whose outcome depends on the release of Kubernetes or Helm.
-VERSIONED := Survives|RulesAndPolicyAgree|FluidsWrites|ProofMissesNoRule|LargestRequest|Cures|CheckOfAgents|NoGrantComesBefore|TokenRotation|StartupTaint|Notes|ServersOwnSeries
+VERSIONED := Survives|RulesAndPolicyAgree|FluidsWrites|ProofMissesNoRule|LargestRequest|Cures|CheckOfAgents|NoGrantComesBefore|NoAgentIsUnrestricted|RemovingARestriction|TokenRotation|StartupTaint|Notes|ServersOwnSeries
 # Pinned, so that generated files do not depend on the Helm that is installed.
 RENDER := "$$(test/tool helm 3.19.0)" template nodeward manifests/chart --namespace nodeward-system --kube-version 1.30.0 --skip-tests
 WITH_IMAGE := sed -e '/^ *\#/!s|localhost/nodeward|$(IMAGE_REPOSITORY)|'

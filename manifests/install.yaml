@@ -26,8 +26,8 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
     # For `nodeward scan` and `nodeward check`.
-    nodeward.io/checksum: "2401ae92acf6fb4ba300288c0d89dd6e5403abaa5c0be9453fff4733880483bc"
-    nodeward.io/installation: "{\"accepted\":[],\"actions\":{\"system:serviceaccount:fluid-system:fluid-csi\":\"enforce\",\"system:serviceaccount:nodeward-system:nodeward\":\"enforce\"},\"auditOnly\":false,\"confineKubelets\":false,\"driverAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"entries\":{},\"holdsKubelets\":true,\"mode\":\"daemonset\",\"namespace\":\"nodeward-system\",\"noDriver\":false,\"objects\":{\"audit\":{},\"enforce\":{}},\"settings\":{\"driver\":{\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"mounts\":{\"repair\":true},\"policyName\":\"nodeward\",\"proof\":{\"interval\":\"10m\",\"strict\":false},\"restrictions\":{\"allowedLabels\":[\"*\"],\"maxLabels\":1000,\"pools\":[]},\"startupTaint\":{\"key\":\"\"}},\"stateDir\":\"/run/nodeward\",\"topChart\":true,\"unlisted\":{\"action\":\"\",\"except\":[]}}"
+    nodeward.io/checksum: "3a784f00c6139784ba1624737ef030ff923d3734802c3ff102dd2ce47f4c9b43"
+    nodeward.io/installation: "{\"accepted\":[],\"actions\":{\"system:serviceaccount:fluid-system:fluid-csi\":\"enforce\",\"system:serviceaccount:nodeward-system:nodeward\":\"enforce\"},\"auditOnly\":false,\"confineKubelets\":false,\"driverAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"entries\":{},\"holdsKubelets\":true,\"mode\":\"daemonset\",\"namespace\":\"nodeward-system\",\"noDriver\":false,\"objects\":{\"audit\":{},\"enforce\":{}},\"releaseName\":\"nodeward\",\"settings\":{\"driver\":{\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"mounts\":{\"repair\":true},\"policyName\":\"nodeward\",\"proof\":{\"interval\":\"10m\",\"strict\":false},\"restrictions\":{\"allowedLabels\":[\"*\"],\"maxLabels\":1000,\"pools\":[]},\"startupTaint\":{\"key\":\"\"}},\"stateDir\":\"/run/nodeward\",\"topChart\":true,\"unlisted\":{\"action\":\"\",\"except\":[]},\"valuesKey\":\"\"}"
     nodeward.io/values: "{\"accepted\":[],\"affinity\":{\"nodeAffinity\":{\"requiredDuringSchedulingIgnoredDuringExecution\":{\"nodeSelectorTerms\":[{\"matchExpressions\":[{\"key\":\"type\",\"operator\":\"NotIn\",\"values\":[\"virtual-kubelet\"]}]}]}}},\"agents\":{},\"auditOnly\":false,\"commonLabels\":{},\"driver\":{\"action\":\"enforce\",\"enabled\":true,\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"serviceAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"transitionalGrant\":false,\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"enabled\":true,\"fullnameOverride\":\"\",\"image\":{\"digest\":\"\",\"pullPolicy\":\"IfNotPresent\",\"pullSecrets\":[],\"repository\":\"localhost/nodeward\",\"tag\":\"\"},\"kubeletDir\":\"/var/lib/kubelet\",\"logging\":{\"format\":\"text\",\"verbosity\":0},\"maxUnavailable\":\"10%\",\"mode\":\"daemonset\",\"monitoring\":{\"dashboard\":{\"enabled\":false,\"labels\":{}},\"podMonitor\":{\"enabled\":false,\"labels\":{}},\"rules\":{\"enabled\":false,\"labels\":{}}},\"mounts\":{\"enabled\":true,\"repair\":true},\"nodeSelector\":{\"kubernetes.io/os\":\"linux\"},\"podAnnotations\":{},\"ports\":{\"http\":9742,\"kubeconfig\":9741},\"priorityClass\":{\"name\":\"system-node-critical\",\"quota\":false},\"proof\":{\"interval\":\"10m\",\"strict\":false},\"rbac\":{\"nodeAccess\":true},\"resources\":{\"limits\":{\"memory\":\"128Mi\"},\"requests\":{\"cpu\":\"10m\",\"memory\":\"32Mi\"}},\"restrictions\":{\"allowedLabels\":[\"*\"],\"confineKubelets\":false,\"maxLabels\":1000,\"pools\":[]},\"seLinuxOptions\":{},\"startupTaint\":{\"key\":\"\"},\"stateDir\":\"/run/nodeward\",\"tolerations\":[{\"operator\":\"Exists\"}],\"unlisted\":{\"action\":\"\",\"except\":[]}}"
 spec:
   failurePolicy: Fail
@@ -142,14 +142,33 @@ spec:
       expression: |-
         dyn(variables).oldUpdaters.filter(m, size(dyn(variables).oldUpdaters) < 10 || m.?manager.orValue('') != 'ancient-changes' ||
           m == dyn(variables).oldUpdaters[0] && m.?time != dyn(variables).oldUpdaters[9].?time)
-    # Labels or annotations, if an updater's entry listed a key of Kubernetes' or nodeward's own there and none does now.
-    - name: orphaned
+    # The rest supports the rule in metadata-rules.yaml. An "anchor" is a key of Kubernetes' or nodeward's own that an
+    # updater lists. These variables say, for labels and for annotations, whether the request leaves none.
+    - name: hadAnchor
       expression: |-
-        ['f:labels', 'f:annotations'].filter(f,
-          dyn(variables).lastingUpdaters.exists(m, !(m in dyn(variables).newManagers) &&
-            m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))) &&
+        ['f:labels', 'f:annotations'].filter(f, dyn(variables).lastingUpdaters.exists(m, !(m in dyn(variables).newManagers) &&
+          m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+    - name: changesAnApplier
+      expression: dyn(variables).oldManagers.exists(m, m.operation == 'Apply' && !(m in dyn(variables).newManagers))
+    - name: withoutAnchor
+      expression: |-
+        ['f:labels', 'f:annotations'].filter(f, (f in dyn(variables).hadAnchor || dyn(variables).changesAnApplier) &&
           !dyn(variables).newManagers.exists(m, m.operation == 'Update' &&
             m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+    - name: importantKeys
+      expression: |-
+        {
+          'f:labels': dyn(dyn(variables).newLabels.filter(k,
+            k in dyn(variables).poolKeys || k.contains('kubernetes.io/') || k.contains('nodeward.io/'))),
+          'f:annotations': dyn(dyn(variables).newAnnotations.filter(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
+        }
+    # True if an important key had an anchor or an applier, and now has neither.
+    - name: exposesAKey
+      expression: |-
+        dyn(variables).withoutAnchor.exists(f, dyn(variables).importantKeys[f].exists(k,
+          !dyn(variables).newManagers.exists(m, m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
+          (f in dyn(variables).hadAnchor || !(k in dyn(variables).changedLabels) &&
+            dyn(variables).oldManagers.exists(m, m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
   
     # What else the request changes.
     - name: changedAnnotations
@@ -431,15 +450,11 @@ spec:
       message: "nodeward/managed-fields: this account may not make managedFields that large; leave it out of the request"
       messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not make managedFields that large; leave it out of the request'"
   
-    # When an applier drops its last label, and no other entry lists one, the server removes them all. Likewise annotations.
-    # So some updater must go on listing a key of the kind that every Node has, unless none of that kind is left to protect.
-    # A forged entry has been denied already.
-    - expression: |-
-        size(dyn(variables).forgedAppliers) > 0 ||
-        !('f:labels' in dyn(variables).orphaned && (dyn(variables).poolKeys.exists(k, k in dyn(variables).newLabels) ||
-          dyn(variables).newLabels.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))) &&
-        !('f:annotations' in dyn(variables).orphaned &&
-          dyn(variables).newAnnotations.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
+    # When a server-side applier drops its last label, and no other entry of managedFields lists a label, the API server
+    # removes all the Node's labels. The same goes for annotations. So a request may not take away what prevents that for
+    # an important key. On most Nodes, that is an updater that lists one of Kubernetes' own keys. On a Node that was created
+    # by server-side apply, it is the applier that lists the key itself. A forged Apply entry is denied by an earlier rule.
+    - expression: size(dyn(variables).forgedAppliers) > 0 || !dyn(variables).exposesAKey
       reason: Forbidden
       message: "nodeward/managed-fields: this account may not drop other managers' labels or annotations from managedFields; leave it out of the request"
       messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not drop the labels or annotations of other managers from managedFields; leave it out of the request'"
@@ -460,13 +475,15 @@ metadata:
 spec:
   policyName: "nodeward"
   validationActions: [Deny]
-  # No Node is in a namespace, so this exempts nothing. DigitalOcean's upgrade check asks for it.
   matchResources:
     matchPolicy: Equivalent
-    objectSelector: {}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+    objectSelector: {}
 ---
 # Source: nodeward/templates/kubelet-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -482,7 +499,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
     # For `nodeward scan` and `nodeward check`.
-    nodeward.io/checksum: "3ecfd95d8df481ddb7c7e8cde6645d413110b3f5c0fe36936587a332a1afd368"
+    nodeward.io/checksum: "cae273170bce8d3d3af6438cf6abb56fc60687e7d550eb2ecb15c3c2825a53ad"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -573,14 +590,33 @@ spec:
       expression: |-
         dyn(variables).oldUpdaters.filter(m, size(dyn(variables).oldUpdaters) < 10 || m.?manager.orValue('') != 'ancient-changes' ||
           m == dyn(variables).oldUpdaters[0] && m.?time != dyn(variables).oldUpdaters[9].?time)
-    # Labels or annotations, if an updater's entry listed a key of Kubernetes' or nodeward's own there and none does now.
-    - name: orphaned
+    # The rest supports the rule in metadata-rules.yaml. An "anchor" is a key of Kubernetes' or nodeward's own that an
+    # updater lists. These variables say, for labels and for annotations, whether the request leaves none.
+    - name: hadAnchor
       expression: |-
-        ['f:labels', 'f:annotations'].filter(f,
-          dyn(variables).lastingUpdaters.exists(m, !(m in dyn(variables).newManagers) &&
-            m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))) &&
+        ['f:labels', 'f:annotations'].filter(f, dyn(variables).lastingUpdaters.exists(m, !(m in dyn(variables).newManagers) &&
+          m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+    - name: changesAnApplier
+      expression: dyn(variables).oldManagers.exists(m, m.operation == 'Apply' && !(m in dyn(variables).newManagers))
+    - name: withoutAnchor
+      expression: |-
+        ['f:labels', 'f:annotations'].filter(f, (f in dyn(variables).hadAnchor || dyn(variables).changesAnApplier) &&
           !dyn(variables).newManagers.exists(m, m.operation == 'Update' &&
             m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+    - name: importantKeys
+      expression: |-
+        {
+          'f:labels': dyn(dyn(variables).newLabels.filter(k,
+            k in dyn(variables).poolKeys || k.contains('kubernetes.io/') || k.contains('nodeward.io/'))),
+          'f:annotations': dyn(dyn(variables).newAnnotations.filter(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
+        }
+    # True if an important key had an anchor or an applier, and now has neither.
+    - name: exposesAKey
+      expression: |-
+        dyn(variables).withoutAnchor.exists(f, dyn(variables).importantKeys[f].exists(k,
+          !dyn(variables).newManagers.exists(m, m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
+          (f in dyn(variables).hadAnchor || !(k in dyn(variables).changedLabels) &&
+            dyn(variables).oldManagers.exists(m, m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
   
     - name: changedDriverLabels
       expression: |-
@@ -638,17 +674,23 @@ spec:
         "nodeward/kubelet-labels: a kubelet may not change the driver's label " + dyn(variables).changedDriverLabels[0] +
         '; point the driver at nodeward, or unset restrictions.confineKubelets'
     
-    # A kubelet may not lift its Node's restrictions,
+    # A kubelet may not lift its Node's restrictions.
     - expression: size(dyn(variables).changedRestrictions) == 0
       reason: Forbidden
       message: "nodeward/kubelet-annotations: a kubelet may not change nodeward's restrictions on its Node"
       messageExpression: "'nodeward/kubelet-annotations: a kubelet may not change annotation ' + dyn(variables).changedRestrictions[0]"
     
-    # or move its Node to a pool that has others.
+    # Whoever has taken a node could otherwise move it to a pool with weaker restrictions. This rule deliberately also
+    # denies Talos, which sets machine.nodeLabels with the kubelet's credential after the Node has registered.
     - expression: size(dyn(variables).changedPoolLabels) == 0
       reason: Forbidden
-      message: "nodeward/kubelet-pool: a kubelet may not change a label that chooses its Node's restrictions"
-      messageExpression: "'nodeward/kubelet-pool: a kubelet may not change label ' + dyn(variables).changedPoolLabels[0] + ', which chooses the restrictions'"
+      message: >-
+        nodeward/kubelet-pool: a kubelet may not change a label that selects its Node's pool in nodeward's
+        restrictions.pools. Set the label when the Node registers, or set it as a cluster administrator.
+      messageExpression: |-
+        'nodeward/kubelet-pool: a kubelet may not change the label ' + dyn(variables).changedPoolLabels[0] +
+        ", because it selects the Node's pool in nodeward's restrictions.pools. Set the label when the Node registers," +
+        " with the kubelet's --node-labels, or set it as a cluster administrator, with kubectl label node."
     
     # A dangling owner has the garbage collector delete the Node, which sheds its annotations.
     - expression: "object.metadata.?ownerReferences == (oldObject == null ? optional.none() : oldObject.metadata.?ownerReferences)"
@@ -686,15 +728,11 @@ spec:
       message: "nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for the label; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid"
       messageExpression: "'nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for ' + dyn(variables).addedLabels[0] + '; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid'"
   
-    # When an applier drops its last label, and no other entry lists one, the server removes them all. Likewise annotations.
-    # So some updater must go on listing a key of the kind that every Node has, unless none of that kind is left to protect.
-    # A forged entry has been denied already.
-    - expression: |-
-        size(dyn(variables).forgedAppliers) > 0 ||
-        !('f:labels' in dyn(variables).orphaned && (dyn(variables).poolKeys.exists(k, k in dyn(variables).newLabels) ||
-          dyn(variables).newLabels.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))) &&
-        !('f:annotations' in dyn(variables).orphaned &&
-          dyn(variables).newAnnotations.exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
+    # When a server-side applier drops its last label, and no other entry of managedFields lists a label, the API server
+    # removes all the Node's labels. The same goes for annotations. So a request may not take away what prevents that for
+    # an important key. On most Nodes, that is an updater that lists one of Kubernetes' own keys. On a Node that was created
+    # by server-side apply, it is the applier that lists the key itself. A forged Apply entry is denied by an earlier rule.
+    - expression: size(dyn(variables).forgedAppliers) > 0 || !dyn(variables).exposesAKey
       reason: Forbidden
       message: "nodeward/managed-fields: this account may not drop other managers' labels or annotations from managedFields; leave it out of the request"
       messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not drop the labels or annotations of other managers from managedFields; leave it out of the request'"
@@ -715,13 +753,15 @@ metadata:
 spec:
   policyName: "nodeward-kubelets"
   validationActions: [Deny]
-  # No Node is in a namespace, so this exempts nothing. DigitalOcean's upgrade check asks for it.
   matchResources:
     matchPolicy: Equivalent
-    objectSelector: {}
     namespaceSelector:
       matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values:
+        - kube-system
+    objectSelector: {}
 ---
 # Source: nodeward/templates/rbac.yaml
 apiVersion: v1

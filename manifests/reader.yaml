@@ -10,7 +10,7 @@ rules:
     resources: [nodes, pods, persistentvolumes, events]
     verbs: [get, list]
   - apiGroups: [apps]
-    resources: [daemonsets, deployments, statefulsets]
+    resources: [controllerrevisions, daemonsets, deployments, statefulsets]
     verbs: [list]
   - apiGroups: [apps.kruise.io, datadoghq.com]
     resources: [daemonsets, broadcastjobs, extendeddaemonsets]

@@ -39,7 +39,7 @@ func TestAgentsChangeOnlyThePolicies(t *testing.T) {
 	require.Equal(t, others(render(t)), others(render(t, valuesFile(t, rig.AllAgents(t, "enforce")))))
 }
 
-func TestAtMostFourPoliciesHoweverManyAgents(t *testing.T) {
+func TestAtMostFivePoliciesHoweverManyAgents(t *testing.T) {
 	t.Parallel()
 	pairs := func(policies ...string) (names []string) {
 		for _, p := range policies {
@@ -48,10 +48,10 @@ func TestAtMostFourPoliciesHoweverManyAgents(t *testing.T) {
 		return names
 	}
 	audited := []string{"--set", "driver.enabled=false", valuesFile(t, rig.AllAgents(t, "audit"))}
-	require.ElementsMatch(t, pairs(" ", "-audit ", "-objects ", "-objects-audit "), names(render(t, audited...)))
-	require.ElementsMatch(t, pairs(" keep", "-audit ", "-objects keep", "-objects-audit "),
+	require.ElementsMatch(t, pairs(" ", "-audit ", "-objects ", "-pod-deletion ", "-objects-audit "), names(render(t, audited...)))
+	require.ElementsMatch(t, pairs(" keep", "-audit ", "-objects keep", "-pod-deletion keep", "-objects-audit "),
 		names(render(t, append(audited, "--set", "agents.kured.action=enforce,agents.flannel.action=enforce")...)))
-	require.ElementsMatch(t, pairs(" keep", "-audit ", "-objects ", "-objects-audit "),
+	require.ElementsMatch(t, pairs(" keep", "-audit ", "-objects ", "-pod-deletion ", "-objects-audit "),
 		names(render(t, "--set", "auditOnly=true,driver.enabled=false,unlisted.action=enforce", valuesFile(t, rig.AllAgents(t, "enforce")))))
 	require.ElementsMatch(t, pairs(" keep"), names(render(t, "--set", "driver.enabled=false,unlisted.action=enforce")))
 	require.Equal(t, render(t), render(t, valuesFile(t, "agents: {kured: {profile: kured, action: audit}}"), "--set", "agents.kured=null"))
@@ -68,7 +68,8 @@ func TestAuditWarnsAndOnlyBindingsForNodesLeaveOutKubeSystem(t *testing.T) {
 	const spared = " kubernetes.io/metadata.name notin (kube-system)"
 	require.Equal(t, map[string]string{
 		"r-nodeward": "[Deny]" + spared, "r-nodeward-kubelets": "[Deny]" + spared, "r-nodeward-audit": "[Audit Warn]" + spared,
-		"r-nodeward-objects": "[Deny] <none>", "r-nodeward-objects-audit": "[Audit Warn] <none>",
+		"r-nodeward-objects": "[Deny] <none>", "r-nodeward-objects-audit": "[Audit Warn] kubernetes.io/metadata.name",
+		"r-nodeward-pod-deletion": "[Deny] kubernetes.io/metadata.name",
 	}, bindings)
 }
 

@@ -20,7 +20,7 @@ func TestEveryWayToInjectGivesTheSamePod(t *testing.T) {
 	t.Parallel()
 	binary := rig.Nodeward(t, false)
 	inject := func(t *testing.T, input string, flags ...string) string {
-		command := exec.Command(binary, append([]string{"inject", "--image", "registry.example.com/nodeward:v0.2.0"}, flags...)...)
+		command := exec.Command(binary, append([]string{"inject", "--image", "registry.example.com/nodeward:v0.3.0"}, flags...)...)
 		command.Stdin = strings.NewReader(input)
 		return rig.Must(rig.Output(command))(t)
 	}
@@ -48,7 +48,7 @@ func TestEveryWayToInjectGivesTheSamePod(t *testing.T) {
 				want := inject(t, original)
 				require.Equal(t, daemonSet(t, want), daemonSet(t, kustomize(t, original, inject(t, original, "--output", "patch"))))
 				if componentFits {
-					const component = "components: [kustomize]\nimages: [{name: localhost/nodeward, newName: registry.example.com/nodeward, newTag: v0.2.0}]"
+					const component = "components: [kustomize]\nimages: [{name: localhost/nodeward, newName: registry.example.com/nodeward, newTag: v0.3.0}]"
 					require.Equal(t, sorted(t, want), sorted(t, kustomize(t, original, component)))
 				}
 			}
@@ -77,7 +77,7 @@ func TestEveryWayToInjectGivesTheSamePod(t *testing.T) {
 			return rig.Must(rig.Output(command))(t)
 		}
 		got := shell("4.2.0", "nodeward chart chart\n"+rig.ManualStep(t, "helm-4")+
-			`helm template r "$CHART" -n ns --post-renderer nodeward --post-renderer-args inject --post-renderer-args --image=registry.example.com/nodeward:v0.2.0`)
+			`helm template r "$CHART" -n ns --post-renderer nodeward --post-renderer-args inject --post-renderer-args --image=registry.example.com/nodeward:v0.3.0`)
 		require.Equal(t, daemonSet(t, want), daemonSet(t, got))
 		require.NotContains(t, shell("3.19.0", "helm plugin list 2>&1"), "apiVersion")
 	})

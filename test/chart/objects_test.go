@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -129,4 +130,26 @@ rules:
 		require.Equal(t, c.want, got, c)
 		require.Equal(t, c.want == "node", err == nil, c)
 	}
+}
+
+func TestOnlyTheDeletionOfPodsFailsOpen(t *testing.T) {
+	t.Parallel()
+	objects := render(t, valuesFile(t, rig.AllAgents(t, "enforce")))
+	var failingOpen []string
+	for _, p := range all[admissionv1.ValidatingAdmissionPolicy](t, objects, "ValidatingAdmissionPolicy") {
+		if *p.Spec.FailurePolicy == admissionv1.Ignore {
+			for _, rule := range p.Spec.MatchConstraints.ResourceRules {
+				failingOpen = append(failingOpen, fmt.Sprint(rule.Operations, rule.Resources))
+			}
+		}
+	}
+	require.Equal(t, []string{"[DELETE] [pods]"}, failingOpen)
+
+	// Helm writes the bindings in this order, so an upgrade from 0.2.0 leaves no gap.
+	bindings := all[admissionv1.ValidatingAdmissionPolicyBinding](t, objects, "ValidatingAdmissionPolicyBinding")
+	var order []string
+	for _, b := range bindings {
+		order = append(order, b.Name)
+	}
+	require.Less(t, slices.Index(order, "r-nodeward-pod-deletion"), slices.Index(order, "r-nodeward-objects"))
 }

@@ -20,7 +20,7 @@ func TestUnknownAgent(t *testing.T) {
 	s := site{}.start(t)
 	s.addSecondNode(t)
 	s.run(t, "rm -rf manifests test chart")
-	s.preamble = "AGENT_NAMESPACE=tools AGENT_SELECTOR=agent=tuner\n"
+	s.preamble = "AGENT=tools_tuner AGENT_NAMESPACE=tools AGENT_SELECTOR=agent=tuner\n"
 	for _, name := range []string{"tuner", "renamed"} {
 		s.CreateAccount(t, rig.Account{Namespace: "tools", Name: name})
 		s.Grant(t, rig.Account{Namespace: "tools", Name: name}, []string{"nodes", "nodes/status"}, "patch")
@@ -101,7 +101,7 @@ func TestUnknownAgent(t *testing.T) {
 		rollOut(t)
 		out, err := s.shell("nodeward check")
 		require.Error(t, err)
-		require.Contains(t, out, "seems to run as tools/renamed now")
+		require.Contains(t, out, "an earlier revision of the same DaemonSet")
 		edit(t, "name: tuner", "name: renamed")
 		s.awaitCheck(t)
 		requireConfined(t, "tuner")

@@ -172,10 +172,11 @@ func TestCheckOfAgents(t *testing.T) {
 
 	s.Upgrade(t, noDriver+"restrictions: {confineKubelets: true}\nagents: {kured: {profile: kured, action: enforce}}")
 	said := s.await(t, "")
-	require.Contains(t, said, "warn agents no DaemonSet runs as kube-system/kured")
+	require.Contains(t, said, "warn agents No DaemonSet runs as kube-system/kured")
 	require.Contains(t, said, who+", which is authorized to write any Node")
 	require.Contains(t, said, "pass kubelet-policy")
 
+	s.Upgrade(t, noDriver+"agents: {kured: {profile: kured, action: audit}}")
 	require.Contains(t, s.Upgrade(t, noDriver+agent("audit")), "not confined yet: agents.a.")
 	require.Contains(t, s.await(t, ""), "warn agents "+who+" is in audit")
 	require.NotContains(t, s.await(t, "--pre-uninstall"), "stays")

@@ -104,6 +104,13 @@ func TestObjectsFromScanToUninstall(t *testing.T) {
 		})
 	}
 
+	t.Run("no policy for the deletion of pods", func(t *testing.T) {
+		s.Kubectl(t, "", "delete", "validatingadmissionpolicybinding", "nodeward-pod-deletion")
+		require.Equal(t, []string{"others", "node", "cluster", "others"}, reaches(), "calico has no entry for pods")
+		require.Contains(t, s.await(t, "", "agents", "objects"), "policy nodeward-pod-deletion is not as the chart renders it")
+		s.Upgrade(t, enforced)
+	})
+
 	require.Contains(t, s.await(t, "--pre-uninstall"), "policy nodeward-objects stays too")
 	rig.Must(s.Helm("uninstall", s.Name, "-n", s.Name))(t)
 	require.Equal(t, []string{"node", "node", "others", "node"}, reaches())

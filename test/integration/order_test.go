@@ -11,29 +11,38 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
 // prowl has the account's token try to taint another Node without a pause, until t ends. No try may pass.
 func (s site) prowl(t *testing.T, who rig.Account) {
+	s.keepTrying(t, who, "taint another Node", func(thief kubernetes.Interface) error {
+		const taint = `{"spec":{"taints":[{"key":"evict","effect":"NoExecute"}]}}`
+		_, err := thief.CoreV1().Nodes().Patch(context.Background(), s.node, types.MergePatchType, []byte(taint), rig.DryRun())
+		return err
+	})
+}
+
+// keepTrying repeats a request with the account's token from a new node, until t ends. No try may pass.
+func (s site) keepTrying(t *testing.T, who rig.Account, what string, try func(kubernetes.Interface) error) {
 	s.CreateAccount(t, who)
 	thief := rig.Client(t, s.WithToken(s.Token(t, who, s.NewNode(t, nil))))
 	var tries, admitted atomic.Int32
-	var prowling sync.WaitGroup
-	prowling.Go(func() {
+	var trying sync.WaitGroup
+	trying.Go(func() {
 		for t.Context().Err() == nil {
-			const taint = `{"spec":{"taints":[{"key":"evict","effect":"NoExecute"}]}}`
-			if _, err := thief.CoreV1().Nodes().Patch(context.Background(), s.node, types.MergePatchType, []byte(taint), rig.DryRun()); err == nil {
+			if try(thief) == nil {
 				admitted.Add(1)
 			}
 			tries.Add(1)
 		}
 	})
 	t.Cleanup(func() {
-		prowling.Wait()
+		trying.Wait()
 		require.Positive(t, tries.Load())
-		require.Zero(t, admitted.Load(), "%s could taint another Node", who.Username())
+		require.Zero(t, admitted.Load(), "%s could %s", who.Username(), what)
 	})
 }
 

@@ -1,18 +1,26 @@
 package integration
 
 import (
+	"context"
 	"os/exec"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodeward/nodeward/internal/policy"
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-const firstRelease, lastRelease = "4f296ae", "9b7eacc"
+const (
+	firstRelease = "4f296ae"
+	// secondRelease is the last that was called 0.1.0.
+	secondRelease = "9b7eacc"
+	lastRelease   = "0732f2f"
+)
 
 // checkOut returns a directory with the files of that commit.
 func checkOut(t *testing.T, commit string) string {
@@ -28,7 +36,7 @@ func checkOut(t *testing.T, commit string) string {
 // With --reuse-values, Helm gives the new chart the old one's defaults and none of its own.
 func TestUpgradeFromEachRelease(t *testing.T) {
 	t.Parallel()
-	for _, commit := range []string{firstRelease, lastRelease} {
+	for _, commit := range []string{firstRelease, secondRelease, lastRelease} {
 		t.Run(commit, func(t *testing.T) { upgradeFrom(t, checkOut(t, commit)) })
 	}
 }
@@ -76,7 +84,39 @@ func upgradeFrom(t *testing.T, dir string) {
 func TestCheckOfTheLastRelease(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	rig.Must(s.Helm("install", s.Name, filepath.Join(checkOut(t, lastRelease), "manifests/chart"), "--namespace", s.Name, "--create-namespace",
-		"--set", "restrictions.confineKubelets=true"))(t)
-	require.Contains(t, s.await(t, "--policy"), "warn policy-rules the chart is another release")
+	for _, commit := range []string{secondRelease, lastRelease} {
+		rig.Must(s.Helm("upgrade", "--install", s.Name, filepath.Join(checkOut(t, commit), "manifests/chart"),
+			"--namespace", s.Name, "--create-namespace", "--set", "restrictions.confineKubelets=true"))(t)
+		require.Contains(t, s.await(t, "--policy"), "warn policy-rules the chart is another release")
+	}
+}
+
+// CI runs this on both Helms.
+func TestNoAgentIsUnrestrictedDuringAnUpgrade(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	kured := rig.Account{Namespace: "kube-system", Name: "kured"}
+	s.CreateAccount(t, kured)
+	s.Grant(t, kured, []string{"nodes", "pods"}, "patch", "delete")
+	values := writeFile(t, "driver: {enabled: false}\nagents: {kured: {profile: kured, action: enforce}}")
+	rig.Must(s.Helm("install", "nodeward", filepath.Join(checkOut(t, lastRelease), "manifests/chart"),
+		"--namespace", "nodeward-system", "--create-namespace", "--values", values))(t)
+
+	s.Kubectl(t, "", "run", "victim", "-n", "kube-system", "--image", "none", "--overrides",
+		`{"spec":{"nodeName":"`+s.node+`","serviceAccountName":"kured"}}`)
+	deleteVictim := func(thief kubernetes.Interface) error {
+		options := metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
+		return thief.CoreV1().Pods("kube-system").Delete(context.Background(), "victim", options)
+	}
+	thief := rig.Client(t, s.WithToken(s.Token(t, kured, s.NewNode(t, nil))))
+	rig.Until(t, "the old policies", func() bool { return deleteVictim(thief) != nil && merge(t, thief, s.node, `{}`) != nil })
+	s.prowl(t, kured)
+	s.keepTrying(t, kured, "delete another node's pod", deleteVictim)
+
+	require.ErrorContains(t, s.follow(t, rig.ManualStep(t, "apply")), "kube-system/kured (agents.kured)")
+	require.NoError(t, s.follow(t, "nodeward scan -o values >values.yaml\n"+rig.ManualStep(t, "apply")))
+	rig.Until(t, "the new policy to take over", func() bool {
+		denial, _ := policy.DenialOf(deleteVictim(thief))
+		return denial.Policy == "nodeward-pod-deletion"
+	})
 }

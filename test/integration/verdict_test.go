@@ -121,6 +121,7 @@ func TestTheCommandsAgreeOnRandomClusters(t *testing.T) {
 			}
 		}
 		s.Kubectl(t, "", "delete", "pods", "--all", "-n", s.Name, "--force")
+		s.Upgrade(t, values+"auditOnly: true") // The next values list other agents.
 	}
 	for _, kind := range []string{"node confined", "node none", "others confined", "others audit", "others unconfined", "others none", "cluster none"} {
 		require.NotZero(t, seen[kind], kind)
@@ -191,14 +192,34 @@ func TestWhatOnlyAClusterShows(t *testing.T) {
 	})
 
 	t.Run("an agent whose account is renamed", func(t *testing.T) {
-		for profile, image := range map[string]string{"own-node": "example.com/agent", "flannel": "flannel"} {
-			t.Run(profile, func(t *testing.T) {
+		for _, c := range []struct {
+			name, profile string
+			hasOldPod     bool
+			failing       []string
+			says          string
+		}{
+			{"its image", "flannel", false, []string{"agents"}, "runs the image of the profile flannel"},
+			{"an old pod", "own-node", true, []string{"agents"}, "the same DaemonSet has pods with both"},
+			// This looks the same as an agent that is listed before it is installed.
+			{"only its namespace", "own-node", false, nil, "warn agents No DaemonSet runs as nodeward/old. Judging by names"},
+		} {
+			t.Run(c.name, func(t *testing.T) {
+				image := map[string]string{"own-node": "example.com/agent", "flannel": "flannel"}[c.profile]
 				create(t, grantTo(account("old"), patchNodes)+grantTo(account("new"), patchNodes)+workload("DaemonSet", "a", account("old"), image))
-				s.Upgrade(t, noDriver+strings.Replace(agentValues(account("old"), "enforce"), "own-node", profile, 1))
+				values := noDriver + strings.Replace(agentValues(account("old"), "enforce"), "own-node", c.profile, 1)
+				s.Upgrade(t, values)
+				defer s.Upgrade(t, values+"auditOnly: true")
 				require.Contains(t, s.await(t, "--wait 1m"), "pass agents the policy confines nodeward/old")
+				if c.hasOldPod {
+					create(t, `---
+{apiVersion: v1, kind: Pod, metadata: {name: a-old, namespace: nodeward,
+  ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: a, uid: "1", controller: true}]},
+  spec: {serviceAccountName: old, containers: [{name: c, image: x}]}}`)
+				}
 				s.Kubectl(t, "", "set", "serviceaccount", "daemonset/a", "new", "-n", s.Name)
-				said := s.await(t, "", "agents")
-				require.Contains(t, said, "nodeward/old seems to run as nodeward/new now")
+				said := s.await(t, "", c.failing...)
+				require.Contains(t, said, c.says)
+				require.Contains(t, said, "namespace nodeward and name new")
 				require.NotContains(t, said, "the policy confines")
 			})
 		}

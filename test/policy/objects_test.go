@@ -179,6 +179,6 @@ func TestObjectsInAuditAreLoggedAndNotDenied(t *testing.T) {
 
 	release.Upgrade(t, strings.Replace(values, "ACTION", "enforce", 1))
 	theft.awaitDenial(t, release)
-	release.Upgrade(t, "")
+	release.Upgrade(t, "auditOnly: true")
 	rig.Until(t, "the agent to be let go", func() bool { return theft.send(t, release) == nil })
 }

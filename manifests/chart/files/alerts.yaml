@@ -97,7 +97,7 @@ groups:
               nodeward_policy_proof_denials_total and time() - process_start_time_seconds < 300
               or increase(nodeward_policy_proof_denials_total[5m])
             ) or vector(0))
-            or sum by (policy) (increase(apiserver_validating_admission_policy_check_total{policy=~"RELEASE-(objects|kubelets)", enforcement_action="deny"}[5m]))
+            or sum by (policy) (increase(apiserver_validating_admission_policy_check_total{policy=~"RELEASE-(objects|pod-deletion|kubelets)", enforcement_action="deny"}[5m]))
           ) > 0.5
         for: 15m
         labels:

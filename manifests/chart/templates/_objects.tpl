@@ -27,6 +27,15 @@ value is text, since a CEL literal cannot mix types. An entry of false, or null,
 {{- toJson $objects -}}
 {{- end }}
 
+{{/* Takes the entries by username, and returns only those for pods, in the same form, in JSON. */}}
+{{- define "nodeward.podEntries" -}}
+{{- $podEntries := dict -}}
+{{- range $username, $entries := . -}}
+{{- with pick $entries "pods" }}{{ $_ := set $podEntries $username . }}{{ end -}}
+{{- end -}}
+{{- toJson $podEntries -}}
+{{- end }}
+
 {{/* Takes (list SOURCE KEY ENTRIES), and refuses an entry that would not do what it says. */}}
 {{- define "nodeward.validateResource" -}}
 {{- $key := index . 1 }}{{ $entries := index . 2 }}{{ $limits := get $entries $key -}}
@@ -84,7 +93,10 @@ value is text, since a CEL literal cannot mix types. An entry of false, or null,
 {{/* Takes (list $ POLICY ENTRIES_BY_USERNAME ANNOTATIONS). */}}
 {{- define "nodeward.objectsPolicy" -}}
 {{- $entries := index . 2 -}}
+{{- $rules := include "nodeward.objectRules" $entries | fromJsonArray -}}
+{{- /* That policy matches only what index.yaml says, unless it has been emptied. */ -}}
+{{- if and $entries (eq (index . 1) "podDeletion") }}{{ $rules = list }}{{ end -}}
 {{- include "nodeward.policy" (dict "root" (index . 0) "policy" (index . 1) "annotations" (index . 3)
-  "usernames" (keys $entries | sortAlpha) "rules" (include "nodeward.objectRules" $entries | fromJsonArray)
+  "usernames" (keys $entries | sortAlpha) "rules" $rules
   "literals" (include "nodeward.literal" (list "resources" $entries "list fewer agents, or fewer of their objects"))) -}}
 {{- end }}

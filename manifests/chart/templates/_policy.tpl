@@ -118,15 +118,9 @@ metadata:
 spec:
   policyName: {{ $name | quote }}
   validationActions: [{{ join ", " $shape.validationActions }}]
-  {{- if $shape.resources }}
-  # No Node is in a namespace, so this exempts nothing. DigitalOcean's upgrade check asks for it.
-  matchResources:
-    matchPolicy: Equivalent
-    objectSelector: {}
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
-  {{- end }}
+  {{- /* The API server's defaults are spelled out, because GitOps tools would show them as drift. */}}
+  {{- $defaults := dict "matchPolicy" "Equivalent" "namespaceSelector" dict "objectSelector" dict }}
+  matchResources: {{- mergeOverwrite $defaults $shape.bindingMatch | toYaml | nindent 4 }}
 {{- end }}
 
 {{/* It spells out the server's defaults, which GitOps tools would show as drift. */}}

@@ -1,7 +1,7 @@
 {{- /*
 Refuses an install or an upgrade that would leave a token with rights on Nodes and no policy, if only for
 a second. Helm writes the RBAC before a policy, and deletes what it no longer renders after one.
-An offline render looks nothing up, and passes. This file renders nothing.
+An offline render cannot see the cluster, so it passes.
 */ -}}
 {{- if .Values.enabled }}
 {{- $name := include "nodeward.fullname" . }}
@@ -21,10 +21,19 @@ An offline render looks nothing up, and passes. This file renders nothing.
 {{- end }}
 
 {{- $grant := get $grants $role }}
-{{- if not $grant }}
+{{- if and (not $grant) $holders (not $.Values.rbac.nodeAccess) }}
+{{- /* Emptying the role withdraws its permissions before the policy changes. The next upgrade deletes it. */}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $role | quote }}
+  labels: {{- include "nodeward.labels" $ | nindent 4 }}
+rules: []
+{{- else if not $grant }}
 {{- range $holders }}
 {{- if ne (dig . "action" "" $accounts) "enforce" }}
-{{- fail (printf "the policy would let go of %s before its rights on Nodes have gone: first upgrade with the present values and rbac.nodeAccess=false" .) }}
+{{- fail (printf "the policy would let go of %s before its rights on Nodes have gone: upgrade with rbac.nodeAccess=false first" .) }}
 {{- end }}
 {{- end }}
 {{- else if $grant.nodes }}

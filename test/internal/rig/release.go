@@ -64,7 +64,7 @@ func (c *Cluster) InstallInSteps(t T, values string) *Release {
 // errors, since the test may have removed some of that.
 func (r *Release) Remove() {
 	_, _ = r.Helm("uninstall", r.Name, "--namespace", r.Name)
-	for _, name := range []string{r.Name, r.Name + "-kubelets", r.Name + "-objects"} {
+	for _, name := range []string{r.Name, r.Name + "-kubelets", r.Name + "-objects", r.Name + "-pod-deletion"} {
 		_ = r.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(context.Background(), name, metav1.DeleteOptions{})
 		_ = r.AdmissionregistrationV1().ValidatingAdmissionPolicies().Delete(context.Background(), name, metav1.DeleteOptions{})
 	}

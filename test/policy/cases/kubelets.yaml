@@ -29,6 +29,16 @@ cases:
   - {name: leaves its pool, merge: {metadata: {labels: {pool: null}}}, rule: kubelet-pool}
   - {name: joins a pool, subresource: status, merge: {metadata: {labels: {tier: gold}}}, rule: kubelet-pool, names: tier}
 
+  # Talos sends its machine.nodeLabels and its own cordon in one update.
+  - name: joins a pool while it cordons itself
+    update: {metadata: {labels: {tier: gold}}, spec: {unschedulable: true}}
+    rule: kubelet-pool
+    names: Set the label when the Node registers
+  - name: cordons itself once an administrator has set that label
+    history: [{manager: admin, merge: {metadata: {labels: {tier: gold}}}}]
+    update: {metadata: {labels: {tier: gold}}, spec: {unschedulable: true}}
+    rule: pass
+
   # Entry 0 is the applier gitops, and the other two are the updaters admin and kubelet.
   - name: hands a restriction to an applier
     history: &applied

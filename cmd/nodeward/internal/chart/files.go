@@ -31,6 +31,7 @@ type Shape struct {
 	Resources         []string
 	FailurePolicy     admissionv1.FailurePolicyType
 	ValidationActions []admissionv1.ValidationAction
+	BindingMatch      admissionv1.MatchResources
 }
 
 // For returns the policy as the template nodeward.files renders it for these usernames and,
@@ -52,22 +53,23 @@ func (p Policy) For(usernames, spared []string) Policy {
 
 // Chart is the one that this command was built with.
 type Chart struct {
-	AppVersion                                              string
-	Enforcing, Auditing, Objects, ObjectsAuditing, Kubelets Policy
-	Profiles                                                Profiles
+	AppVersion                            string
+	Enforcing, Auditing, Kubelets         Policy
+	Objects, PodDeletion, ObjectsAuditing Policy
+	Profiles                              Profiles
 }
 
 // Load reads the embedded files.
 func Load() (Chart, error) {
 	var c Chart
 	var metadata struct{ AppVersion string }
-	var index struct{ Enforce, Audit, Objects, ObjectsAudit, Kubelets ruleFiles }
+	var index struct{ Enforce, Audit, Objects, PodDeletion, ObjectsAudit, Kubelets ruleFiles }
 	if err := errors.Join(read("chart/Chart.yaml", &metadata), read("chart/files/policy/index.yaml", &index)); err != nil {
 		return c, err
 	}
 	c.AppVersion = metadata.AppVersion
 	err := errors.Join(index.Enforce.load(&c.Enforcing), index.Audit.load(&c.Auditing), index.Objects.load(&c.Objects),
-		index.ObjectsAudit.load(&c.ObjectsAuditing), index.Kubelets.load(&c.Kubelets), c.Profiles.load())
+		index.PodDeletion.load(&c.PodDeletion), index.ObjectsAudit.load(&c.ObjectsAuditing), index.Kubelets.load(&c.Kubelets), c.Profiles.load())
 	return c, err
 }
 

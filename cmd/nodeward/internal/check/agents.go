@@ -5,7 +5,12 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
@@ -20,7 +25,11 @@ func (f facts) agents(ctx context.Context) (findings []Finding, err error) {
 	var confined []string
 	for _, who := range agents {
 		a := f.verdict.Of(who)
-		found := f.whereItRuns(a)
+		former, err := f.formerDaemonSets(ctx, a)
+		if err != nil {
+			return findings, err
+		}
+		found := f.whereItRuns(a, former)
 		if f.release.Action(who) == installed.Audit {
 			found = append(found, f.inAudit(who, "the agent's action"))
 		} else if found = append(found, f.confinement(ctx, who)...); a.Reach == rbac.Cluster && a.Accepted == "" {
@@ -39,7 +48,7 @@ func (f facts) agents(ctx context.Context) (findings []Finding, err error) {
 }
 
 // whereItRuns returns nothing if the agent runs under the service account that the values list, and under no other.
-func (f facts) whereItRuns(agent verdict.Account) (findings []Finding) {
+func (f facts) whereItRuns(agent verdict.Account, formerDaemonSets []snapshot.Workload) (findings []Finding) {
 	entry := f.release.Entries[agent.Username()]
 	for _, other := range f.verdict.Accounts {
 		if !other.DaemonSet || other.Named {
@@ -47,7 +56,7 @@ func (f facts) whereItRuns(agent verdict.Account) (findings []Finding) {
 		}
 		fix := fmt.Sprintf("Set the agent's serviceAccount to namespace %s and name %s. "+
 			"If that is a different agent, give it an entry of its own.", other.Namespace, other.Name)
-		if evidence := f.evidenceOfMove(agent, entry, other); evidence != "" {
+		if evidence := evidenceOfMove(agent, entry, other, formerDaemonSets); evidence != "" {
 			findings = append(findings, fail(fmt.Sprintf(
 				"The values list the agent as %s, but it runs as %s, which they do not list: %s.", agent, other, evidence), fix))
 		} else if hasSimilarName(agent, entry, other) {
@@ -64,20 +73,44 @@ func (f facts) whereItRuns(agent verdict.Account) (findings []Finding) {
 	return findings
 }
 
-// evidenceOfMove says why the agent's DaemonSet must have the other service account, or returns "".
-func (f facts) evidenceOfMove(agent verdict.Account, entry installed.Entry, other verdict.Account) string {
-	if agent.DaemonSet {
-		isSameDaemonSet := agent.Namespace == other.Namespace &&
-			slices.ContainsFunc(agent.DaemonSets, func(w snapshot.Workload) bool { return slices.Contains(other.DaemonSets, w) })
-		if isSameDaemonSet {
-			return "the same DaemonSet has pods with both service accounts"
-		}
-		return ""
+// evidenceOfMove says why the agent's DaemonSet must have the other service account now, or returns "".
+func evidenceOfMove(agent verdict.Account, entry installed.Entry, other verdict.Account, former []snapshot.Workload) string {
+	isOthers := func(w snapshot.Workload) bool {
+		return agent.Namespace == other.Namespace && slices.Contains(other.DaemonSets, w)
 	}
-	if chart.IsAgentProfile(entry.Profile) && other.Profile == entry.Profile {
+	switch {
+	case slices.ContainsFunc(agent.DaemonSets, isOthers):
+		return "the same DaemonSet has pods with both service accounts"
+	case slices.ContainsFunc(former, isOthers):
+		return "an earlier revision of the same DaemonSet had the listed service account"
+	case !agent.DaemonSet && chart.IsAgentProfile(entry.Profile) && other.Profile == entry.Profile:
 		return "a DaemonSet with that service account runs the image of the profile " + entry.Profile
 	}
 	return ""
+}
+
+// formerDaemonSets takes an agent that no DaemonSet runs as, and returns those that did in an earlier revision.
+func (f facts) formerDaemonSets(ctx context.Context, agent verdict.Account) (former []snapshot.Workload, err error) {
+	if agent.DaemonSet {
+		return nil, nil
+	}
+	type revision struct {
+		Metadata metav1.ObjectMeta
+		Data     appsv1.DaemonSet
+	}
+	collection := "/apis/apps/v1/namespaces/" + agent.Namespace + "/controllerrevisions"
+	// Only the revisions of DaemonSets have this label. Those of other controllers may have any content.
+	ofDaemonSets := metav1.ListOptions{LabelSelector: appsv1.DefaultDaemonSetUniqueLabelKey}
+	err = cluster.EachJSON(ctx, f.client, collection, cluster.Whole, ofDaemonSets, func(r revision) {
+		owner := metav1.GetControllerOfNoCopy(&r.Metadata)
+		if owner != nil && cluster.AccountOf(agent.Namespace, r.Data.Spec.Template.Spec) == agent.Account {
+			former = append(former, snapshot.Workload{Kind: owner.Kind, Name: owner.Name})
+		}
+	})
+	if apierrors.IsForbidden(err) {
+		return nil, nil // The caller warns of this agent in any case.
+	}
+	return former, err
 }
 
 // hasSimilarName guesses whether an agent that seems to be missing is the other DaemonSet.

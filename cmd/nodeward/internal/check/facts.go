@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fleet"
@@ -24,7 +23,7 @@ type facts struct {
 	client  cluster.Client
 	cluster snapshot.Cluster
 	// nodes are those that run Linux.
-	nodes   []metav1.ObjectMeta
+	nodes   []cluster.Node
 	release installed.Release
 	fleet   fleet.Fleet
 

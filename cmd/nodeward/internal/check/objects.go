@@ -30,12 +30,8 @@ func (f facts) objects(ctx context.Context) (findings []Finding, err error) {
 	if p := f.release.ForObjects[installed.Audit]; p != nil {
 		findings = append(findings, f.compared(p, p.Faults(), warn)...)
 	}
-	if p := f.release.ForObjects[installed.Enforce]; p != nil && len(p.Faults()) > 0 {
-		changed := f.compared(p, p.Faults(), fail)[0]
-		if len(f.release.Objects[installed.Enforce]) == 0 {
-			changed.Cure = "no value asks for it, as after a rollback or under Argo CD: delete it and its binding"
-		}
-		return append(findings, changed), nil
+	if changed := f.changedObjectPolicies(); len(changed) > 0 {
+		return append(findings, changed...), nil
 	}
 	if len(f.release.Objects[installed.Enforce]) == 0 {
 		return findings, nil
@@ -67,6 +63,25 @@ func (f facts) objects(ctx context.Context) (findings []Finding, err error) {
 		findings = append(findings, info("these were compared and not tried, for want of an object or of a right to change one: ", untried...))
 	}
 	return findings, f.cluster.RolesErr
+}
+
+// changedObjectPolicies compares the enforcing policies for objects other than Nodes with what the values ask for.
+func (f facts) changedObjectPolicies() (findings []Finding) {
+	var needed []*installed.Policy
+	for _, resources := range f.release.Objects[installed.Enforce] {
+		needed = append(needed, f.release.ObjectPolicies(installed.Enforce, resources)...)
+	}
+	for _, p := range []*installed.Policy{f.release.ForObjects[installed.Enforce], f.release.PodDeletion} {
+		if p == nil || len(p.Faults()) == 0 {
+			continue
+		}
+		changed := f.compared(p, p.Faults(), fail)[0]
+		if !slices.Contains(needed, p) {
+			changed.Cure = "no value asks for it, as after a rollback or under Argo CD: delete it and its binding"
+		}
+		findings = append(findings, changed)
+	}
+	return findings
 }
 
 // tryResource acts as the account on a node that does not exist, so that no object is its own.

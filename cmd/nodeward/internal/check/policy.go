@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/internal/policy"
 )
@@ -115,7 +115,7 @@ func (f facts) restrictionTrials() (trials []trial, findings []Finding) {
 	}
 	var unreadable []string
 	for _, metadata := range f.nodes {
-		node, most := &corev1.Node{ObjectMeta: metadata}, maxTrialLabels
+		node, most := &corev1.Node{ObjectMeta: metadata.ObjectMeta}, maxTrialLabels
 		if tried(policy.MaxLabels) {
 			most = 1
 		}
@@ -171,10 +171,29 @@ func (f facts) kubeletPolicy(ctx context.Context) ([]Finding, error) {
 func (f facts) pools(context.Context) (findings []Finding, err error) {
 	for i, pool := range f.release.Settings.Restrictions.Pools {
 		selector := labels.SelectorFromValidatedSet(pool.NodeSelector)
-		if !slices.ContainsFunc(f.nodes, func(node metav1.ObjectMeta) bool { return selector.Matches(labels.Set(node.Labels)) }) {
+		if !slices.ContainsFunc(f.nodes, func(node cluster.Node) bool { return selector.Matches(labels.Set(node.Labels)) }) {
 			findings = append(findings, warn(fmt.Sprintf("restrictions.pools[%d] selects %s, which no Node has", i, selector),
 				"unless that pool is scaled to zero, correct its nodeSelector"))
 		}
 	}
-	return findings, nil
+	return append(findings, f.talosNodesInPools()...), nil
+}
+
+// talosNodesInPools warns of a conflict with the rule kubelet-pool. A Talos worker writes its machine.nodeLabels and
+// its own cordon in one update, with the kubelet's credential.
+func (f facts) talosNodesInPools() []Finding {
+	var talos []string
+	for _, node := range f.nodes {
+		if node.RunsTalos {
+			talos = append(talos, node.Name)
+		}
+	}
+	if len(talos) == 0 || len(f.release.Settings.Restrictions.Pools) == 0 {
+		return nil
+	}
+	return []Finding{warn(
+		"If a pool in restrictions.pools selects on a label from Talos's machine.nodeLabels, the policy denies that update, "+
+			"and the node can no longer cordon and drain itself. These Nodes run Talos: ",
+		"Set such a label when the Node registers, with node-labels in machine.kubelet.extraArgs, "+
+			"or as a cluster administrator, with `kubectl label node`.", talos...)}
 }

@@ -9,17 +9,25 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Nodes returns the Nodes that run Linux, as nodeward's and a FUSE driver's pods need. Each
-// has only its name, nodeward's annotations and the labels that keep accepts.
-func (c Client) Nodes(ctx context.Context, keep func(label string) bool) (nodes []metav1.ObjectMeta, err error) {
+// Node is what the commands keep of a Node.
+type Node struct {
+	// ObjectMeta has only the name, nodeward's annotations, and the labels that the caller has asked for.
+	metav1.ObjectMeta
+	RunsTalos bool
+}
+
+// Nodes returns the Nodes that run Linux, which nodeward's pods and a FUSE driver's need.
+func (c Client) Nodes(ctx context.Context, keepLabel func(key string) bool) (nodes []Node, err error) {
 	err = Each(ctx, c, "/api/v1/nodes", metav1.ListOptions{}, func(node *corev1.Node) {
-		if os, known := node.Labels[corev1.LabelOSStable]; !known || os == string(corev1.Linux) {
-			nodes = append(nodes, metav1.ObjectMeta{
-				Name:        node.Name,
-				Labels:      only(node.Labels, keep),
-				Annotations: only(node.Annotations, func(key string) bool { return strings.HasPrefix(key, "nodeward.io/") }),
-			})
+		if os, isKnown := node.Labels[corev1.LabelOSStable]; isKnown && os != string(corev1.Linux) {
+			return
 		}
+		metadata := metav1.ObjectMeta{
+			Name:        node.Name,
+			Labels:      only(node.Labels, keepLabel),
+			Annotations: only(node.Annotations, func(key string) bool { return strings.HasPrefix(key, "nodeward.io/") }),
+		}
+		nodes = append(nodes, Node{ObjectMeta: metadata, RunsTalos: strings.HasPrefix(node.Status.NodeInfo.OSImage, "Talos")})
 	})
 	return nodes, err
 }

@@ -68,7 +68,7 @@ func (f Fleet) Add(pod *corev1.Pod) {
 }
 
 // KeepOn drops the pods that are on none of these Nodes. Fluid's plugin has a pending pod on each Windows node.
-func (f Fleet) KeepOn(nodes []metav1.ObjectMeta) {
+func (f Fleet) KeepOn(nodes []cluster.Node) {
 	names := sets.New[string]()
 	for _, node := range nodes {
 		names.Insert(node.Name)

@@ -36,7 +36,7 @@ type expected struct {
 	objects map[string]chart.Resources
 }
 
-func (want expected) isForNodes() bool { return len(want.Resources) > 0 }
+func (want expected) isForNodes() bool { return slices.Contains(want.Resources, "nodes") }
 
 func (o Objects) compare(name string, want expected, ownVersion string) *Policy {
 	result := &Policy{Name: name, Bound: want.isBound(name, o.Bindings)}
@@ -84,35 +84,60 @@ func (want expected) hasObjects(spec admissionv1.ValidatingAdmissionPolicySpec) 
 	return len(spec.Variables) > 0 && json.Unmarshal([]byte(spec.Variables[0].Expression), &live) == nil && maps.EqualFunc(live, want.objects, maps.Equal)
 }
 
-func (want expected) matches(m *admissionv1.MatchResources) bool {
-	if m == nil || want.narrows(*m) {
+// matches reports whether the live policy matches every request that the chart's does.
+func (want expected) matches(live *admissionv1.MatchResources) bool {
+	if live == nil || want.narrows(*live) {
 		return false
 	}
-	has := func(group string, resources []string) bool {
-		return slices.ContainsFunc(m.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool {
-			everyVersion := slices.Contains(rule.APIVersions, "*") || want.isForNodes() && slices.Contains(rule.APIVersions, "v1")
-			everywhere := rule.Scope == nil || *rule.Scope == admissionv1.AllScopes || want.isForNodes() && *rule.Scope == admissionv1.ClusterScope
-			return everyVersion && everywhere && len(rule.ResourceNames) == 0 &&
-				slices.Equal(rule.Operations, want.Operations) && slices.Equal(rule.APIGroups, []string{group}) && slices.Equal(rule.Resources, resources)
-		})
+	if want.isForNodes() {
+		return len(live.ResourceRules) == 1 && want.hasRule(*live, "", want.Resources)
+	}
+	if len(want.objects) > 0 && len(want.Resources) > 0 {
+		return want.hasRule(*live, "", want.Resources)
 	}
 	for _, resources := range want.objects {
 		for key := range resources {
-			if r := chart.ParseResource(key); !has(r.Group, r.Matched()) {
+			if r := chart.ParseResource(key); !want.hasRule(*live, r.Group, r.Matched()) {
 				return false
 			}
 		}
 	}
-	return !want.isForNodes() || len(m.ResourceRules) == 1 && has("", want.Resources)
+	return true
+}
+
+func (want expected) hasRule(live admissionv1.MatchResources, group string, resources []string) bool {
+	return slices.ContainsFunc(live.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool {
+		// The core group has only one version.
+		hasEveryVersion := slices.Contains(rule.APIVersions, "*") || group == "" && slices.Contains(rule.APIVersions, "v1")
+		hasEveryScope := rule.Scope == nil || *rule.Scope == admissionv1.AllScopes ||
+			want.isForNodes() && *rule.Scope == admissionv1.ClusterScope
+		isSameRequest := slices.Equal(rule.Operations, want.Operations) &&
+			slices.Equal(rule.APIGroups, []string{group}) && slices.Equal(rule.Resources, resources)
+		return isSameRequest && hasEveryVersion && hasEveryScope && len(rule.ResourceNames) == 0
+	})
 }
 
 // isBound looks at every binding of the policy: one that is whole is enough, and others can only deny more.
 func (want expected) isBound(policy string, bindings []admissionv1.ValidatingAdmissionPolicyBinding) bool {
 	return slices.ContainsFunc(bindings, func(b admissionv1.ValidatingAdmissionPolicyBinding) bool {
-		m := b.Spec.MatchResources
-		return b.Spec.PolicyName == policy && slices.Contains(b.Spec.ValidationActions, want.ValidationActions[0]) && b.Spec.ParamRef == nil &&
-			(m == nil || !want.narrows(*m) && len(m.ResourceRules) == 0)
+		hasAction := slices.Contains(b.Spec.ValidationActions, want.ValidationActions[0])
+		return b.Spec.PolicyName == policy && hasAction && b.Spec.ParamRef == nil && want.isWhole(b.Spec.MatchResources)
 	})
+}
+
+// isWhole reports whether a binding's matchResources leaves out no more than the chart's does.
+func (want expected) isWhole(live *admissionv1.MatchResources) bool {
+	if live == nil {
+		return true
+	}
+	others := *live
+	if equality.Semantic.DeepEqual(others.NamespaceSelector, want.BindingMatch.NamespaceSelector) {
+		others.NamespaceSelector = nil
+	}
+	if equality.Semantic.DeepEqual(others.ExcludeResourceRules, want.BindingMatch.ExcludeResourceRules) {
+		others.ExcludeResourceRules = nil
+	}
+	return !want.narrows(others) && len(others.ResourceRules) == 0
 }
 
 // narrows lets a policy of Nodes have a namespaceSelector, which some clusters add to every policy, and which no Node is subject to.

@@ -83,6 +83,8 @@ type Release struct {
 	Enforcing, Auditing, Kubelets *Policy
 	// ForObjects holds the policies of other objects, by action.
 	ForObjects map[string]*Policy
+	// PodDeletion is the policy that judges the deletion of pods in place of ForObjects[Enforce], if there is one.
+	PodDeletion *Policy
 
 	metadata metav1.ObjectMeta
 }
@@ -119,10 +121,44 @@ func (o Objects) Releases(own chart.Chart) (releases []Release) {
 				r.ForObjects[action] = compare(want.For(slices.Sorted(maps.Keys(objects)), nil), objects)
 			}
 		}
+		if pods := podEntries(r.Objects[Enforce]); o.hasPodDeletionPolicy(p.Name, own, len(pods) > 0) {
+			r.PodDeletion = compare(own.PodDeletion.For(slices.Sorted(maps.Keys(pods)), nil), pods)
+		}
 		releases = append(releases, r)
 	}
 	slices.SortFunc(releases, func(a, b Release) int { return cmp.Compare(a.metadata.Name, b.metadata.Name) })
 	return releases
+}
+
+// podEntries takes entries by username, and keeps those for pods, as the template nodeward.podEntries does.
+func podEntries(all map[string]chart.Resources) map[string]chart.Resources {
+	pods := map[string]chart.Resources{}
+	for username, resources := range all {
+		if limits, found := resources["pods"]; found {
+			pods[username] = chart.Resources{"pods": limits}
+		}
+	}
+	return pods
+}
+
+// hasPodDeletionPolicy reports whether the release needs that policy, or has one that is bound. It needs none if the
+// binding of its objects policy excludes nothing, as in the chart 0.2.0.
+func (o Objects) hasPodDeletionPolicy(policyName string, own chart.Chart, restrictsPods bool) bool {
+	excludingNothing := expected{Policy: own.Objects}
+	excludingNothing.BindingMatch = admissionv1.MatchResources{}
+	if restrictsPods && !excludingNothing.isBound(policyName+own.Objects.Suffix, o.Bindings) {
+		return true
+	}
+	return expected{Policy: own.PodDeletion}.isBound(policyName+own.PodDeletion.Suffix, o.Bindings)
+}
+
+// ObjectPolicies returns the policies that apply a service account's `objects` entries with this action.
+func (r Release) ObjectPolicies(action string, resources chart.Resources) []*Policy {
+	policies := []*Policy{r.ForObjects[action]}
+	if _, hasPods := resources["pods"]; hasPods && action == Enforce && r.PodDeletion != nil {
+		policies = append(policies, r.PodDeletion)
+	}
+	return policies
 }
 
 // Exists is false for the zero value, which stands for a release that is not installed yet.

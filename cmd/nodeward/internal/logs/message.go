@@ -46,7 +46,8 @@ func parseMessages(text []byte) (messages []Message) {
 			continue
 		}
 		policy := strings.TrimSuffix(match[1], "-audit")
-		m := Message{Rule: match[3], IsDenial: match[2] != "", IsAboutObjects: strings.HasSuffix(policy, "-objects")}
+		m := Message{Rule: match[3], IsDenial: match[2] != ""}
+		m.IsAboutObjects = strings.HasSuffix(policy, "-objects") || strings.HasSuffix(policy, "-pod-deletion")
 		m.readDetails(match[4])
 		messages = append(messages, m)
 	}

@@ -83,7 +83,7 @@ func Read(ctx context.Context, client cluster.Client, choice installed.Choice, d
 		needs.daemons, needs.selected = all.Daemons, selected
 		sidecars := all.Fleets[release.Enforcing.Name].Sidecars()
 		for _, node := range nodes {
-			report.Nodes = append(report.Nodes, describe(&corev1.Node{ObjectMeta: node}, release, sidecars[node.Name], needs))
+			report.Nodes = append(report.Nodes, describe(&corev1.Node{ObjectMeta: node.ObjectMeta}, release, sidecars[node.Name], needs))
 		}
 	}
 	slices.SortStableFunc(report.Nodes, func(a, b Node) int {

@@ -66,13 +66,13 @@ func (r Report) Print(out io.Writer) error {
 		}
 	}
 	if len(quiet) > 0 {
-		page.Line("NODE", strings.Join(quiet, ", "))
+		page.Field(console.Plain, "NODE", 12, strings.Join(quiet, ", "))
 		page.Break()
 	}
 	printCauses(&page, shown)
 	for _, u := range r.Unread {
-		page.Line("NOT READ", u.What+" "+u.Why)
-		page.Line("  fix", u.Cure)
+		page.Field(console.Plain, "NOT READ", 12, u.What+" "+u.Why)
+		page.Field(console.Plain, "  fix", 12, u.Cure)
 		page.Break()
 	}
 	if len(otherWriters) > 0 {
@@ -93,11 +93,11 @@ func printAccount(page *console.Page, a verdict.Account) (shown []verdict.Right)
 	for _, w := range a.Workloads {
 		workloads = append(workloads, w.String())
 	}
-	page.Line(strings.ToUpper(string(a.Reach)), a.String())
+	page.Field(console.Plain, strings.ToUpper(string(a.Reach)), 12, a.String())
 	if a.Accepted != "" {
-		page.Line("  accepted", a.Accepted)
+		page.Field(console.Plain, "  accepted", 12, a.Accepted)
 	}
-	page.Line("  runs", console.Few(workloads, ", "))
+	page.Field(console.Plain, "  runs", 12, console.Few(workloads, ", "))
 
 	byCause := map[string][]string{}
 	rights := a.Rights
@@ -115,33 +115,33 @@ func printAccount(page *console.Page, a verdict.Account) (shown []verdict.Right)
 	}
 	shown = shown[:min(len(shown), mostCauses)]
 	for _, right := range shown {
-		page.Line("  may", fmt.Sprintf("%s [%s]", console.Few(byCause[right.Cause], "; "), right.Cause))
+		page.Field(console.Plain, "  may", 12, fmt.Sprintf("%s [%s]", console.Few(byCause[right.Cause], "; "), right.Cause))
 	}
 	if more := len(byCause) - len(shown); more > 0 {
-		page.Line("", fmt.Sprintf("and more, of %d other kinds, which -o json lists", more))
+		page.Field(console.Plain, "", 12, fmt.Sprintf("and more, of %d other kinds, which -o json lists", more))
 	}
 	if len(bindings) > 0 {
-		page.Line("  through", console.Few(bindings, ", "))
+		page.Field(console.Plain, "  through", 12, console.Few(bindings, ", "))
 	}
 	switch a.Nodes {
 	case verdict.Confined:
-		page.Line("  Nodes", "the policy holds its writes to its own Node")
+		page.Field(console.Plain, "  Nodes", 12, "the policy holds its writes to its own Node")
 	case verdict.Audit:
-		page.Line("  Nodes", "its writes are in audit, and none is denied")
+		page.Field(console.Plain, "  Nodes", 12, "its writes are in audit, and none is denied")
 	case verdict.Unconfined:
-		page.Line("  Nodes", "its writes are not confined")
+		page.Field(console.Plain, "  Nodes", 12, "its writes are not confined")
 	}
 	switch a.Objects {
 	case verdict.Confined:
-		page.Line("  objects", "the policy holds its writes of those that its values name")
+		page.Field(console.Plain, "  objects", 12, "the policy holds its writes of those that its values name")
 	case verdict.Audit:
-		page.Line("  objects", "its writes are in audit, and none is denied")
+		page.Field(console.Plain, "  objects", 12, "its writes are in audit, and none is denied")
 	}
 	if a.Profile != "" && a.Profile != chart.OwnNode && !a.Named && a.Reach != rbac.Node {
-		page.Line("  profile", a.Profile)
+		page.Field(console.Plain, "  profile", 12, a.Profile)
 	}
 	for _, note := range a.Notes {
-		page.Line("  note", note)
+		page.Field(console.Plain, "  note", 12, note)
 	}
 	page.Break()
 	return shown
@@ -151,7 +151,7 @@ func printCauses(page *console.Page, rights []verdict.Right) {
 	slices.SortFunc(rights, func(a, b verdict.Right) int { return cmp.Compare(a.Cause, b.Cause) })
 	for _, right := range slices.CompactFunc(rights, func(a, b verdict.Right) bool { return a.Cause == b.Cause }) {
 		page.Text(fmt.Sprintf("[%s] %s.", right.Cause, right.LeadsTo))
-		page.Line("  fix", right.Cure)
+		page.Field(console.Plain, "  fix", 12, right.Cure)
 	}
 	page.Break()
 }

@@ -99,7 +99,7 @@ func (c Cluster) addDaemon(pod *corev1.Pod) {
 }
 
 // ReadNodes returns the Linux Nodes, with the labels that some release reads, and leaves the fleets only the pods on those.
-func (c Cluster) ReadNodes(ctx context.Context, client cluster.Client) ([]metav1.ObjectMeta, error) {
+func (c Cluster) ReadNodes(ctx context.Context, client cluster.Client) ([]cluster.Node, error) {
 	nodes, err := client.Nodes(ctx, func(label string) bool {
 		return slices.ContainsFunc(c.Releases, func(r installed.Release) bool { return r.Reads(label) })
 	})

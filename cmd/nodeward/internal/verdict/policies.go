@@ -16,18 +16,23 @@ type standing struct {
 	notes []string
 }
 
-// add takes in a policy that names the token, and reports whether that holds it.
-func (s *standing) add(p *installed.Policy, action string) bool {
-	if p.OtherRelease {
-		s.notes = append(s.notes, "policy "+p.Name+" is of another release than this command, so an edit of its rules may not show")
+// add takes the policies that together apply an action to the token, and reports whether they restrict it.
+func (s *standing) add(action string, policies ...*installed.Policy) (isRestricted bool) {
+	areIntact := true
+	for _, p := range policies {
+		if p.OtherRelease {
+			s.notes = append(s.notes, "policy "+p.Name+" is of another release than this command, so an edit of its rules may not show")
+		}
+		if len(p.Faults()) > 0 {
+			s.notes = append(s.notes, "policy "+p.Name+" names it, but is not as the chart renders it: "+strings.Join(p.Faults(), "; "))
+			areIntact = false
+		}
 	}
-	switch {
-	case len(p.Faults()) > 0:
-		s.notes = append(s.notes, "policy "+p.Name+" names it, but is not as the chart renders it: "+strings.Join(p.Faults(), "; "))
-	case action == installed.Enforce:
+	if areIntact && action == installed.Enforce {
 		s.state = Confined
 		return true
-	case s.state == Unconfined:
+	}
+	if areIntact && s.state == Unconfined {
 		s.state = Audit
 	}
 	return false
@@ -42,7 +47,7 @@ func (j judge) onNodes(t token) standing {
 			action = r.ActionOnPods(t.Account)
 		}
 		if action != "" {
-			s.add(r.ForNodes(action), action)
+			s.add(action, r.ForNodes(action))
 		}
 	}
 	return s
@@ -53,7 +58,7 @@ func (j judge) onObjects(t token) (s standing, enforced []chart.Resources) {
 	s.state = Unconfined
 	for _, r := range j.Releases {
 		for _, action := range []string{installed.Enforce, installed.Audit} {
-			if resources := r.Objects[action][t.Username()]; resources != nil && s.add(r.ForObjects[action], action) {
+			if resources := r.Objects[action][t.Username()]; resources != nil && s.add(action, r.ObjectPolicies(action, resources)...) {
 				enforced = append(enforced, resources)
 			}
 		}

@@ -6,17 +6,23 @@
     "nodeward/kubelet-labels: a kubelet may not change the driver's label " + variables.changedDriverLabels[0] +
     '; point the driver at nodeward, or unset restrictions.confineKubelets'
 
-# A kubelet may not lift its Node's restrictions,
+# A kubelet may not lift its Node's restrictions.
 - expression: size(variables.changedRestrictions) == 0
   reason: Forbidden
   message: "nodeward/kubelet-annotations: a kubelet may not change nodeward's restrictions on its Node"
   messageExpression: "'nodeward/kubelet-annotations: a kubelet may not change annotation ' + variables.changedRestrictions[0]"
 
-# or move its Node to a pool that has others.
+# Whoever has taken a node could otherwise move it to a pool with weaker restrictions. This rule deliberately also
+# denies Talos, which sets machine.nodeLabels with the kubelet's credential after the Node has registered.
 - expression: size(variables.changedPoolLabels) == 0
   reason: Forbidden
-  message: "nodeward/kubelet-pool: a kubelet may not change a label that chooses its Node's restrictions"
-  messageExpression: "'nodeward/kubelet-pool: a kubelet may not change label ' + variables.changedPoolLabels[0] + ', which chooses the restrictions'"
+  message: >-
+    nodeward/kubelet-pool: a kubelet may not change a label that selects its Node's pool in nodeward's
+    restrictions.pools. Set the label when the Node registers, or set it as a cluster administrator.
+  messageExpression: |-
+    'nodeward/kubelet-pool: a kubelet may not change the label ' + variables.changedPoolLabels[0] +
+    ", because it selects the Node's pool in nodeward's restrictions.pools. Set the label when the Node registers," +
+    " with the kubelet's --node-labels, or set it as a cluster administrator, with kubectl label node."
 
 # A dangling owner has the garbage collector delete the Node, which sheds its annotations.
 - expression: "object.metadata.?ownerReferences == (oldObject == null ? optional.none() : oldObject.metadata.?ownerReferences)"

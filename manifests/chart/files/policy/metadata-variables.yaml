@@ -36,11 +36,30 @@
   expression: |-
     variables.oldUpdaters.filter(m, size(variables.oldUpdaters) < 10 || m.?manager.orValue('') != 'ancient-changes' ||
       m == variables.oldUpdaters[0] && m.?time != variables.oldUpdaters[9].?time)
-# Labels or annotations, if an updater's entry listed a key of Kubernetes' or nodeward's own there and none does now.
-- name: orphaned
+# The rest supports the rule in metadata-rules.yaml. An "anchor" is a key of Kubernetes' or nodeward's own that an
+# updater lists. These variables say, for labels and for annotations, whether the request leaves none.
+- name: hadAnchor
   expression: |-
-    ['f:labels', 'f:annotations'].filter(f,
-      variables.lastingUpdaters.exists(m, !(m in variables.newManagers) &&
-        m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))) &&
+    ['f:labels', 'f:annotations'].filter(f, variables.lastingUpdaters.exists(m, !(m in variables.newManagers) &&
+      m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+- name: changesAnApplier
+  expression: variables.oldManagers.exists(m, m.operation == 'Apply' && !(m in variables.newManagers))
+- name: withoutAnchor
+  expression: |-
+    ['f:labels', 'f:annotations'].filter(f, (f in variables.hadAnchor || variables.changesAnApplier) &&
       !variables.newManagers.exists(m, m.operation == 'Update' &&
         m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+- name: importantKeys
+  expression: |-
+    {
+      'f:labels': dyn(variables.newLabels.filter(k,
+        k in variables.poolKeys || k.contains('kubernetes.io/') || k.contains('nodeward.io/'))),
+      'f:annotations': dyn(variables.newAnnotations.filter(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
+    }
+# True if an important key had an anchor or an applier, and now has neither.
+- name: exposesAKey
+  expression: |-
+    variables.withoutAnchor.exists(f, variables.importantKeys[f].exists(k,
+      !variables.newManagers.exists(m, m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
+      (f in variables.hadAnchor || !(k in variables.changedLabels) &&
+        variables.oldManagers.exists(m, m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))

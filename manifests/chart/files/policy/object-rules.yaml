@@ -5,7 +5,7 @@
   messageExpression: "'nodeward/resource: ' + request.userInfo.username + ' may not write ' + variables.written"
 
 # A token that is bound to a pod or a Node names a node, and would pass for one that lies there.
-- expression: "!('onlyUnbound' in variables.limits) || object.?spec.?boundObjectRef.orValue(null) == null"
+- expression: "!('onlyUnbound' in variables.limits) || dyn(object).?spec.?boundObjectRef.orValue(null) == null"
   reason: Forbidden
   message: "nodeward/bound-token: this account may make only tokens that are bound to no object"
   messageExpression: "'nodeward/bound-token: ' + request.userInfo.username + ' may make only tokens that are bound to no object'"
