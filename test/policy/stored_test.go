@@ -29,7 +29,7 @@ func TestThePoliciesTypeCheckAndDoNotDrift(t *testing.T) {
 		`
 restrictions: {confineKubelets: true, pools: [{nodeSelector: {pool: a}}, {nodeSelector: {pool: b}, maxLabels: 1}]}
 unlisted: {action: audit}
-agents: {kured: {profile: kured, action: enforce}, multus: {profile: multus, action: audit}}`: 5,
+agents: {kured: {profile: kured, action: enforce}, multus: {profile: multus, action: audit}}`: 6,
 	} {
 		release := cluster.Install(t, values)
 		var names []string
