@@ -28,7 +28,7 @@ WITH_IMAGE := sed -e '/^ *\#/!s|localhost/nodeward|$(IMAGE_REPOSITORY)|'
 # A module of its own, with the admission plugin of the newest Kubernetes.
 PLUGIN := test/policy/plugin
 GENERATED := sidecar/api/v1/nodeward.pb.go sidecar/api/v1/nodeward_grpc.pb.go manifests/install.yaml \
-	manifests/kustomize/sidecar.yaml
+	manifests/kustomize/sidecar.yaml docs/commands.md docs/values.md
 
 .PHONY: build demo test test-versions test-plugin e2e soak fuzz bench lint generate check-generated check-api image dist test-dist
 
@@ -76,6 +76,7 @@ generate:
 	{ cat manifests/install-header.yaml; $(RENDER) -s templates/policy.yaml -s templates/kubelet-policy.yaml -s templates/rbac.yaml -s templates/settings.yaml -s templates/daemonset.yaml \
 		| sed -e '/managed-by: Helm/d' -e '/helm.sh\/chart:/d'; } >manifests/install.yaml
 	cp cmd/nodeward/internal/inject/sidecar.yaml manifests/kustomize/sidecar.yaml
+	$(TEST) ./cmd/nodeward -run TestReferenceOf -update
 
 check-generated: generate
 	git diff --exit-code -- $(GENERATED)

@@ -3,6 +3,7 @@ module github.com/nodeward/nodeward
 go 1.26.0
 
 require (
+	al.essio.dev/pkg/shellescape v1.6.1
 	github.com/briandowns/spinner v1.23.2
 	github.com/container-storage-interface/spec v1.14.0
 	github.com/fatih/color v1.19.0

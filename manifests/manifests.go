@@ -6,7 +6,7 @@ import (
 	"io/fs"
 )
 
-//go:embed all:chart install.yaml reader.yaml fluid-values.yaml helm-plugin kustomize
+//go:embed all:chart install.yaml reader.yaml fluid-values.yaml examples helm-plugin kustomize
 var files embed.FS
 
 // FS holds the chart, and the files that go with it.

@@ -28,26 +28,42 @@ func newCheck() *cobra.Command {
 	f := &checkFlags{output: textOrJSON()}
 	command := &cobra.Command{
 		Use:   "check",
-		Short: "Say whether a release does what its values claim, and how to fix it; changes nothing",
-		Args:  cobra.NoArgs,
-		RunE:  work(f.run),
+		Short: "Check that an installation does what its values say",
+		Long: `Check that nodeward's policies are in force, that they restrict the service accounts in the values, and
+that the CSI driver uses nodeward. Each problem comes with its fix.
+
+The check changes nothing. It tests the policies with dry-run requests, for which it impersonates the
+restricted service accounts, so run it as a cluster administrator. The exit code is 1 if a check fails.
+Warnings do not affect it.`,
+		Example: `  # Check the installation.
+  nodeward check
+
+  # After a Helm upgrade, wait until the policies are in force.
+  nodeward check --policy --wait 1m
+
+  # Before the first install, check that the cluster is ready for nodeward.
+  nodeward check --pre --namespace nodeward-system`,
+		Args: cobra.NoArgs,
+		RunE: work(f.run),
 	}
 	flags := command.Flags()
-	flags.BoolVar(&f.policy, "policy", false, "check only that the policies hold, and not the driver's side")
-	flags.BoolVar(&f.pre, "pre", false, "check before an install")
-	flags.BoolVar(&f.preUninstall, "pre-uninstall", false, "check whether uninstalling is safe")
-	flags.DurationVar(&f.options.Wait, "wait", 0, "repeat the checks for this long while one fails, and print only the last result")
-	flags.StringVar(&f.manifests, "manifests", "", "with --pre, a file of the rendered chart whose pod is tried (default: the chart's default values)")
+	flags.BoolVar(&f.policy, "policy", false, "check only the policies and the agents, and not the CSI driver or the sidecars")
+	flags.BoolVar(&f.pre, "pre", false, "check whether the cluster is ready for an install")
+	flags.BoolVar(&f.preUninstall, "pre-uninstall", false, "check whether it is safe to uninstall")
+	flags.DurationVar(&f.options.Wait, "wait", 0, "repeat the checks until they pass or this time is over, and print the last result")
+	flags.StringVar(&f.manifests, "manifests", "", "with --pre, the rendered chart whose pod is tried in a dry run (default: the chart with its default values)")
 	addReleaseFlags(command, &f.options.Name, &f.options.DaemonSet)
 	flags.VarP(f.output, "output", "o", "output format")
-	f.connection = addConnectionFlags(command)
+	f.connection = addConnectionFlags(command, releaseNamespaceUsage)
 	command.MarkFlagsMutuallyExclusive("policy", "pre", "pre-uninstall")
 	return command
 }
 
+const releaseNamespaceUsage = "the namespace of nodeward's Helm release (default: wherever the only release is)"
+
 func addReleaseFlags(command *cobra.Command, release, daemonSet *string) {
-	command.Flags().StringVar(release, "release", "", "the name of one release (default: all in the namespace)")
-	command.Flags().StringVar(daemonSet, "daemonset", fluid.DaemonSet, "the name of the CSI DaemonSet")
+	command.Flags().StringVar(release, "release", "", "the name of one Helm release of nodeward (default: all in the namespace)")
+	command.Flags().StringVar(daemonSet, "daemonset", fluid.DaemonSet, "the name of the CSI plugin's DaemonSet")
 }
 
 func (f *checkFlags) run(command *cobra.Command) (err error) {
@@ -61,7 +77,7 @@ func (f *checkFlags) run(command *cobra.Command) (err error) {
 		options.Stage = check.PreUninstall
 	}
 	if f.manifests != "" && !f.pre {
-		return errors.New("--manifests is for the checks before an install: add --pre")
+		return errors.New("--manifests works only with the checks before an install. Add --pre")
 	}
 	if f.pre {
 		if options.Planned, err = f.plannedDaemonSet(); err != nil {
@@ -80,7 +96,7 @@ func (f *checkFlags) run(command *cobra.Command) (err error) {
 		err = f.output.print(command.OutOrStdout(), report)
 	}
 	if err == nil && !report.OK {
-		return errors.New("a check failed")
+		return errors.New("at least one check failed")
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -19,12 +20,26 @@ type connection struct {
 	command   *cobra.Command
 }
 
-func addConnectionFlags(command *cobra.Command) connection {
-	loading, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
-	command.Flags().StringVar(&loading.ExplicitPath, "kubeconfig", "", "path to the kubeconfig file")
+// connectionAnnotation marks the flags that the help lists apart from a command's own.
+const connectionAnnotation = "nodeward.io/connection"
+
+// addConnectionFlags adds kubectl's flags. What --namespace means depends on the command, so the caller describes it.
+func addConnectionFlags(command *cobra.Command, namespaceUsage string) connection {
+	loading := clientcmd.NewDefaultClientConfigLoadingRules()
+	overrides := &clientcmd.ConfigOverrides{}
+	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
+	flags.StringVar(&loading.ExplicitPath, "kubeconfig", "", "the path of the kubeconfig file")
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
-	clientcmd.BindOverrideFlags(overrides, command.Flags(), names)
+	clientcmd.BindOverrideFlags(overrides, flags, names)
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Name == clientcmd.FlagNamespace {
+			flag.Usage = namespaceUsage
+		} else {
+			flag.Annotations = map[string][]string{connectionAnnotation: nil}
+		}
+	})
+	command.Flags().AddFlagSet(flags)
 	return connection{clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loading, overrides), overrides, command}
 }
 
@@ -32,7 +47,7 @@ func addConnectionFlags(command *cobra.Command) connection {
 func (c connection) use(work func(cluster.Client) error) error {
 	config, err := c.ClientConfig.ClientConfig()
 	if err != nil {
-		return fmt.Errorf("%w; pass --kubeconfig, or set KUBECONFIG", err)
+		return fmt.Errorf("cannot tell which cluster to use (%w). Pass --kubeconfig, or set KUBECONFIG", err)
 	}
 	progress := console.StartProgress()
 	defer progress.Stop()
@@ -50,7 +65,7 @@ func (c connection) choose(name string) (choice installed.Choice, err error) {
 	return choice, err
 }
 
-// withReadRole adds the cure to a refused read.
+// withReadRole adds the fix to the error of a read that RBAC has refused.
 func withReadRole(err error) error {
 	if apierrors.IsForbidden(err) {
 		return fmt.Errorf("%w; %s", err, cluster.ReadRoleCure)

@@ -14,8 +14,17 @@ func newInject() *cobra.Command {
 	output := &choice{value: "manifests", options: []string{"manifests", "patch"}}
 	command := &cobra.Command{
 		Use:   "inject --image IMAGE",
-		Short: "Add the sidecar to Fluid's manifests, from stdin to stdout",
-		Args:  cobra.NoArgs,
+		Short: "Add the sidecar to Fluid's manifests, for sidecar mode",
+		Long: `Read Fluid's manifests from stdin, add nodeward's container to the CSI plugin's DaemonSet, and write them
+to stdout. The plugin then uses the kubeconfig that nodeward generates, and its mounts are narrowed so
+that it can no longer read the kubelet's keys. You need this only for nodeward's sidecar mode.`,
+		Example: `  # Use it as Helm's post-renderer for Fluid.
+  helm upgrade fluid fluid/fluid --reuse-values --post-renderer nodeward \
+    --post-renderer-args inject --post-renderer-args --image=registry.example.com/nodeward:TAG
+
+  # Print the same change as patches for Kustomize or Flux.
+  helm template fluid fluid/fluid | nodeward inject --image registry.example.com/nodeward:TAG -o patch`,
+		Args: cobra.NoArgs,
 		RunE: work(func(command *cobra.Command) error {
 			options.Image = strings.TrimSpace(options.Image)
 			render := inject.Stream
@@ -31,10 +40,10 @@ func newInject() *cobra.Command {
 		}),
 	}
 	flags := command.Flags()
-	flags.StringVar(&options.Image, "image", "", "nodeward's image")
-	flags.StringVar(&options.DaemonSet, "daemonset", fluid.DaemonSet, "the name of the CSI DaemonSet")
-	flags.BoolVar(&options.Mounts, "mounts", true, "let the sidecar follow the pods' mounts")
-	flags.VarP(output, "output", "o", "what to print; a patch is for a kustomization or a Flux HelmRelease")
+	flags.StringVar(&options.Image, "image", "", "nodeward's image, with its tag or digest (required)")
+	flags.StringVar(&options.DaemonSet, "daemonset", fluid.DaemonSet, "the name of the CSI plugin's DaemonSet")
+	flags.BoolVar(&options.Mounts, "mounts", true, "let the sidecar read the mount table, so that it can protect labels that are in use")
+	flags.VarP(output, "output", "o", "what to print; patch is for a kustomization or a Flux HelmRelease")
 	_ = command.MarkFlagRequired("image") // It fails only for a flag that is not defined.
 	return command
 }

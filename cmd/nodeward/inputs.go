@@ -68,13 +68,13 @@ func readDirectory(dir string, reader inputReader, visited sets.Set[string]) err
 		case os.IsPermission(statErr):
 			err = statErr
 		case statErr != nil:
-			reader.Skip(path, "links that lead nowhere")
+			reader.Skip(path, "broken symbolic links")
 		case info.IsDir() && info.Name() == ".git":
 			reader.Skip(path, "Git's own files")
 		case info.IsDir():
 			err = readDirectory(path, reader, visited)
 		case !info.Mode().IsRegular():
-			reader.Skip(path, "what is no regular file")
+			reader.Skip(path, "special files")
 		default:
 			err = reader.AddFound(path, func() (io.ReadCloser, error) { return os.Open(path) })
 		}

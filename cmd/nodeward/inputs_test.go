@@ -33,7 +33,7 @@ func TestAnAccountThatIsBoundAsAUserOrInAGroup(t *testing.T) {
 func TestAMissingRoleMayGrantAnything(t *testing.T) {
 	a := scanOf(t, daemonSet("a")+bound("a", "elsewhere")).Accounts[0]
 	require.Equal(t, "unknown unconfined", a.Reach+" "+a.Nodes)
-	require.Contains(t, a.Notes[0], "the role elsewhere, which the input lacks")
+	require.Contains(t, a.Notes[0], "the role elsewhere, which is not in the input")
 }
 
 func TestInputThatIsRefused(t *testing.T) {
@@ -76,14 +76,14 @@ func TestWhatCannotBeJudgedFailsTheGate(t *testing.T) {
 	for input, why := range map[string]string{
 		custom("helm.toolkit.fluxcd.io/v2", "HelmRelease", "spec: {}"):                       "stands for manifests",
 		custom("argoproj.io/v1alpha1", "Application", "spec: {}"):                            "stands for manifests",
-		custom("example.com/v1", "Bundle", "spec: {a: [{b: {permissions: [{"+rules+"}]}}]}"): "holds a role",
-		custom("example.com/v1", "NodeAgent", "spec: {template: {"+pod+"}}"):                 "holds a workload",
-		custom("example.com/v1", "Deployment", "spec: {pods: [{"+pod+"}]}"):                  "holds a workload",
-		custom("example.com/v1", "AllowList", "spec: {roleRef: {name: edit}}"):               "holds a binding",
-		custom("authorization.openshift.io/v1", "ClusterRole", rules):                        "holds a role",
-		custom("apps/v1", "Daemonset", "spec: {template: {"+pod+"}}"):                        "holds a workload",
-		custom("v1", "ConfigMap", fmt.Sprintf("data: {addon: %q}", daemonSet("b"))):          "holds manifests as text",
-		"---\nextraObjects: [{kind: Role, " + rules + "}]\n":                                 "holds a role",
+		custom("example.com/v1", "Bundle", "spec: {a: [{b: {permissions: [{"+rules+"}]}}]}"): "contains a role",
+		custom("example.com/v1", "NodeAgent", "spec: {template: {"+pod+"}}"):                 "contains a workload",
+		custom("example.com/v1", "Deployment", "spec: {pods: [{"+pod+"}]}"):                  "contains a workload",
+		custom("example.com/v1", "AllowList", "spec: {roleRef: {name: edit}}"):               "contains a binding",
+		custom("authorization.openshift.io/v1", "ClusterRole", rules):                        "contains a role",
+		custom("apps/v1", "Daemonset", "spec: {template: {"+pod+"}}"):                        "contains a workload",
+		custom("v1", "ConfigMap", fmt.Sprintf("data: {addon: %q}", daemonSet("b"))):          "contains manifests as text",
+		"---\nextraObjects: [{kind: Role, " + rules + "}]\n":                                 "contains a role",
 		strings.Replace(bound("b", "view"), "tools", `"${NAMESPACE}"`, 1):                    "is not rendered yet",
 		strings.Replace(bound("b", "view"), "tools", "__NAMESPACE__", 1):                     "is not rendered yet",
 		bound("b", "$(ROLE)"):                        "is not rendered yet",

@@ -22,9 +22,22 @@ func newLearn() *cobra.Command {
 	f := &learnFlags{}
 	command := &cobra.Command{
 		Use:   "learn",
-		Short: "Allow what agents in audit have written, from their logs or the audit log",
-		Args:  cobra.NoArgs,
-		RunE:  work(f.run),
+		Short: "Add what an agent in audit has changed on its Node to your values",
+		Long: `Read a log, and add the labels, annotations, taints and conditions that each agent in audit has changed
+on its own Node to that agent's "allow" in your values. The log can be the agent's own, which has the
+policy's warnings, or the API server's audit log.
+
+The new values go to stdout, and a list of the changes goes to stderr. Nothing is sent to the cluster.
+Anyone who can write to a log can forge it, so read the changes before you apply them. An entry that is
+being enforced is never widened.`,
+		Example: `  # Learn from one agent's own log, and enforce it if it is ready.
+  kubectl logs --namespace tools --selector app=tuner --all-containers --tail=-1 >agent.log
+  nodeward learn -f agent.log --agent tools_tuner --values values.yaml --enforce >new-values.yaml
+
+  # Learn about all agents from the API server's audit log.
+  nodeward learn -f audit.log --values values.yaml >new-values.yaml`,
+		Args: cobra.NoArgs,
+		RunE: work(f.run),
 	}
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.files, "filename", "f", []string{"-"}, "a log file, a directory of logs, or - for stdin; may be repeated")

@@ -1,4 +1,4 @@
-// Command nodeward labels a Node for its CSI plugin, and helps to hold every node agent to its own Node.
+// Command nodeward labels a Node for its CSI plugin, and helps to restrict every node agent to its own node.
 package main
 
 import (
@@ -36,27 +36,46 @@ func run(args []string) int {
 		}
 		return exitFailure
 	}
-	fmt.Fprintf(os.Stderr, "nodeward: %v\nSee '%s --help'.\n", err, command.CommandPath())
+	fmt.Fprintf(os.Stderr, "nodeward: %v\nRun '%s --help' for examples and flags.\n", err, command.CommandPath())
 	return exitUsage
 }
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "nodeward",
-		Short:         "Label a Node for its CSI plugin, and hold node agents to their own Node",
+		Use:   "nodeward",
+		Short: "Limit each node agent's token to its own node",
+		Long: `nodeward labels a Node on behalf of its CSI plugin, such as Fluid's, and restricts the tokens of other
+node agents with admission policies. Its goal is that no token on a node allows more than that node's
+kubelet is allowed.
+
+The exit code is 0 for success, 1 for a failure, and 2 for wrong usage.`,
+		Example: `  # See what each DaemonSet's token can do beyond its own node. This only reads.
+  nodeward scan
+
+  # Write the Helm chart into the directory ./chart.
+  nodeward chart chart`,
 		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newChart(), newScan(), newLearn(), newCheck(), newNodes(), newServe(), newStatus(), newInject(), newPrepare(), newProbe(), newVersion())
+	for _, group := range commandGroups() {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	root.AddCommand(newVersion())
+	root.SetUsageFunc(printUsage)
 	return root
 }
 
 func newVersion() *cobra.Command {
 	return &cobra.Command{
-		Use:   "version",
-		Short: "Show the version",
-		Args:  cobra.NoArgs,
+		Use:     "version",
+		Short:   "Show the version",
+		Example: "  nodeward version",
+		Args:    cobra.NoArgs,
 		RunE: work(func(command *cobra.Command) error {
 			_, err := fmt.Fprintln(command.OutOrStdout(), "nodeward version", version.String())
 			return err

@@ -50,7 +50,7 @@ func TestLogFileFlagsAreHiddenAndStillTaken(t *testing.T) {
 func TestPrepareLeavesADirectoryInOtherUseAlone(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "kubelet.key"), nil, 0o600))
-	require.ErrorContains(t, handOver(dir, os.Getuid()+1, os.Getgid()), "holds kubelet.key")
+	require.ErrorContains(t, handOver(dir, os.Getuid()+1, os.Getgid()), "contains kubelet.key")
 	require.NoError(t, handOver(dir, os.Getuid(), os.Getgid()))
 }
 

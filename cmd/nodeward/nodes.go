@@ -12,12 +12,19 @@ func newNodes() *cobra.Command {
 	output := textOrJSON()
 	command := &cobra.Command{
 		Use:   "nodes",
-		Short: "Show each node's sidecar, labels and problems; only reads",
-		Args:  cobra.NoArgs,
+		Short: "List each node's sidecar, labels and problems",
+		Long: `List each Linux Node with the state of its sidecar, the number of the CSI driver's labels on it, and any
+problem that keeps a volume from being mounted there. This only reads.`,
+		Example: `  # Find out why a pod's volume is not mounted.
+  nodeward nodes
+
+  # Print the same in JSON, with every problem.
+  nodeward nodes -o json`,
+		Args: cobra.NoArgs,
 	}
 	addReleaseFlags(command, &release, &daemonSet)
 	command.Flags().VarP(output, "output", "o", "output format")
-	connection := addConnectionFlags(command)
+	connection := addConnectionFlags(command, releaseNamespaceUsage)
 	command.RunE = work(func(command *cobra.Command) error {
 		var report nodes.Report
 		if err := connection.use(func(client cluster.Client) error {

@@ -18,13 +18,14 @@ func newPrepare() *cobra.Command {
 	var user, group int
 	command := &cobra.Command{
 		Use:   "prepare",
-		Short: "Hand the state directory to the serving user (the chart's init container)",
+		Short: "Give the state directory to the sidecar's user",
+		Long:  `Make the sidecar's user the owner of the state directory. The chart runs this as an init container.`,
 		Args:  cobra.NoArgs,
 		RunE:  work(func(*cobra.Command) error { return handOver(stateDir, user, group) }),
 	}
-	command.Flags().StringVar(&stateDir, "state-dir", settings.DefaultStateDir, "the directory to hand over")
-	command.Flags().IntVar(&user, "user", servingID, "its new owner")
-	command.Flags().IntVar(&group, "group", servingID, "its new group")
+	command.Flags().StringVar(&stateDir, "state-dir", settings.DefaultStateDir, "the state directory")
+	command.Flags().IntVar(&user, "user", servingID, "the user ID of the new owner")
+	command.Flags().IntVar(&group, "group", servingID, "the group ID of the new owner")
 	return command
 }
 
@@ -43,12 +44,13 @@ func handOver(dir string, user, group int) error {
 		for _, entry := range entries {
 			// A container runtime leaves a directory in place of a missing kubeconfig.
 			if entry.Name() != "kubeconfig" || !entry.IsDir() {
-				return fmt.Errorf("the state directory belongs to user %d and holds %s: give nodeward one of its own (the chart's stateDir)", stat.Uid, entry.Name())
+				return fmt.Errorf("the state directory belongs to user %d and contains %s, so something else uses it. "+
+					"Set the chart's stateDir to a directory for nodeward alone", stat.Uid, entry.Name())
 			}
 		}
 	}
 	if err := os.Chown(dir, user, group); err != nil {
-		return fmt.Errorf("%w: this needs root with CAP_CHOWN and, under SELinux, the chart's seLinuxOptions", err)
+		return fmt.Errorf("%w. This must run as root with CAP_CHOWN. Under SELinux, also set the chart's seLinuxOptions", err)
 	}
 	return nil
 }

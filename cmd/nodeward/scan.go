@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
@@ -24,6 +26,9 @@ type scanFlags struct {
 	files          []string
 	values         valuesFlags
 	release        string
+	all            bool
+	// only is the service account that the argument names, or nil.
+	only *cluster.Account
 }
 
 func newScan() *cobra.Command {
@@ -32,28 +37,65 @@ func newScan() *cobra.Command {
 		failOn: &choice{value: string(rbac.Others), options: []string{string(rbac.Others), string(rbac.Cluster)}},
 	}
 	command := &cobra.Command{
-		Use:   "scan",
-		Short: "Say how far each token on a node reaches; only reads",
-		Long: "Say how far each token on a node reaches: its node, others, or the cluster. It only reads.\n" +
-			"The exit code is 1 unless all input was judged, and each DaemonSet's account stays on its node\n" +
-			"or is accepted in the chart's values. With -o values it is 0.",
-		Args: cobra.NoArgs,
+		Use:   "scan [NAMESPACE/NAME]",
+		Short: "Show what each DaemonSet's token can do beyond its own node",
+		Long: `Show what an attacker who takes over one node can do with each DaemonSet's service account token.
+The scan only reads. It reads the cluster, or rendered manifests if you pass -f.
+
+With no argument, it prints a summary. With NAMESPACE/NAME, it shows each risky RBAC permission of
+that service account, with its fix.
+
+The exit code is 0 if all the input was read, and every DaemonSet's service account is limited to its
+own node or is listed in the chart's value "accepted". With -o values, the verdicts do not affect it.`,
+		Example: `  # Scan the current cluster.
+  nodeward scan
+
+  # Show one service account in detail.
+  nodeward scan kube-system/kured
+
+  # Scan a chart before you install it.
+  helm template kured kubereboot/kured --namespace kube-system | nodeward scan -f -
+
+  # Print your values file, with an entry in audit for each agent that it lacks.
+  nodeward scan -o values --values values.yaml`,
+		Args: f.parseArguments,
 		RunE: work(f.run),
 	}
 	flags := command.Flags()
-	flags.StringArrayVarP(&f.files, "filename", "f", nil, "rendered manifests to read in place of a cluster: a file, a directory, or - for stdin; may be repeated")
-	flags.VarP(f.output, "output", "o", "output format; values prints the chart's, with what is not confined yet in audit")
-	f.values.add(command, "with -o values, the file to print with the additions (default: the values in force)")
-	flags.StringVar(&f.release, "release", "", "with -o values, the release that they are for, if there are several or it is a further one")
-	flags.Var(f.failOn, "fail-on", "the reach that fails; cluster lets others pass once its writes of Nodes are enforced")
-	f.connection = addConnectionFlags(command)
-	flags.Lookup("namespace").Usage = "with -f, the namespace of objects that name none (default: where their bindings expect them)"
+	flags.StringArrayVarP(&f.files, "filename", "f", nil,
+		"read rendered manifests instead of a cluster: a file, a directory, or - for stdin; may be repeated")
+	flags.VarP(f.output, "output", "o", "what to print; values prints Helm values for nodeward's chart")
+	flags.BoolVar(&f.all, "all", false, "also list the service accounts that no DaemonSet uses")
+	f.values.add(command, "with -o values, your values file, which is printed whole with the additions (default: the installed values)")
+	flags.StringVar(&f.release, "release", "",
+		"with -o values, the Helm release that the values are for, if there are several or you are adding one")
+	flags.Var(f.failOn, "fail-on", "the lowest reach that fails the scan; with cluster, a service account whose reach is "+
+		"others passes, unless it can still write other Nodes")
+	f.connection = addConnectionFlags(command,
+		"with -f, the namespace for objects that have none (default: the one that their bindings refer to)")
 	return command
+}
+
+func (f *scanFlags) parseArguments(command *cobra.Command, arguments []string) error {
+	if err := cobra.MaximumNArgs(1)(command, arguments); err != nil || len(arguments) == 0 {
+		return err
+	}
+	if f.output.value == "values" {
+		return errors.New("-o values is about all service accounts, so it takes no argument")
+	}
+	name := strings.TrimPrefix(strings.TrimSpace(arguments[0]), "system:serviceaccount:")
+	parts := strings.FieldsFunc(name, func(r rune) bool { return r == '/' || r == ':' })
+	if len(parts) != 2 {
+		return fmt.Errorf("%q is not a service account. Write it as NAMESPACE/NAME, or use -f to scan a file", arguments[0])
+	}
+	f.only = &cluster.Account{Namespace: parts[0], Name: parts[1]}
+	return nil
 }
 
 func (f *scanFlags) run(command *cobra.Command) error {
 	if f.values.path+f.values.location.Chosen+f.release != "" && f.output.value != "values" {
-		return errors.New("--values and --release need -o values; for a file's policies and `accepted` to count, pass the rendered chart with -f")
+		return errors.New("--values and --release work only with -o values. To scan as if your values were installed, " +
+			"render nodeward's chart with them, and pass the result with -f")
 	}
 	s, err := f.read(command)
 	if err != nil {
@@ -63,16 +105,34 @@ func (f *scanFlags) run(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if f.output.value != "values" {
-		report := scan.NewReport(v, rbac.Reach(f.failOn.value))
-		return cmp.Or(f.output.print(command.OutOrStdout(), report), report.Err())
+	if f.output.value == "values" {
+		return f.draft(command, s, v)
 	}
-	return f.draft(command, s, v)
+	options := scan.Options{FailOn: rbac.Reach(f.failOn.value), Only: f.only, ShowAll: f.all, Command: f.commandLine(command)}
+	report, err := scan.NewReport(v, options)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(f.output.print(command.OutOrStdout(), report), report.Err())
+}
+
+// commandLine returns the command with the flags that choose its input. It leaves out credentials.
+func (f *scanFlags) commandLine(command *cobra.Command) string {
+	words := strings.Fields(command.CommandPath())
+	for _, file := range f.files {
+		words = append(words, "-f", file)
+	}
+	for _, name := range []string{"kubeconfig", "context", "namespace"} {
+		if flag := command.Flags().Lookup(name); flag.Changed {
+			words = append(words, "--"+name, flag.Value.String())
+		}
+	}
+	return shellescape.QuoteCommand(words)
 }
 
 func (f *scanFlags) draft(command *cobra.Command, s snapshot.Snapshot, v verdict.Verdict) error {
 	for _, unread := range v.Unread {
-		// Values that are drafted without the policies in force could undo them.
+		// Values that are drafted without seeing the installed policies could undo them.
 		if s.Live {
 			return errors.New(unread.String())
 		}

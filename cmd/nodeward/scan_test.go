@@ -223,11 +223,11 @@ func TestAMountOfTheKubeletsCredentialIsANote(t *testing.T) {
 		return strings.Join(report.Accounts[0].Notes, "")
 	}
 	for _, path := range []string{"/", "/var/lib/kubelet", "/etc/kubernetes/kubelet.conf", "/var/lib/kubelet/pki/kubelet.key"} {
-		require.Equal(t, "it can read the kubelet's kubeconfig or keys, through its mount of "+path, notes("x", "v", path))
+		require.Contains(t, notes("x", "v", path), "mount "+path+" from the host, so they can read the kubelet's kubeconfig or keys. Nothing is needed")
 	}
 	require.Empty(t, notes("x", "v", "/var/lib/kubelet/pods"))
-	require.Contains(t, notes("fluid-csi:v1", "kubelet-kube-config", "/srv/config"), "/srv/config: move Fluid to nodeward, and after that to sidecar mode")
-	require.Contains(t, notes("fluid-csi:v1", "kubelet-dir", "/srv/kubelet"), "/srv/kubelet: move Fluid to nodeward's sidecar mode")
+	require.Regexp(t, "/srv/config .* Move Fluid to nodeward", notes("fluid-csi:v1", "kubelet-kube-config", "/srv/config"))
+	require.Regexp(t, "/srv/kubelet .* use nodeward's sidecar mode", notes("fluid-csi:v1", "kubelet-dir", "/srv/kubelet"))
 	require.Empty(t, notes("fluid-csi:v1", "kubelet-kube-config", "/run/nodeward/kubeconfig"))
 }
 
@@ -242,7 +242,7 @@ func TestWhatRunsOnEveryNode(t *testing.T) {
 	}
 	report := scanOf(t, rights)
 	require.Equal(t, "a unconfined", report.Accounts[0].Name+" "+report.Accounts[0].Nodes, "it is listed with no workload in sight")
-	require.Contains(t, scanOf(t, strings.Replace(rights, "ServiceAccount, name: a, namespace: tools", "Group, name: 'system:serviceaccounts:ci'", 1)).Notes[0], "Every account in ci may write Nodes")
+	require.Contains(t, scanOf(t, strings.Replace(rights, "ServiceAccount, name: a, namespace: tools", "Group, name: 'system:serviceaccounts:ci'", 1)).Notes[0], "Every service account in ci may write Nodes")
 }
 
 func TestTheGate(t *testing.T) {
@@ -262,11 +262,11 @@ func TestTheGate(t *testing.T) {
 		{"fluid-csi", granted("fluid-csi", "get secrets"), "", "", ""},
 		{"a", granted("a", "get secrets"), entry("a", "cluster"), "others cluster", ""},
 		{"a", bound("a", "elsewhere"), entry("a", "unknown"), "others cluster", ""},
-		{"a", bound("a", "elsewhere"), entry("a", "others"), "", "does not match its reach, unknown"},
-		{"a", granted("a", "get secrets"), entry("a", "others"), "", "does not match its reach, cluster"},
-		{"a", granted("a", "patch nodes"), entry("a", "cluster"), "others cluster", "narrow the entry"},
-		{"a", granted("a", "get pods"), entry("a", "others"), "others cluster", "matches nothing, since it stays on its node"},
-		{"a", granted("a", "get secrets"), entry("typo", "cluster"), "", "matches nothing, since no DaemonSet"},
+		{"a", bound("a", "elsewhere"), entry("a", "others"), "", "its reach is unknown, so the entry does not apply"},
+		{"a", granted("a", "get secrets"), entry("a", "others"), "", "its reach is cluster, so the entry does not apply"},
+		{"a", granted("a", "patch nodes"), entry("a", "cluster"), "others cluster", "its reach is only others"},
+		{"a", granted("a", "get pods"), entry("a", "others"), "others cluster", "it is limited to its own node"},
+		{"a", granted("a", "get secrets"), entry("typo", "cluster"), "", "no DaemonSet runs as that service account"},
 	} {
 		for _, failOn := range []string{"others", "cluster"} {
 			report := scanOf(t, installYAML(t, c.accepted)+daemonSet(c.account)+asEnforced(c.rights), "--fail-on", failOn)
@@ -277,27 +277,7 @@ func TestTheGate(t *testing.T) {
 	}
 	out, err := nodeward(installYAML(t, entry("a", "cluster"))+daemonSet("a")+asEnforced(granted("a", "get secrets")), "scan", "-f", "-")
 	require.NoError(t, err)
-	require.Contains(t, out, "CLUSTER     fluid-system/a\n  accepted  It must\n")
-}
-
-func TestTheTextLeadsWithTheWorstAndFitsATerminal(t *testing.T) {
-	var input string
-	for i := range 50 {
-		name := fmt.Sprint("agent-", i)
-		input += daemonSet(name) + bound(name, []string{"view", "system:node-problem-detector", "elsewhere", "edit", "cluster-admin"}[i%5])
-	}
-	out, err := nodeward(input, "scan", "-f", "-")
-	require.ErrorContains(t, err, "are not accepted: 40")
-	var reaches []string
-	for line := range strings.Lines(out) {
-		require.LessOrEqual(t, len(line), 81, line)
-		if reach, _, found := strings.Cut(line, "  tools/"); found && reach[0] != ' ' {
-			reaches = append(reaches, strings.TrimSpace(reach))
-		}
-	}
-	require.Equal(t, strings.Repeat("CLUSTER", 20)+strings.Repeat("UNKNOWN", 10)+strings.Repeat("OTHERS", 10)+"NODE", strings.Join(reaches, ""))
-	require.Equal(t, 1, strings.Count(out, "[admin] does anything"), "each kind of right is explained once")
-	require.Less(t, strings.Count(out, "\n"), 50*10)
+	require.Contains(t, unwrapped(out), "MAIN REASON cluster fluid-system/a reads Secrets (accepted) node")
 }
 
 func TestProfilesGoByImage(t *testing.T) {

@@ -25,8 +25,10 @@ func newServe() *cobra.Command {
 	format := textOrJSON()
 	command := &cobra.Command{
 		Use:   "serve",
-		Short: "Label this node's Node for a CSI driver",
-		Args:  cobra.NoArgs,
+		Short: "Run the sidecar",
+		Long: `Run the sidecar, which changes the labels of its own Node on behalf of a CSI plugin. It serves a
+generated kubeconfig for Fluid, and gRPC on a unix socket for other drivers.`,
+		Args: cobra.NoArgs,
 		RunE: work(func(command *cobra.Command) error {
 			if os.Getenv("GOGC") == "" {
 				// The heap is small, so collecting sooner costs little and saves memory on every node.
@@ -51,10 +53,10 @@ func newServe() *cobra.Command {
 	}
 	flags := command.Flags()
 	addIdentityFlags(flags, &config)
-	flags.StringVar(&config.StateDir, "state-dir", settings.DefaultStateDir, "directory for kubeconfig and nodeward.sock; it must be emptied at boot")
-	flags.StringVar(&config.Listen, "listen", "127.0.0.1:9741", "HOST:PORT that the generated kubeconfig points at")
-	flags.StringVar(&config.HTTPEndpoint, "http-endpoint", "", "HOST:PORT for /healthz, /readyz and /metrics (default: not served)")
-	flags.StringVar(&config.KubeletDir, "kubelet-dir", "", "the kubelet's directory as this process sees it (default: mounts are not followed)")
+	flags.StringVar(&config.StateDir, "state-dir", settings.DefaultStateDir, "the directory for the generated kubeconfig and the socket; it must be emptied at boot")
+	flags.StringVar(&config.Listen, "listen", "127.0.0.1:9741", "the HOST:PORT to serve the generated kubeconfig's requests on")
+	flags.StringVar(&config.HTTPEndpoint, "http-endpoint", "", "the HOST:PORT for /healthz, /readyz and /metrics (default: not served)")
+	flags.StringVar(&config.KubeletDir, "kubelet-dir", "", "the kubelet's directory as this process sees it (default: the mount table is not read)")
 	flags.Var(format, "logging-format", "log format")
 
 	logging := flag.NewFlagSet("klog", flag.ContinueOnError)
@@ -66,7 +68,7 @@ func newServe() *cobra.Command {
 }
 
 func addIdentityFlags(flags *pflag.FlagSet, config *sidecar.Config) {
-	flags.StringVar(&config.Kubeconfig, "kubeconfig", "", "kubeconfig with a node-bound token (default: the pod's own token)")
-	flags.StringVar(&config.NodeName, "node-name", "", "the node that the token must name (default: whichever it names)")
+	flags.StringVar(&config.Kubeconfig, "kubeconfig", "", "a kubeconfig with a token that is bound to a node (default: the pod's own token)")
+	flags.StringVar(&config.NodeName, "node-name", "", "the node that the token must be bound to (default: any)")
 	flags.StringVar(&config.SettingsFile, "settings", "", "the chart's settings file (default: the settings for Fluid)")
 }

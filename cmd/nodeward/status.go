@@ -1,18 +1,20 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"path/filepath"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/csi/delegate"
 	"github.com/nodeward/nodeward/internal/settings"
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
@@ -23,8 +25,11 @@ func newStatus() *cobra.Command {
 	output := textOrJSON()
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show a running sidecar's identity, policy status and labels",
-		Args:  cobra.NoArgs,
+		Short: "Show the state of one sidecar; run it inside that container",
+		Long: `Show whether a sidecar is ready, which token it uses, the result of its policy self-test, and which
+labels on its Node are in use. It asks the sidecar through its socket, so run it in the sidecar's container.`,
+		Example: `  kubectl exec --namespace nodeward-system POD --container nodeward -- nodeward status`,
+		Args:    cobra.NoArgs,
 		RunE: work(func(command *cobra.Command) error {
 			report, err := askSidecar(command.Context(), filepath.Join(stateDir, "nodeward.sock"))
 			if err != nil {
@@ -52,45 +57,73 @@ func askSidecar(ctx context.Context, socket string) (*nodewardv1.GetStatusRespon
 	defer cancel()
 	report, err := nodewardv1.NewNodewardClient(conn).GetStatus(ctx, &nodewardv1.GetStatusRequest{})
 	if err != nil {
-		return nil, fmt.Errorf("no sidecar answers on %s; run this in its container, or set --state-dir: %s", socket, status.Convert(err).Message())
+		return nil, fmt.Errorf("no sidecar answers on %s (%s). Run this command in the sidecar's container, or set --state-dir",
+			socket, status.Convert(err).Message())
 	}
 	return report, nil
 }
 
 func printStatus(out io.Writer, report *nodewardv1.GetStatusResponse) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	row := func(cells ...string) { fmt.Fprintln(table, strings.Join(cells, "\t")) }
-	id, proof := report.GetIdentity(), report.GetProof()
-	row("Version:", report.GetVersion())
-	row("Node:", id.GetNodeName())
-	row("Identity:", id.GetUsername()+", token valid until "+id.GetTokenExpiry().AsTime().Format(time.RFC3339))
+	var page console.Page
+	field := func(style console.Style, label, text string) { page.Field(style, label, 18, text) }
+	identity := report.GetIdentity()
+	field(console.Plain, "Version:", report.GetVersion())
+	field(console.Plain, "Node:", identity.GetNodeName())
+	field(console.Plain, "Service account:", accountOf(identity.GetUsername()))
+	field(console.Plain, "Token expires:", identity.GetTokenExpiry().AsTime().Format(time.RFC3339)+". The kubelet renews it before then.")
 	if report.GetReady() {
-		row("Ready:", "yes")
+		field(console.Good, "Ready:", "yes")
 	} else {
-		row("Ready:", "no: "+report.GetNotReadyReason())
+		field(console.Bad, "Ready:", "no: "+report.GetNotReadyReason())
 	}
-	verdict := plain(proof.GetVerdict(), "VERDICT_")
-	if proof.GetTime() != nil {
-		verdict += " as of " + proof.GetTime().AsTime().Format(time.RFC3339)
+
+	selfTest := report.GetProof()
+	result := plain(selfTest.GetVerdict(), "VERDICT_")
+	if selfTest.GetTime() != nil {
+		result += ", as of " + selfTest.GetTime().AsTime().Format(time.RFC3339)
 	}
-	row("Policy:", verdict)
-	row("Last dry run:", proof.GetDetail())
+	style := console.Bad
+	if selfTest.GetVerdict() == nodewardv1.Proof_VERDICT_ENFORCED {
+		style = console.Good
+	}
+	field(style, "Admission policy:", result)
+	field(console.Plain, "Last self-test:", selfTest.GetDetail())
+
 	switch limits := report.GetRestrictions(); {
 	case limits == nil:
-		row("Labels:", "unknown: the Node has not been seen")
+		field(console.Caution, "Labels:", "Unknown, because the sidecar has not read its Node yet.")
 	case limits.GetError() != "":
-		row("Labels:", "none may be added: "+limits.GetError())
+		field(console.Bad, "Labels:", "None can be added: "+limits.GetError())
 	default:
-		row("Labels:", fmt.Sprintf("%d of at most %d; allowed: [%s]", len(report.GetLabels()), limits.GetMaxLabels(), strings.Join(limits.GetAllowedLabels(), ", ")))
+		field(console.Plain, "Labels:", fmt.Sprintf("%d of at most %d", len(report.GetLabels()), limits.GetMaxLabels()))
+		field(console.Plain, "Allowed labels:", cmp.Or(strings.Join(limits.GetAllowedLabels(), ", "), "none"))
 	}
-	if len(report.GetLabels()) > 0 {
-		row()
-		row("LABEL", "USAGE", "PODS")
+	printLabels(&page, report)
+	_, err := io.WriteString(out, page.String())
+	return err
+}
+
+func accountOf(username string) string {
+	if who, isAccount := cluster.ParseUsername(username); isAccount {
+		return who.String()
 	}
+	return username
+}
+
+func printLabels(page *console.Page, report *nodewardv1.GetStatusResponse) {
+	var rows []console.Row
 	for _, label := range report.GetLabels() {
-		row(label.GetKey()+"="+label.GetValue(), plain(label.GetUsage(), "USAGE_"), strings.Join(label.GetPodUids(), ","))
+		name := label.GetKey() + "=" + label.GetValue()
+		rows = append(rows, console.Row{Cells: []string{name, plain(label.GetUsage(), "USAGE_"), strings.Join(label.GetPodUids(), ",")}})
 	}
-	return table.Flush()
+	if len(rows) == 0 {
+		return
+	}
+	page.Break()
+	page.Table([]string{"LABEL", "USAGE", "POD UIDS"}, rows)
+	page.Break()
+	page.Text("A label is in use while a pod has its volume mounted, and idle once that has ended. " +
+		"Its usage is unknown until the sidecar has seen the volume mounted. None of these needs action.")
 }
 
 // plain turns USAGE_IN_USE into "in use".

@@ -1,189 +1,234 @@
-# null unsets a value, as does "" for text and [] for a list. {} keeps a map's defaults.
-# These cannot be unset: enabled, mode, driver.name, driver.serviceAccount, driver.labels.values,
-# restrictions.maxLabels and allowedLabels, rbac, image.repository, stateDir, kubeletDir and ports.
+# The values of nodeward's chart. docs/values.md lists them with their types, and with the fields of each entry.
+#
+# To unset a value, set it to null. For text you can also use "", and for a list []. An empty map, {}, keeps the
+# map's defaults. These values cannot be unset: enabled, mode, driver.name, driver.serviceAccount,
+# driver.labels.values, restrictions.maxLabels, restrictions.allowedLabels, rbac, image.repository, stateDir,
+# kubeletDir and ports.
 
-# false renders nothing, for use as a subchart.
+# Whether to render anything. This is for a wrapper chart. Setting it to false does not turn enforcement off, because
+# the enforcing policies stay in the cluster. For that, use auditOnly.
 enabled: true
 
-# daemonset:  nodeward runs beside the driver, with an account of its own.
-# sidecar:    `nodeward inject` puts it into the driver's pod.
-# policyOnly: only the policy, for a driver that patches its Node itself.
+# Where the sidecar runs. With daemonset, it runs in a DaemonSet of its own, beside the CSI plugin. With sidecar,
+# `nodeward inject` adds it to the plugin's pod. With policyOnly there is no sidecar, and the policy restricts a
+# plugin that patches its Node itself.
 mode: daemonset
 
-# Names every object. The default is RELEASE-nodeward, or a release name that holds "nodeward".
+# The name of the chart's objects. The default is the release's name, with -nodeward added unless the name contains
+# that word.
 fullnameOverride: ""
-# Added to every object.
+
+# Labels to add to every object.
 commonLabels: {}
 
-# Other node agents to confine, each to its own keys on its own Node, and to that node's
-# objects. They keep their own chart and token, and this chart grants them nothing.
-#   ebs: {profile: aws-ebs-csi-driver, action: enforce}   # see files/profiles
-#   tuner:
-#     serviceAccount: {namespace: tools, name: tuner}     # the default is the profile's
-#     action: audit   # audit denies nothing, warns, and logs each write; or enforce
-#     allow:          # added to the profile's: exact keys, or prefixes that end in *
-#       labels: [example.com/*]
-#       annotations: []
-#       addTaints: []
-#       removeTaints: []
-#       conditions: []
-#       finalizers: []
-#       cordon: false
-#       fields: []      # whole fields of the Node, such as spec.providerID
-#       dropFields: []  # fields of its status that may be left out, and not changed
-#     objects:
-#       action: audit   # the default is the agent's
-#       resources:      # added to the profile's, as RESOURCE[.GROUP][/SUBRESOURCE]
-#         tunings.example.com: {nodeField: spec.nodeName}   # or nodeLabel, or both
-#         daemonsets.apps: {onlyAnnotations: [example.com/lock]}
-#         serviceaccounts/token: {onlyUnbound: true}
-#         configmaps: {deny: true}
+# The node agents to restrict, each under a key of your choice. An agent keeps its own chart, service account and
+# RBAC permissions. nodeward grants it nothing, and only denies requests.
+#
+#   agents:
+#     ebs:
+#       profile: aws-ebs-csi-driver
+#       action: enforce
+#     tuner:
+#       serviceAccount: {namespace: tools, name: tuner}
+#       action: audit
+#       allow:
+#         labels: [example.com/*]
+#       objects:
+#         resources:
+#           tunings.example.com: {nodeField: spec.nodeName}
 agents: {}
 
-# Holds the token of every other pod to the profile own-node. That closes Nodes, and no other object.
 unlisted:
-  # audit or enforce. `nodeward scan -o values` drafts it, with the exceptions.
+  # The action for every pod whose service account these values do not list: audit, enforce, or "" for none. Such a
+  # pod may change only ordinary labels, annotations and conditions of its own Node. Its writes to other kinds of
+  # object are not restricted.
   action: ""
-  # NAMESPACE/NAME of the controllers that write other Nodes.
+  # The service accounts that are exempt from `unlisted`, each as NAMESPACE/NAME. List the controllers that write
+  # other Nodes or use nodes/proxy, such as a cluster autoscaler.
   except: []
 
-# For an incident: true denies no agent and no unlisted account, whatever their action. The driver stays confined.
+# Set this to true in an emergency. It puts every agent, and `unlisted`, in audit, and leaves their entries as they are.
+# The CSI driver and the kubelets stay restricted.
 auditOnly: false
 
-# Risks that `nodeward scan` and `nodeward check` let pass, and still show. An entry changes no policy.
-# Its reach is others, unknown or cluster, and cluster covers the other two.
-#   - {account: datadog/datadog-agent, reach: cluster, reason: It reads the kubelet's API}
+# The risks that you accept. `nodeward scan` and `nodeward check` still show them, but do not fail. An entry changes
+# no policy.
+#
+#   accepted:
+#     - account: kube-system/kured
+#       reach: others
+#       reason: kured must evict pods to drain its node.
 accepted: []
 
-# The CSI driver that nodeward labels the Node for. The defaults are Fluid's.
 driver:
-  # false: no sidecar and no grant, for a cluster that has only agents.
+  # Whether nodeward labels Nodes for a CSI driver. Set this to false if you only restrict agents. The chart then runs
+  # no pods and grants no permissions. The other defaults under `driver` are for Fluid.
   enabled: true
-  # audit is for policyOnly mode, where the grant is not this chart's.
+  # The action for the driver's service account: enforce or audit. audit works only in policyOnly mode, because the
+  # chart never grants permissions that it does not also restrict.
   action: enforce
+  # The name of the CSI driver, as in its CSIDriver object.
   name: fuse.csi.fluid.io
-  # The policy covers this account in every mode.
   serviceAccount:
+    # The name of the CSI plugin's service account. The policy restricts it in every mode.
     name: fluid-csi
+    # The namespace of the CSI plugin's service account.
     namespace: fluid-system
-  # Lets that account patch Nodes, within the policy, for old pods that still
-  # need to while the driver rolls out. In sidecar mode it may anyway.
+  # Whether to grant the plugin's service account permission to patch Nodes, within the policy. Turn this on during
+  # the migration if the plugin patches Nodes itself today, so that its old pods keep working until they are replaced.
   transitionalGrant: false
-  # The Node labels that it owns. Staging sets the first of the values.
   labels:
+    # The driver may set and remove the Node labels whose keys start with one of these prefixes.
     prefixes: [fluid.io/f-]
+    # The driver may also set and remove the labels with exactly these keys.
     keys: [fluid.io/efc-sessmgr]
+    # The values that those labels may have. When a volume is staged over gRPC, nodeward sets the first.
     values: ["true"]
-  # How a volume leads to its labels. Empty a value to turn that rule off.
   volumes:
-    # The volume attribute that holds the label's key.
+    # The volume attribute that has the key of the volume's label. To turn this or any rule below off, set it to ""
+    # or [].
     keyAttribute: mount_pod_node_selector_key
-    # Failing that, the key is keyPrefix and an id: the nameAttributes joined by
-    # dashes, or what follows pvLabelPrefix in a label of the PV.
+    # If a volume lacks that attribute, the key of its label is this prefix, followed by an ID.
     keyPrefix: fluid.io/f-
+    # The volume attributes that make up the ID, joined by dashes.
     nameAttributes: [runtime_namespace, runtime_name]
+    # If the attributes give no ID, it is the rest of the PersistentVolume's label that starts with this prefix.
     pvLabelPrefix: fluid.io/s-
-    # Further labels, for the volumes that have the attribute.
+    # Further labels that some volumes need.
     extraLabels:
       - attribute: efc_sessmgr_workdir
         key: fluid.io/efc-sessmgr
-    # The attributes that name the filesystem and where its daemon mounts it.
+    # The volume attribute that has the type of the file system. With pathAttribute, it tells a PersistentVolume's
+    # mount from an inline volume of the same name.
     typeAttribute: mount_type
+    # The volume attribute that has the path at which the FUSE pod mounts the file system on the host.
     pathAttribute: fluid_path
 
-# Limits on adding labels. The Node annotations nodeward.io/max-labels and
-# nodeward.io/allowed-labels each replace their default.
 restrictions:
+  # The largest number of the driver's labels on one Node. With Fluid, each label starts a FUSE pod. A Node's
+  # annotation nodeward.io/max-labels replaces this.
   maxLabels: 1000
+  # The driver's labels that may be added to a Node, as exact keys or as prefixes that end in *. A Node's annotation
+  # nodeward.io/allowed-labels replaces this.
   allowedLabels: ["*"]
-  # Other defaults for some Nodes. The first pool that matches wins.
-  #   - nodeSelector: {pool: ml}
-  #     maxLabels: 20
-  #     allowedLabels: [fluid.io/f-ml-*]
+  # Other limits for some Nodes. The first pool that selects a Node applies.
+  #
+  #   pools:
+  #     - nodeSelector: {pool: ml}
+  #       maxLabels: 20
+  #       allowedLabels: [fluid.io/f-ml-*]
   pools: []
-  # Kubelets are held to these limits too. true keeps them from changing owned labels
-  # at all: turn it on only once the driver has stopped borrowing the kubelet's kubeconfig.
+  # Whether to deny every change that a kubelet makes to the driver's labels. Turn this on only after the plugin has
+  # stopped using the kubelet's kubeconfig. Even when it is off, kubelets must keep to the limits above.
   confineKubelets: false
 
 proof:
-  # The mean time between the dry runs by which each sidecar tests the policy.
+  # The average time between two policy self-tests. In a self-test, the sidecar sends a forbidden dry-run request and
+  # expects a denial.
   interval: 10m
-  # Refuse writes unless the policy is known to be enforced.
+  # Whether the sidecar stops changing labels when a self-test fails. By default it reports the failure and goes on.
   strict: false
 
 mounts:
-  # Read the mount table, and refuse to remove a label that is in use.
-  # In sidecar mode, turn that off with `inject --mounts=false`.
+  # Whether the sidecar reads the mount table, so that it can refuse to remove a label whose volume is mounted.
+  # In sidecar mode, also pass --mounts=false to `nodeward inject` to turn this off.
   enabled: true
-  # Put back such a label when someone else removes it.
+  # Whether the sidecar puts such a label back when something else removes it.
   repair: true
 
 startupTaint:
-  # A taint to remove from the Node once the driver has registered.
+  # The key of a taint that the sidecar removes from its Node once the CSI driver has registered there.
   key: ""
 
 rbac:
-  # false withholds every right on Nodes. Installing with false, then upgrading
-  # to true, makes sure that the policy is in force first.
+  # Whether the chart grants its permissions on Nodes. Install with false and then upgrade to true, so that the policy
+  # is in force before the permissions exist.
   nodeAccess: true
 
-# If the repository is localhost/nodeward, build an image, push it, and name it here.
 image:
+  # The repository of nodeward's image. No registry serves localhost/nodeward, so build the image, push it, and set
+  # its repository here.
   repository: localhost/nodeward
-  # The default is the chart's appVersion. A digest takes the place of the tag.
+  # The image's tag. The default is the chart's appVersion.
   tag: ""
+  # The image's digest. If it is set, it is used instead of the tag.
   digest: ""
+  # The container's imagePullPolicy.
   pullPolicy: IfNotPresent
-  # Names of Secrets, or {name: ...} entries.
+  # The Secrets to pull the image with, as names or as {name: ...} entries.
   pullSecrets: []
 
 monitoring:
-  # Both need the Prometheus Operator.
   podMonitor:
+    # Whether to create a PodMonitor for the sidecars. This needs the Prometheus Operator.
     enabled: false
+    # Labels to add to the PodMonitor.
     labels: {}
   rules:
+    # Whether to create a PrometheusRule with the alerts. This needs the Prometheus Operator.
     enabled: false
+    # Labels to add to the PrometheusRule.
     labels: {}
-  # A ConfigMap for Grafana's dashboard sidecar, with the label grafana_dashboard=1 and these.
   dashboard:
+    # Whether to create a ConfigMap with a Grafana dashboard. It has the label grafana_dashboard=1.
     enabled: false
+    # More labels to add to that ConfigMap.
     labels: {}
 
-# What follows shapes the DaemonSet.
-
-# On the host. It must be emptied at boot, as /run is.
+# The directory on the host for the generated kubeconfig and the socket. It must be emptied at boot, as /run is.
 stateDir: /run/nodeward
+
+# The kubelet's root directory on the host.
 kubeletDir: /var/lib/kubelet
-# On the node's address. After changing ports.kubeconfig, restart the driver's pods.
+
 ports:
+  # The port on the node's address that the generated kubeconfig points to. After you change it, restart the CSI
+  # plugin's pods.
   kubeconfig: 9741
+  # The port on the node's address for health checks and metrics.
   http: 9742
+
 logging:
+  # The sidecar's log level, from 0 to 10.
   verbosity: 0
+  # The format of the sidecar's log.
   format: text
+
+# The sidecar's resource requests and limits.
 resources:
   requests:
     cpu: 10m
     memory: 32Mi
   limits:
     memory: 128Mi
+
 priorityClass:
+  # The priority class of nodeward's pods.
   name: system-node-critical
-  # GKE admits that class outside kube-system only with a ResourceQuota for it.
+  # Whether to create a ResourceQuota for that class. GKE requires one in any namespace other than kube-system.
   quota: false
-# Under SELinux, writing to the host's /run takes {type: spc_t}.
+
+# The SELinux options of nodeward's pods. Under SELinux, they need {type: spc_t} to write to the host's /run.
 seLinuxOptions: {}
-# nodeward must run wherever the driver does.
+
+# The nodeSelector of nodeward's pods. They must run on every node where the CSI plugin runs.
 nodeSelector:
   kubernetes.io/os: linux
+
+# The tolerations of nodeward's pods.
 tolerations:
   - operator: Exists
+
+# The affinity of nodeward's pods. The default keeps them off virtual nodes.
 affinity:
   nodeAffinity:
     requiredDuringSchedulingIgnoredDuringExecution:
       nodeSelectorTerms:
         - matchExpressions:
             - {key: type, operator: NotIn, values: [virtual-kubelet]}
+
+# Annotations to add to nodeward's pods.
 podAnnotations: {}
+
+# How many of the DaemonSet's pods may be unavailable during an upgrade, as a number or a percentage.
 maxUnavailable: 10%

@@ -32,6 +32,16 @@ type Profile struct {
 	Objects  struct{ Resources sets.Set[string] }
 }
 
+// Restricts reports whether the profile has an entry for writes to the resource. No profile restricts evictions.
+func (p Profile) Restricts(r Resource) bool {
+	entries := Resources{}
+	for key := range p.Objects.Resources {
+		entries[key] = Limits{}
+	}
+	key, _ := entries.On(r)
+	return key != ""
+}
+
 // ListsWrites reports whether the profile says what one particular agent writes, to its Node or to other objects.
 func (p Profile) ListsWrites() bool {
 	return IsAgentProfile(p.Name) && (p.Allow.Weight() > 0 || p.Allow.Cordon || len(p.Objects.Resources) > 0)

@@ -14,7 +14,7 @@ import (
 func Write(dir string) error {
 	// A template that an earlier release has left would be rendered too.
 	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
-		return fmt.Errorf("%s is not empty: name a new directory, or remove that one", dir)
+		return fmt.Errorf("the directory %s is not empty. Choose a new directory, or remove that one first", dir)
 	}
 	return fs.WalkDir(manifests.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {

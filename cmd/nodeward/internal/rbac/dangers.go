@@ -44,11 +44,11 @@ const (
 
 // Danger is one way past a node. dangers.yaml explains the fields.
 type Danger struct {
-	Name, LeadsTo, Cure string
-	Reach               Reach
-	Rules               []dangerousRule
-	With                *Request
-	PastAdmission       bool
+	Name, Summary, LeadsTo, Cure string
+	Reach                        Reach
+	Rules                        []dangerousRule
+	With                         *Request
+	PastAdmission                bool
 	// Rank is its place in the file.
 	Rank int
 }

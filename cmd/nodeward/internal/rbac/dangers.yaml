@@ -1,21 +1,28 @@
-# What a right leads to, past the node that its token lies on. Any one verb on any one resource of a rule is enough.
+# This file lists the RBAC permissions that let a token go beyond its own node. One verb on one resource of any
+# rule is enough.
 #
-#   reach:         cluster, if it takes another identity's credential, runs code on another node, or changes
-#                  what stops that. Otherwise others.
-#   with:          a second right, without which the first leads nowhere.
-#   pastAdmission: no policy can hold it, since admission does not see all of it.
-#   clusterScoped: a RoleBinding cannot grant it.
-#   namespace:     it matters only there.
+#   reach:          cluster, if the permission lets an attacker take another identity's credential, run code on
+#                   another node, or change what prevents those. Otherwise others.
+#   summary:        A few words for the table that `scan` prints.
+#   leadsTo, cure:  What an attacker can do with the permission, and how to fix that.
+#   with:           A second permission, without which the first is harmless.
+#   pastAdmission:  No admission policy can restrict the permission, because admission does not see all its requests.
+#   clusterScoped:  A RoleBinding cannot grant it.
+#   namespace:      It matters only in that namespace.
 
-# Any of these counts, on whatever resource, custom ones too,
+# These verbs count on any resource that has no entry of its own below, including custom resources.
 writeVerbs: &all [create, update, patch, delete, deletecollection]
 otherWrite:
   name: writes
   reach: others
-  leadsTo: changes objects that are not its node's, such as other nodes' custom resources
-  cure: &tie tie the resource to its node in the agent's `objects`, deny it there if it is unused, or move that work to a controller
-# but for these of Kubernetes' own. A kubelet may write any Event, a review stores nothing, and
-# those parts of the kubelet's API only answer. Nodes and their status have an entry below.
+  summary: writes shared objects
+  leadsTo: An attacker can change objects that do not belong to their node, such as other nodes' custom resources.
+  cure: &restrict >-
+    Add the resource to the agent's objects.resources. Use nodeField or nodeLabel to restrict it to objects of the
+    agent's own node, or deny if the agent never writes it. Otherwise move that work to a controller.
+
+# Writing these resources of Kubernetes' own does not count. A kubelet may write any Event too, a review stores
+# nothing, and these parts of the kubelet's API are read-only. Nodes and their status have an entry below.
 harmless:
   - events
   - localsubjectaccessreviews
@@ -33,8 +40,8 @@ harmless:
   - subjectaccessreviews
   - tokenreviews
 
-# Of the resources in Kubernetes' own groups, only these belong to one node, and only by this field, so that a tie
-# ends their danger. Any other acts on the cluster whatever it is called.
+# Among Kubernetes' own resources, only these belong to one node, and only this field says to which. Restricting
+# them by that field removes the risk. Any other built-in object affects the whole cluster, whatever it is called.
 ofANode:
   bindings: spec.nodeName # of its pod
   csinodes: metadata.name
@@ -47,24 +54,33 @@ dangers:
   - name: admin
     reach: cluster
     pastAdmission: true
-    leadsTo: does anything, wherever it is bound
-    cure: give the DaemonSet an account of its own, with only the rights that it uses
+    summary: is an administrator
+    leadsTo: An attacker can do anything, wherever this role is bound.
+    cure: Give the DaemonSet a service account of its own, with only the RBAC permissions that it uses.
     rules:
       - {apiGroups: ["*"], resources: ["*"], verbs: ["*"]}
 
-  # A WebSocket needs only get, here and for exec.
+  # The verb get is enough to open a WebSocket, both here and for exec.
   - name: kubelet-api
     reach: cluster
     pastAdmission: true
-    leadsTo: runs commands in any pod through the kubelet's API, which has no admission
-    cure: grant nodes/metrics, nodes/stats or, from Kubernetes 1.33, nodes/pods in its place
+    summary: runs commands in any pod
+    leadsTo: >-
+      An attacker can call any node's kubelet directly, and run commands in its pods. Admission policies never see those
+      calls, so enforcing does not fix this.
+    cure: >-
+      In the role, replace nodes/proxy with what the agent needs: nodes/metrics, nodes/stats or, from Kubernetes 1.33,
+      nodes/pods. This works only for an agent that calls its kubelet directly.
     rules:
       - {apiGroups: [""], resources: [nodes/proxy], verbs: [get, create, update, patch, delete], clusterScoped: true}
 
   - name: workloads
     reach: cluster
-    leadsTo: runs its own code on any node, under any account of that namespace
-    cure: &move remove the right if the agent does not use it, or move that work to a controller with an account of its own
+    summary: runs pods on any node
+    leadsTo: An attacker can run their own code on any node, as any service account in the same namespace.
+    cure: &move >-
+      Remove the permission from the role if the agent does not use it. Otherwise move that work to a controller that
+      has a service account of its own.
     rules:
       - {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: &writes [create, update, patch]}
       - {apiGroups: [apps, apps.kruise.io], resources: [daemonsets, statefulsets], verbs: *writes}
@@ -75,46 +91,60 @@ dangers:
 
   - name: exec
     reach: cluster
-    leadsTo: runs commands in pods on other nodes, and takes their tokens
+    summary: runs commands in pods
+    leadsTo: An attacker can run commands in pods on other nodes, and take their tokens.
     cure: *move
     rules:
       - {apiGroups: [""], resources: [pods/exec, pods/attach], verbs: [create, get]}
       - {apiGroups: [""], resources: [pods/ephemeralcontainers], verbs: [update, patch]}
 
-  # The answer to a patch or a delete holds the data too.
+  # The response to a patch or a delete contains the data too.
   - name: secrets
     reach: cluster
     pastAdmission: true
-    leadsTo: reads credentials, among them any long-lived token of another account
-    cure: remove the right, and mount into the pod the Secrets that it needs
+    summary: reads Secrets
+    leadsTo: >-
+      An attacker can read credentials, including any long-lived token of another service account. Admission policies
+      never see reads, so enforcing does not fix this.
+    cure: Remove the permission from the role, and mount the Secrets that the agent needs into its pod.
     rules:
       - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch, delete, deletecollection]}
 
   - name: new-secrets
     reach: cluster
-    leadsTo: plants credentials, such as a bootstrap token, or has a long-lived token made for any account of that namespace
+    summary: creates Secrets
+    leadsTo: >-
+      An attacker can plant credentials, such as a bootstrap token, or have Kubernetes issue a long-lived token for any
+      service account in that namespace.
     cure: *move
     rules:
       - {apiGroups: [""], resources: [secrets], verbs: [create, update]}
 
-  # For named accounts, it reaches as far as they do with a token that names any node.
+  # With resourceNames, this reaches as far as those service accounts would with a token for any node.
   - name: tokens
     reach: cluster
-    leadsTo: makes tokens, for another account or bound to another node
-    cure: limit it by resourceNames to accounts that stay on their node, and to unbound tokens in the agent's `objects`
+    summary: creates tokens
+    leadsTo: An attacker can create a token for another service account, or a token that is bound to another node.
+    cure: >-
+      In the role, use resourceNames to limit this to service accounts that are themselves limited to their own node.
+      Then add `serviceaccounts/token: {onlyUnbound: true}` to the agent's objects.resources.
     rules:
       - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
 
   - name: scheduling
     reach: cluster
-    leadsTo: puts any pending pod on its own node, and so gets that pod's token and Secrets
+    summary: schedules any pod
+    leadsTo: An attacker can put any pending pod on their own node, and so get that pod's token and Secrets.
     cure: *move
     rules:
       - {apiGroups: [""], resources: [pods/binding, bindings], verbs: [create]}
 
   - name: volumes
     reach: cluster
-    leadsTo: has its kubelet read a Secret that a volume names, or gives other pods a volume of its choice
+    summary: writes PersistentVolumes
+    leadsTo: >-
+      An attacker can make their kubelet read any Secret that a volume refers to, or give other pods a volume of their
+      choice.
     cure: *move
     rules:
       - {apiGroups: [""], resources: [persistentvolumes], verbs: *writes, clusterScoped: true}
@@ -122,20 +152,22 @@ dangers:
   - name: impersonate
     reach: cluster
     pastAdmission: true
-    leadsTo: acts as another user, or as itself on another node
-    cure: &remove remove the right
+    summary: impersonates others
+    leadsTo: An attacker can act as another user, or as this service account on another node.
+    cure: &remove Remove the permission from the role.
     rules:
       - {apiGroups: [""], resources: [users, groups], verbs: [impersonate], clusterScoped: true}
       - {apiGroups: [""], resources: [serviceaccounts], verbs: [impersonate]}
       - {apiGroups: [authentication.k8s.io], resources: [userextras/authentication.kubernetes.io/node-name], verbs: [impersonate], clusterScoped: true}
 
-  # Constrained impersonation, from Kubernetes 1.35. It reaches as far as the account's impersonate-on verbs do.
-  # impersonate:associated-node is not here: it gives what the node's own kubelet has.
+  # Constrained impersonation, from Kubernetes 1.35. It reaches as far as the role's impersonate-on verbs do.
+  # impersonate:associated-node is not listed, because it gives only what the node's own kubelet has.
   - name: impersonate-on
     reach: cluster
     pastAdmission: true
-    leadsTo: acts as another user, for the requests that its impersonate-on verbs name
-    cure: use impersonate:associated-node in its place, or narrow those verbs to ordinary reads
+    summary: impersonates others
+    leadsTo: An attacker can act as another user, for the requests that the role's impersonate-on verbs allow.
+    cure: Use impersonate:associated-node instead, or limit the impersonate-on verbs to ordinary reads.
     rules:
       - {apiGroups: [authentication.k8s.io], resources: [users], verbs: ["impersonate:user-info"], clusterScoped: true}
       - {apiGroups: [authentication.k8s.io], resources: [serviceaccounts], verbs: ["impersonate:serviceaccount"]}
@@ -144,16 +176,18 @@ dangers:
   - name: node-certs
     reach: cluster
     pastAdmission: true
-    leadsTo: gets the client certificate of any node's kubelet
+    summary: gets kubelet certificates
+    leadsTo: An attacker can get the client certificate of any node's kubelet.
     cure: *remove
     with: {apiGroup: certificates.k8s.io, resource: certificatesigningrequests, verb: create}
     rules:
       - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/nodeclient], verbs: [create], clusterScoped: true}
 
-  # The node's kubelet can make the request.
+  # The attacker can create the request itself with the kubelet's credential.
   - name: approval
     reach: cluster
-    leadsTo: approves a certificate for any user
+    summary: approves certificates
+    leadsTo: An attacker can approve a client certificate for any user.
     cure: *move
     with: {apiGroup: certificates.k8s.io, resource: signers, verb: approve}
     rules:
@@ -161,15 +195,17 @@ dangers:
 
   - name: aws-auth
     reach: cluster
-    leadsTo: on EKS, makes its node's IAM role an administrator
-    cure: limit the right by resourceNames, or to a namespace other than kube-system
+    summary: edits aws-auth
+    leadsTo: On EKS, an attacker can edit the ConfigMap aws-auth to make their node's IAM role an administrator.
+    cure: In the role, limit the permission with resourceNames, or grant it only in a namespace other than kube-system.
     rules:
       - {apiGroups: [""], resources: [configmaps], verbs: *writes, namespace: kube-system, resourceNames: [aws-auth]}
 
   - name: escalate
     reach: cluster
     pastAdmission: true
-    leadsTo: grants rights that it does not hold
+    summary: grants any permission
+    leadsTo: An attacker can grant RBAC permissions that this service account does not have itself.
     cure: *remove
     rules:
       - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, roles], verbs: [bind]}
@@ -178,7 +214,8 @@ dangers:
 
   - name: grants
     reach: cluster
-    leadsTo: passes its rights on to a user that no policy confines
+    summary: writes ClusterRoles
+    leadsTo: An attacker can pass this service account's permissions on to a user that no policy restricts.
     cure: *move
     rules:
       - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: *writes, clusterScoped: true}
@@ -186,7 +223,8 @@ dangers:
   - name: policies
     reach: cluster
     pastAdmission: true
-    leadsTo: lifts the policy that confines it, or any other
+    summary: edits admission policies
+    leadsTo: An attacker can remove the admission policy that restricts this service account, or any other.
     cure: *move
     rules:
       - apiGroups: [admissionregistration.k8s.io]
@@ -196,7 +234,10 @@ dangers:
 
   - name: webhooks
     reach: cluster
-    leadsTo: receives or rewrites what other users send, their Secrets and pods included, or lifts other admission checks
+    summary: edits admission webhooks
+    leadsTo: >-
+      An attacker can read or change what other users send to the API server, including their Secrets and pods, or turn
+      off other admission checks.
     cure: *move
     rules:
       - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: *all, clusterScoped: true}
@@ -207,37 +248,47 @@ dangers:
 
   - name: api-services
     reach: cluster
-    leadsTo: answers in place of the API server for a whole group, such as that of DaemonSets
+    summary: replaces API groups
+    leadsTo: An attacker can answer in place of the API server for a whole API group, such as the one for DaemonSets.
     cure: *move
     rules:
       - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: *writes, clusterScoped: true}
 
   - name: crds
     reach: cluster
-    leadsTo: rewrites, by defaults or a conversion webhook, the custom resources that operators act on
-    cure: install the definitions with the chart, and remove the right
+    summary: edits CRDs
+    leadsTo: >-
+      An attacker can add defaults or a conversion webhook, and so change the custom resources that operators act on.
+    cure: Install the CustomResourceDefinitions with the agent's chart, and remove the permission from the role.
     rules:
       - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [update, patch], clusterScoped: true}
 
-  # The policy holds these, for an account in enforce.
+  # nodeward's policy restricts these once the service account is enforced.
   - name: nodes
     reach: others
-    leadsTo: changes other Nodes, and so can drive their pods to its own
-    cure: confine it with nodeward; `nodeward scan -o values` puts it in audit, and the action enforce ends this
+    summary: writes other Nodes
+    leadsTo: An attacker can taint, cordon or relabel other Nodes, and so drive their pods to the attacker's node.
+    cure: >-
+      Restrict the agent with nodeward. `nodeward scan -o values` drafts its entry in audit. The risk ends when you set
+      that entry's action to enforce.
     rules:
       - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch, update], clusterScoped: true}
       - {apiGroups: [""], resources: [nodes], verbs: [delete, deletecollection, create], clusterScoped: true}
 
   - name: local-grants
     reach: others
-    leadsTo: passes its rights in a namespace on to a user that no policy confines, so its `objects` count for nothing
+    summary: writes Roles
+    leadsTo: >-
+      An attacker can pass this service account's permissions in a namespace on to a user that no policy restricts. The
+      agent's `objects` then protect nothing.
     cure: *move
     rules:
       - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: *writes}
 
   - name: evictions
     reach: others
-    leadsTo: removes pods from other nodes, until they land on its own
+    summary: deletes or evicts any pod
+    leadsTo: An attacker can remove pods from other nodes until they are scheduled on the attacker's node.
     cure: *move
     rules:
       - {apiGroups: [""], resources: [pods], verbs: [delete, deletecollection]}
@@ -245,14 +296,16 @@ dangers:
 
   - name: pod-status
     reach: others
-    leadsTo: changes any pod's labels, address or readiness, and so where a Service's traffic goes
-    cure: *tie
+    summary: writes any pod's status
+    leadsTo: An attacker can change any pod's labels, address or readiness, and so redirect a Service's traffic.
+    cure: *restrict
     rules:
       - {apiGroups: [""], resources: [pods/status], verbs: [update, patch]}
 
   - name: traffic
     reach: others
-    leadsTo: draws other pods' traffic to its node, with whatever that sends unprotected
+    summary: redirects Services
+    leadsTo: An attacker can draw other pods' traffic to their node, and read whatever is not encrypted.
     cure: *move
     rules:
       - {apiGroups: [""], resources: [services, endpoints], verbs: *writes}
@@ -261,14 +314,16 @@ dangers:
 
   - name: pod-ports
     reach: others
-    leadsTo: calls the ports of pods on other nodes, past any NetworkPolicy
+    summary: connects to any pod
+    leadsTo: An attacker can connect to the ports of pods on other nodes, regardless of any NetworkPolicy.
     cure: *move
     rules:
       - {apiGroups: [""], resources: [pods/portforward, pods/proxy, services/proxy], verbs: [get, create]}
 
   - name: namespaces
     reach: others
-    leadsTo: changes a namespace's labels, which turn Pod Security and other admission checks off
+    summary: edits namespaces
+    leadsTo: An attacker can change a namespace's labels, and so turn off Pod Security and other admission checks.
     cure: *move
     rules:
       - {apiGroups: [""], resources: [namespaces, namespaces/status], verbs: [update, patch]}
@@ -276,13 +331,18 @@ dangers:
 
   - name: leases
     reach: others
-    leadsTo: takes a controller's leadership, or keeps a dead node looking alive
-    cure: tie Leases of the node's name in the agent's `objects`, or limit the right to the agent's own and accept what remains
+    summary: writes any Lease
+    leadsTo: An attacker can take over a controller's leader election, or keep a dead node looking alive.
+    cure: >-
+      If the agent's Lease is named after its node, add `leases.coordination.k8s.io: {nodeField: metadata.name}` to its
+      objects.resources. Otherwise limit the permission to the agent's own Lease with resourceNames, and accept the
+      remaining risk.
     rules:
       - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: *all}
 
-  # What onlyAnnotations leaves of another right.
+  # This is what remains of another permission once `objects` restricts it with onlyAnnotations.
   - name: annotations
     reach: others
-    leadsTo: changes a few annotations of an object that all nodes share, such as a lock
-    cure: accept it, unless the agent can do without
+    summary: edits a shared annotation
+    leadsTo: An attacker can change the listed annotations of an object that all nodes share, such as a lock.
+    cure: Accept this risk, unless the agent can work without that annotation.

@@ -23,6 +23,20 @@ type Grant struct {
 	role roleName
 }
 
+// Role returns the kind and the name of the role, or "" if another authorizer than RBAC gives the grant.
+func (g Grant) Role() string {
+	switch {
+	case g.Binding == otherAuthorizer:
+		return ""
+	case g.role.namespace == "":
+		return "ClusterRole " + g.role.name
+	}
+	return "Role " + g.role.namespace + "/" + g.role.name
+}
+
+// otherAuthorizer stands in for the binding of a grant that does not come from RBAC.
+const otherAuthorizer = "an authorizer other than RBAC"
+
 // IsClusterRoleBinding reports whether the grant comes from the ClusterRoleBinding with this name.
 func (g Grant) IsClusterRoleBinding(name string) bool { return g.Binding == "ClusterRoleBinding "+name }
 

@@ -91,7 +91,7 @@ func (x Index) AddRoleBinding(b *rbacv1.RoleBinding) {
 // AddAuthorized records that an authorizer other than RBAC allows the request.
 func (x Index) AddAuthorized(who cluster.Account, r Request) {
 	// No real role has a slash in its name.
-	g := Grant{Binding: "an authorizer other than RBAC", role: roleName{"", who.String()}}
+	g := Grant{Binding: otherAuthorizer, role: roleName{"", who.String()}}
 	x.addRole("", g.role.name, role{rules: []rbacv1.PolicyRule{r.rule(nil)}})
 	x.bind(g, []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: who.Username()}})
 }

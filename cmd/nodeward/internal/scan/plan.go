@@ -3,6 +3,9 @@ package scan
 import (
 	"fmt"
 	"slices"
+	"strings"
+
+	"github.com/mitchellh/go-wordwrap"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
@@ -287,7 +290,8 @@ func entryAdvice(a verdict.Account) string {
 func newAgentFor(a verdict.Account) newAgent {
 	agent := newAgent{entry: values.NewAgent{ServiceAccount: a.Account, Action: installed.Audit}}
 	for _, note := range a.Notes {
-		agent.comments = append(agent.comments, "Note: "+note+".")
+		const commentWidth = 100
+		agent.comments = append(agent.comments, strings.Split(wordwrap.WrapString("Note: "+note, commentWidth), "\n")...)
 	}
 	if chart.IsAgentProfile(a.Profile) {
 		agent.entry.Profile = &a.Profile

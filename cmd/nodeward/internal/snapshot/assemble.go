@@ -24,21 +24,22 @@ import (
 func (m *Manifests) Snapshot() (Snapshot, error) {
 	s := &m.snapshot
 	if m.objects == 0 && len(s.Unread) == 0 {
-		return *s, errors.New("the input holds no Kubernetes object: pass rendered manifests, such as `helm template` prints")
+		return *s, errors.New("the input contains no Kubernetes object. Pass rendered manifests, such as the output of `helm template`")
 	}
 	for id, v := range m.versions {
 		if len(v.sums) > 1 && id.name != "" {
-			m.unread(id.kind+" "+strings.TrimPrefix(id.namespace+"/"+id.name, "/"), "is in the input in versions that conflict, in "+console.All(v.files.UnsortedList()),
-				"pass the manifests of one cluster, each object once and with its namespace")
+			m.unread(id.kind+" "+strings.TrimPrefix(id.namespace+"/"+id.name, "/"), "is in the input more than once, with different content, in "+console.All(v.files.UnsortedList()),
+				"Pass the manifests of one cluster, with each object once and with its namespace.")
 		}
 	}
 	slices.SortFunc(s.Unread, func(a, b Unread) int { return cmp.Compare(a.String(), b.String()) })
 	s.Unread = slices.Compact(s.Unread)
 	for _, kind := range slices.Sorted(maps.Keys(m.skipped)) {
-		s.Notes = append(s.Notes, fmt.Sprintf("Skipped %s: %s.", kind, console.Some(m.skipped[kind])))
+		s.Notes = append(s.Notes, fmt.Sprintf("Skipped %s: %s. Nothing is needed, unless you expected manifests there.", kind, console.Some(m.skipped[kind])))
 	}
 	if len(m.bindings)+len(m.clusterBindings) == 0 {
-		s.Notes = append(s.Notes, "The input holds no RoleBinding or ClusterRoleBinding, so it shows no rights.")
+		s.Notes = append(s.Notes, "The input contains no RoleBinding or ClusterRoleBinding, so it shows no RBAC permissions. "+
+			"If the agents' RBAC is in other files, pass those too.")
 	}
 
 	conflicts := func(kind, name string) bool { return len(m.versions[identity{kind: kind, name: name}].sums) > 1 }

@@ -23,7 +23,7 @@ import (
 )
 
 // ErrNoRBAC means that a cluster authorizes requests in some other way.
-var ErrNoRBAC = errors.New("the cluster has none of RBAC's own roles, so another authorizer decides what accounts may do")
+var ErrNoRBAC = errors.New("the cluster has none of RBAC's own roles, so another authorizer decides what service accounts may do")
 
 // Cluster is a live snapshot, with what only a cluster has.
 type Cluster struct {
@@ -142,7 +142,7 @@ func (c *Cluster) readRoles(ctx context.Context, client cluster.Client) error {
 		cluster.Each(ctx, client, api+"rolebindings", all, c.Roles.AddRoleBinding))
 	if c.RolesErr == nil && !c.Roles.InUse() {
 		c.RolesErr = ErrNoRBAC
-		c.Unread = append(c.Unread, Unread{"The accounts' rights", fmt.Sprintf("could not be read (%v)", ErrNoRBAC), "review them in that authorizer"})
+		c.Unread = append(c.Unread, Unread{"The service accounts' permissions", fmt.Sprintf("could not be read (%v)", ErrNoRBAC), "Review them in that authorizer."})
 		return nil
 	}
 	return c.refused("The roles and bindings", c.RolesErr)
@@ -172,7 +172,8 @@ func (c *Cluster) readOtherWorkloads(ctx context.Context, client cluster.Client)
 	}
 	for _, err := range errs {
 		if apierrors.IsForbidden(err) {
-			c.Notes = append(c.Notes, fmt.Sprintf("Some workloads are known by their pods alone: %v.", err))
+			c.Notes = append(c.Notes, fmt.Sprintf("Some workloads could not be listed, so they count only while they have pods: %v. "+
+				"Nothing is needed, unless you run such a workload with no pods now.", err))
 		} else if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}

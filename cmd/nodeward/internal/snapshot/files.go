@@ -11,6 +11,8 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/manifest"
 )
 
+const notAnObject = "text that is not a Kubernetes object"
+
 // Add reads an input that the user has named.
 func (m *Manifests) Add(name string, in io.Reader) error {
 	others := 0
@@ -21,7 +23,7 @@ func (m *Manifests) Add(name string, in io.Reader) error {
 		return m.add(name, o)
 	})
 	if others > 0 && !m.isStandIn(name) {
-		m.Skip(name, "text that is no Kubernetes object")
+		m.Skip(name, notAnObject)
 	}
 	return err
 }
@@ -41,9 +43,9 @@ func (m *Manifests) AddFound(name string, open func() (io.ReadCloser, error)) er
 		err = m.Add(name, file)
 	}
 	if errors.Is(err, manifest.ErrNoManifest) {
-		m.Skip(name, "text that is no Kubernetes object")
+		m.Skip(name, notAnObject)
 	} else if err != nil {
-		m.unread(name, fmt.Sprintf("could not be read (%v)", err), "repair or render it, or move it away")
+		m.unread(name, fmt.Sprintf("could not be read (%v)", err), "Repair it, render it, or move it out of the directory.")
 	}
 	return nil
 }

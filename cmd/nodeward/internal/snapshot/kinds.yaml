@@ -12,13 +12,13 @@ someNodes: [Deployment, StatefulSet, ReplicaSet, ReplicationController, Job, Cro
 
 # What stands for manifests that are not there: kinds as KIND.GROUP, and patterns of file names.
 standIns:
-  - cure: pass what `kubectl kustomize` prints for it
+  - cure: Run `kubectl kustomize` on it, and pass the output.
     kinds: [Kustomization.kustomize.config.k8s.io, Component.kustomize.config.k8s.io, Kustomization.kustomize.toolkit.fluxcd.io]
     files: [kustomization.yaml, kustomization.yml, Kustomization]
-  - cure: pass what `helm template` prints for its chart
+  - cure: Run `helm template` on its chart, and pass the output.
     kinds: [HelmRelease.helm.toolkit.fluxcd.io, HelmChart.helm.cattle.io, Release.helm.crossplane.io, HelmChartProxy.addons.cluster.x-k8s.io]
     files: [Chart.yaml, helmfile.yaml, "*.tgz"]
-  - cure: pass the manifests that it deploys, or scan the cluster
+  - cure: Pass the manifests that it deploys, or scan the cluster.
     kinds:
       - Application.argoproj.io
       - ApplicationSet.argoproj.io
@@ -28,7 +28,7 @@ standIns:
       - GitRepo.fleet.cattle.io
       - ClusterResourceSet.addons.cluster.x-k8s.io
     files: [fleet.yaml]
-  - cure: scan a cluster in which its operator has run
+  - cure: Scan a cluster in which its operator has run.
     kinds:
       - Subscription.operators.coreos.com
       - ClusterServiceVersion.operators.coreos.com
@@ -37,5 +37,5 @@ standIns:
       - Installation.operator.tigera.io
       - ClusterPolicy.nvidia.com
       - RBACDefinition.rbacmanager.reactiveops.io
-  - cure: pass what it renders
+  - cure: Render it, and pass the output.
     files: ["*.j2", "*.jinja", "*.tmpl", "*.gotmpl", "*.yaml.*tpl", "*.yaml.template", "*.yaml.in", "*.jsonnet", "*.cue"]

@@ -176,7 +176,7 @@ func read[T any](m *Manifests, file string, o manifest.Object, take func(T) (unr
 	if sum := sha256.Sum256(canonical); !v.sums.Has(sum) {
 		v.sums.Insert(sum)
 		if values := slices.Concat(take(typed), notNames(id.namespace)); len(values) > 0 {
-			m.unread(describe(file, o), fmt.Sprintf("is not rendered yet, since it has %q", values[0]), "fill in its variables first")
+			m.unread(describe(file, o), fmt.Sprintf("is not rendered yet, because it contains %q", values[0]), "Fill in its variables, and scan the result.")
 		}
 	}
 	return err

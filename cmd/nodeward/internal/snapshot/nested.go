@@ -33,7 +33,8 @@ func (m *Manifests) lookInside(file string, o manifest.Object) error {
 		}
 	})
 	if len(found) > 0 {
-		m.unread(describe(file, o), "holds "+strings.Join(sets.List(found), ", ")+", in a form that cannot be judged", "pass the objects that it makes, or scan the cluster")
+		m.unread(describe(file, o), "contains "+strings.Join(sets.List(found), ", ")+", in a form that only its controller understands",
+			"Pass the objects that the controller creates from it, or scan the cluster.")
 	}
 	return nil
 }

@@ -47,7 +47,7 @@ type Unread struct {
 	Cure string `json:"cure"`
 }
 
-func (u Unread) String() string { return u.What + " " + u.Why + ": " + u.Cure }
+func (u Unread) String() string { return u.What + " " + u.Why + ". " + u.Cure }
 
 // Workload is something that runs pods, in its account's namespace.
 type Workload struct {

@@ -2,7 +2,9 @@ package verdict
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -56,18 +58,19 @@ func (j judge) account(who cluster.Account) Account {
 	missing := j.missingRoles(held)
 	if len(missing)+len(j.Unread) > 0 && a.Reach != rbac.Cluster {
 		if a.Reach = rbac.Unknown; len(missing) == 0 {
-			a.note("what was not read may grant it anything")
+			a.note("A part of the input could not be read, and may grant it anything. Fix that part, and scan again.")
 		}
 	}
 	mayWrite := len(a.Writes) > 0 || slices.ContainsFunc(missing, func(m rbac.MissingRole) bool { return m.Namespace == "" })
 	for _, m := range missing {
-		a.note("%s names the role %s, which the input lacks: add it, or it may grant anything", m.Binding, m.Name)
+		a.note("%s refers to the role %s, which is not in the input and may grant anything. Add that role to the input.", m.Binding, m.Name)
 	}
 	if mayWrite {
 		nodes := j.onNodes(own)
 		a.Nodes, a.Notes = nodes.state, append(a.Notes, nodes.notes...)
 	}
-	objects, _ := j.onObjects(own)
+	objects, enforced := j.onObjects(own)
+	a.ObjectLimits = describeObjects(enforced)
 	if a.Notes = append(a.Notes, objects.notes...); objects.state != Unconfined {
 		a.Objects = objects.state
 	}
@@ -79,22 +82,44 @@ func (j judge) account(who cluster.Account) Account {
 	if a.Profile == "" && a.DaemonSet && (a.Nodes == Unconfined || a.Nodes != None && !a.Named) && !a.Shared && !a.Fluid {
 		a.Profile = chart.OwnNode
 	}
+	if a.Objects != Confined {
+		pointToProfile(a.Rights, j.Chart.Profiles.Named(a.Profile))
+	}
 	if a.Nodes == Confined && !a.Named && len(j.unreadSecretsOf(who)) > 0 {
-		a.note("`unlisted` would not hold a token in a Secret that it uses, and those were not read: name it in agents")
+		a.note("It uses Secrets that were not read. If one contains a long-lived token, `unlisted` does not restrict that " +
+			"token. To be sure, list the service account in agents.")
 	}
 	if a.Fluid && a.Nodes == Unconfined {
-		a.note("this is Fluid's plugin, which the chart confines as its driver")
+		a.note("This is Fluid's CSI plugin. Restrict it with the chart's values under driver, and not with an entry in agents.")
 	}
 	if a.Shared && a.Reach != rbac.Node {
-		a.note("a DaemonSet shares this account with other workloads, whose rights then lie on every node: give each its own")
+		a.note("A DaemonSet shares this service account with other workloads, so their permissions are on every node. " +
+			"Give each workload a service account of its own.")
 	}
 	if len(j.mounted[who]) > 0 {
-		a.note("a long-lived token of it lies in a Secret that a DaemonSet uses: let the pods have projected tokens instead")
+		a.note("A DaemonSet uses a Secret that contains a long-lived token of this service account. " +
+			"Give the pods projected tokens instead, and delete the Secret.")
 	}
 	if mounts := j.kubeletMounts(use); mounts != "" {
 		a.Notes = append(a.Notes, mounts)
 	}
 	return a
+}
+
+// pointToProfile replaces the general fix of each permission that the agent's profile restricts.
+func pointToProfile(rights []Right, profile chart.Profile) {
+	for i, right := range rights {
+		var restricted []string
+		for _, resource := range right.Resources {
+			if r := chart.ResourceOf(right.APIGroup, resource); profile.Restricts(r) && right.Cause != rbac.Admin {
+				restricted = append(restricted, r.String())
+			}
+		}
+		if len(restricted) == len(right.Resources) {
+			rights[i].Cure = fmt.Sprintf("Enforce the agent with the profile %s, which restricts its writes to %s. "+
+				"`nodeward scan -o values` drafts the entry.", profile.Name, strings.Join(restricted, ", "))
+		}
+	}
 }
 
 // worksOnNodes counts a service account with no workload too, because an operator may start that later. Kubernetes'
@@ -149,5 +174,7 @@ func (j judge) unreadSecrets() []string {
 	if len(names) == 0 {
 		return nil
 	}
-	return []string{"DaemonSets use Secrets that were not read, so a token in one does not count: " + console.Some(names) + "."}
+	return []string{"DaemonSets use Secrets that were not read: " + console.Some(names) + ". " +
+		"Nothing is needed, unless one of them contains a service account token. To have that checked, " +
+		"add the Secrets to the input, or scan the cluster as a user who may list Secrets."}
 }

@@ -39,14 +39,14 @@ func (j judge) kubeletMounts(use *snapshot.Use) string {
 			paths, borrows = append(paths, path), borrows || isKubeconfig
 		}
 	}
-	note := "it can read the kubelet's kubeconfig or keys, through its mount of " + console.All(paths)
+	note := "Its pods mount " + console.All(paths) + " from the host, so they can read the kubelet's kubeconfig or keys. "
 	switch {
 	case len(paths) == 0:
 		return ""
 	case borrows:
-		return note + ": move Fluid to nodeward, and after that to sidecar mode"
+		return note + "Move Fluid to nodeward, so that it stops using them. nodeward's sidecar mode also removes the mount."
 	case use.Fluid:
-		return note + ": move Fluid to nodeward's sidecar mode"
+		return note + "To remove that mount, use nodeward's sidecar mode."
 	}
-	return note
+	return note + "Nothing is needed: that gives an attacker only what the node's own kubelet may do."
 }

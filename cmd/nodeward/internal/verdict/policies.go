@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 )
@@ -21,10 +22,12 @@ func (s *standing) add(action string, policies ...*installed.Policy) (isRestrict
 	areIntact := true
 	for _, p := range policies {
 		if p.OtherRelease {
-			s.notes = append(s.notes, "policy "+p.Name+" is of another release than this command, so an edit of its rules may not show")
+			s.notes = append(s.notes, "The policy "+p.Name+" comes from another version of the chart than this command, "+
+				"so this command may not notice an edit of its rules. Use the same version of both.")
 		}
 		if len(p.Faults()) > 0 {
-			s.notes = append(s.notes, "policy "+p.Name+" names it, but is not as the chart renders it: "+strings.Join(p.Faults(), "; "))
+			s.notes = append(s.notes, "The policy "+p.Name+" should apply to this service account, but does not count, because it "+
+				"differs from what the chart renders: "+strings.Join(p.Faults(), "; ")+". Run `nodeward check` to see how to restore it.")
 			areIntact = false
 		}
 	}
@@ -53,6 +56,29 @@ func (j judge) onNodes(t token) standing {
 	return s
 }
 
+// describeObjects says in a line for each kind of limit which resources it applies to.
+func describeObjects(enforced []chart.Resources) (lines []string) {
+	byLimit := map[string][]string{}
+	for _, resources := range enforced {
+		for key, limits := range resources {
+			for limit, isSet := range map[string]bool{
+				"Restricted to its own node":             limits.Tied(),
+				"Restricted to listed annotations":       limits.OnlyAnnotations != "",
+				"Restricted to tokens that name no node": limits.OnlyUnbound != "",
+				"Denied":                                 limits.Deny != "",
+			} {
+				if isSet {
+					byLimit[limit] = append(byLimit[limit], key)
+				}
+			}
+		}
+	}
+	for _, limit := range slices.Sorted(maps.Keys(byLimit)) {
+		lines = append(lines, limit+": "+console.All(byLimit[limit])+".")
+	}
+	return lines
+}
+
 // onObjects says the same of its other writes, and returns the entries that are enforced.
 func (j judge) onObjects(t token) (s standing, enforced []chart.Resources) {
 	s.state = Unconfined
@@ -66,7 +92,8 @@ func (j judge) onObjects(t token) (s standing, enforced []chart.Resources) {
 	for _, resources := range enforced {
 		for _, key := range slices.Sorted(maps.Keys(resources)) {
 			if resources[key].NodeLabel != "" && resources[key].NodeField == "" {
-				s.notes = append(s.notes, "only a label ties its "+key+", so it can take a name that another node will need")
+				s.notes = append(s.notes, "Only a label restricts its writes to "+key+", so an attacker could create an object "+
+					"with a name that another node will need. If the objects are named after their node, also set nodeField: metadata.name.")
 			}
 		}
 	}

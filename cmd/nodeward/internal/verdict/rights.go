@@ -18,8 +18,11 @@ type Right struct {
 	ResourceNames []string `json:"resourceNames,omitempty"`
 	Namespace     string   `json:"namespace,omitempty"`
 	Binding       string   `json:"binding"`
+	Role          string   `json:"role,omitempty"`
 	// Cause names its entry in dangers.yaml.
-	Cause   string `json:"cause"`
+	Cause string `json:"cause"`
+	// Summary is LeadsTo in a few words.
+	Summary string `json:"-"`
 	LeadsTo string `json:"leadsTo"`
 	Cure    string `json:"cure"`
 	Extent
@@ -46,7 +49,7 @@ func (r Right) String() string {
 		text += " named " + strings.Join(r.ResourceNames, ", ")
 	}
 	if r.Namespace != "" {
-		text += " in " + r.Namespace
+		text += " in namespace " + r.Namespace
 	}
 	if r.Through != "" {
 		text += ", and so " + r.Through
@@ -89,7 +92,8 @@ func (j judge) rights(t token) (rights []Right) {
 func describe(r rbac.Right, extent Extent) Right {
 	return Right{
 		Verbs: []string{r.Verb}, APIGroup: r.APIGroup, Resources: []string{r.Resource}, ResourceNames: r.Names, Namespace: r.Grant.Namespace,
-		Binding: r.Grant.Binding, Cause: r.Danger.Name, LeadsTo: r.Danger.LeadsTo, Cure: r.Danger.Cure, Extent: extent,
+		Binding: r.Grant.Binding, Role: r.Grant.Role(), Extent: extent,
+		Cause: r.Danger.Name, Summary: r.Danger.Summary, LeadsTo: r.Danger.LeadsTo, Cure: r.Danger.Cure,
 	}
 }
 

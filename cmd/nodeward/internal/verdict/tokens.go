@@ -116,7 +116,9 @@ func (j judge) mountedTokens(who cluster.Account) (rights []Right) {
 		if extent := j.reachOf([]token{{secret.account, toNoNode}}); extent.Reach != rbac.Node && secret.account != who {
 			rights = append(rights, Right{
 				Verbs: []string{"mount"}, Resources: []string{"secrets"}, ResourceNames: []string{secret.name}, Namespace: who.Namespace, Extent: extent,
-				Cause: "token-secret", LeadsTo: "holds another account's long-lived token", Cure: "take the Secret out of the pod, and delete it",
+				Cause: "token-secret", Summary: "mounts another token",
+				LeadsTo: "An attacker can read the long-lived token of " + secret.account.String() + " in this Secret.",
+				Cure:    "Remove the Secret from the pod, and delete it.",
 			})
 		}
 	}

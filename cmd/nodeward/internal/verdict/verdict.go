@@ -34,7 +34,8 @@ type Verdict struct {
 	// Finder has worked out the rights.
 	Finder rbac.Finder `json:"-"`
 	// all has the accounts that a release names too.
-	all map[cluster.Account]Account
+	all   map[cluster.Account]Account
+	judge judge
 }
 
 // Account is the verdict on one.
@@ -63,6 +64,8 @@ type Account struct {
 	// Fluid is set for the CSI plugin, and Named if a release's values name the account.
 	Fluid bool `json:"-"`
 	Named bool `json:"-"`
+	// ObjectLimits describes the enforced entries of its `objects`.
+	ObjectLimits []string `json:"-"`
 	// IsNodeController is true if no DaemonSet uses the service account, and RBAC lets it write Nodes or use
 	// nodes/proxy. An enforced `unlisted` denies those requests, unless they are for the node that the pod runs on.
 	IsNodeController bool `json:"-"`
@@ -82,6 +85,14 @@ func (a Account) Passes(failOn rbac.Reach) bool {
 // Of returns the verdict on an account that has a workload or a write of Nodes, or that a release names.
 func (v Verdict) Of(who cluster.Account) Account { return v.all[who] }
 
+// Find returns the verdict on any service account. It returns false if no workload, binding or release mentions it.
+func (v Verdict) Find(who cluster.Account) (Account, bool) {
+	if a, found := v.all[who]; found {
+		return a, true
+	}
+	return v.judge.account(who), slices.Contains(v.judge.Roles.Accounts(), who)
+}
+
 // All returns those accounts, in no order.
 func (v Verdict) All() []Account { return slices.Collect(maps.Values(v.all)) }
 
@@ -91,7 +102,7 @@ func Judge(s snapshot.Snapshot) (Verdict, error) {
 	if err != nil {
 		return Verdict{}, err
 	}
-	v := Verdict{Accounts: []Account{}, Unread: s.Unread, Finder: j.finder, all: map[cluster.Account]Account{}}
+	v := Verdict{Accounts: []Account{}, Unread: s.Unread, Finder: j.finder, judge: j, all: map[cluster.Account]Account{}}
 	accounts := sets.KeySet(s.Uses).Union(sets.KeySet(j.mounted))
 	for _, r := range s.Releases {
 		accounts.Insert(r.Accounts()...)
@@ -102,7 +113,8 @@ func Judge(s snapshot.Snapshot) (Verdict, error) {
 		case mayWrite && who.Name != "":
 			accounts.Insert(who)
 		case mayWrite:
-			groupNotes = append(groupNotes, fmt.Sprintf("Every account in %s may write Nodes, with a workload or without.", cmp.Or(who.Namespace, "the cluster")))
+			groupNotes = append(groupNotes, fmt.Sprintf("Every service account in %s may write Nodes, because a binding "+
+				"grants that to their group. Bind the role only to those that need it.", cmp.Or(who.Namespace, "the cluster")))
 		}
 	}
 	for who := range accounts {
@@ -119,12 +131,20 @@ func Judge(s snapshot.Snapshot) (Verdict, error) {
 }
 
 func worstFirst(a, b Account) int {
-	first := func(x, y bool) int {
-		return slices.Index([]bool{true, false}, x) - slices.Index([]bool{true, false}, y)
+	// first puts the service accounts for which the test is true before the others.
+	first := func(test func(Account) bool) int {
+		order := []bool{true, false}
+		return slices.Index(order, test(a)) - slices.Index(order, test(b))
 	}
 	states := []string{Unconfined, Audit, Confined, None}
-	return cmp.Or(first(a.DaemonSet, b.DaemonSet), first(len(a.Workloads) > 0, len(b.Workloads) > 0), first(a.Accepted == "", b.Accepted == ""),
-		b.Reach.Compare(a.Reach), slices.Index(states, a.Nodes)-slices.Index(states, b.Nodes), a.Compare(b.Account))
+	return cmp.Or(
+		first(func(x Account) bool { return x.DaemonSet }),
+		first(func(x Account) bool { return len(x.Workloads) > 0 }),
+		first(func(x Account) bool { return x.Reach != rbac.Node && x.Accepted == "" }),
+		b.Reach.Compare(a.Reach),
+		slices.Index(states, a.Nodes)-slices.Index(states, b.Nodes),
+		a.Compare(b.Account),
+	)
 }
 
 // accept applies the releases' `accepted`, and returns a note for each entry that does not fit.
@@ -133,18 +153,18 @@ func (v Verdict) accept(releases []installed.Release) (notes []string) {
 		for _, entry := range r.Accepted {
 			a, accepted := v.all[entry.Account], rbac.Reach(entry.Reach)
 			problem := func(format string, args ...any) {
-				notes = append(notes, fmt.Sprintf("Release %s has accepted %s as %s, ", r.Name, entry.Account, accepted)+fmt.Sprintf(format, args...)+".")
+				notes = append(notes, fmt.Sprintf("Release %s accepts the reach %[3]s for %[2]s, ", r.Name, entry.Account, accepted)+fmt.Sprintf(format, args...))
 			}
 			switch {
 			case !a.DaemonSet && (!a.Named || a.Reach == rbac.Node):
-				problem("which matches nothing, since no DaemonSet has that account: remove the entry")
+				problem("but no DaemonSet runs as that service account. Remove the entry from `accepted`.")
 			case a.Reach == rbac.Node:
-				problem("which matches nothing, since it stays on its node: remove the entry")
+				problem("but it is limited to its own node. Remove the entry from `accepted`.")
 			case a.Reach != accepted && accepted != rbac.Cluster:
-				problem("which does not match its reach, %s", a.Reach)
+				problem("but its reach is %s, so the entry does not apply. Fix the permissions, or change the entry.", a.Reach)
 			default:
 				if a.Reach == rbac.Others && accepted == rbac.Cluster {
-					problem("and it reaches only others: narrow the entry")
+					problem("but its reach is only others. Change the entry to that.")
 				}
 				a.Accepted = entry.Reason
 				v.all[entry.Account] = a
