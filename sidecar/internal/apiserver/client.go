@@ -29,7 +29,9 @@ const (
 	// writeTimeout is a whole call's: a slow answer is better than none.
 	writeTimeout = 20 * time.Second
 
-	writerManager = "nodeward"
+	// FieldManager is the name under which the Node's managedFields list the labels that the sidecar has set.
+	// Every release has used this name, and the writer relies on it to recognize labels from before an upgrade.
+	FieldManager = "nodeward"
 	// proofManager marks the proof's dry runs in the audit log.
 	proofManager = "nodeward-probe"
 )
@@ -101,7 +103,7 @@ func (c *Client) patchNode(kind types.PatchType, manager string, patch []byte) *
 // version, it does so only if the Node is still at that version.
 func (c *Client) PatchLabels(ctx context.Context, changes policy.Changes, resourceVersion string) (*corev1.Node, error) {
 	node := &corev1.Node{}
-	return node, c.note(c.patchNode(types.StrategicMergePatchType, writerManager, changes.Patch(resourceVersion)).Timeout(writeTimeout).Do(ctx).Into(node))
+	return node, c.note(c.patchNode(types.StrategicMergePatchType, FieldManager, changes.Patch(resourceVersion)).Timeout(writeTimeout).Do(ctx).Into(node))
 }
 
 // Try sends a forbidden write as a dry run.
@@ -124,7 +126,7 @@ func (c *Client) ReplaceTaints(ctx context.Context, from, to []corev1.Taint) err
 	if err != nil {
 		return err
 	}
-	return c.patchNode(types.JSONPatchType, writerManager, patch).Timeout(requestTimeout).Do(ctx).Error()
+	return c.patchNode(types.JSONPatchType, FieldManager, patch).Timeout(requestTimeout).Do(ctx).Error()
 }
 
 // PersistentVolume reads the named PV.

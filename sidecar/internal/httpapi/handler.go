@@ -62,6 +62,8 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (answer *servin
 		}
 		typed := *node
 		typed.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
+		// These are often the largest part of a Node, and no driver reads them.
+		typed.ManagedFields = nil
 		answer, err = h.answers.Hold(func() ([]byte, error) { return json.Marshal(&typed) })
 		return err
 	})

@@ -53,7 +53,7 @@ func (v *View) Current() (*corev1.Node, <-chan struct{}) {
 func (v *View) Observe(node *corev1.Node) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.advance(trim(node), node.ResourceVersion)
+	v.advance(node, node.ResourceVersion)
 }
 
 // Get returns the Node, and reads it if it is unknown.
@@ -106,7 +106,7 @@ func (v *View) read(ctx context.Context) (*corev1.Node, error) {
 	if v.node == before && v.version != node.ResourceVersion {
 		v.version = ""
 	}
-	v.advance(trim(node), node.ResourceVersion)
+	v.advance(node, node.ResourceVersion)
 	return node, nil
 }
 
@@ -124,10 +124,4 @@ func (v *View) replace(node *corev1.Node) {
 	v.node = node
 	close(v.changed)
 	v.changed = make(chan struct{})
-}
-
-// trim drops the largest part of a Node, which nothing here reads.
-func trim(node *corev1.Node) *corev1.Node {
-	node.ManagedFields = nil
-	return node
 }

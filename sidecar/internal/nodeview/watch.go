@@ -63,7 +63,7 @@ func (v *View) watch(ctx context.Context, lifetime time.Duration) error {
 			return apierrors.FromObject(event.Object)
 		}
 		version := node.ResourceVersion
-		if node = trim(node); event.Type == watch.Deleted {
+		if event.Type == watch.Deleted {
 			node = nil
 		}
 		v.mu.Lock()

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -50,7 +49,7 @@ type turn struct {
 // judge returns the verdicts of the first calls of the batch, and the patch that carries them out.
 func (w *Writer) judge(node *corev1.Node, batch []*call) (verdicts []verdict, patch policy.Changes) {
 	t := turn{
-		facts: facts{now: time.Now(), node: node}, records: w.records, rules: w.rules(), ledger: w.rules().Open(node),
+		facts: factsAbout(node), records: w.records, rules: w.rules(), ledger: w.rules().Open(node),
 		patch: policy.Changes{}, staged: map[string][]string{}, unstaged: sets.New[string](),
 	}
 	var mountsChanged <-chan struct{}

@@ -62,6 +62,9 @@ type dataset struct {
 	untouched bool
 	// onlyRestored is true while the label is on the Node by nodeward's repair alone.
 	onlyRestored bool
+	// setDirectly is true from when the driver adds the label without the sidecar until the label goes,
+	// or the driver asks the sidecar to remove it.
+	setDirectly bool
 }
 
 type model struct {
@@ -99,6 +102,7 @@ func (m *model) live(pv string) bool {
 func (m *model) onChange() {
 	for _, d := range m.datasets {
 		if needed, _ := m.mounted(d, m.live); !m.has(d.key) {
+			d.setDirectly = false
 			if d.untouched, d.onlyRestored = false, false; d.claim == owed && !needed {
 				d.claim = open
 			}
@@ -150,6 +154,9 @@ func (m *model) onPatch(changes policy.Changes) (applying func()) {
 			if d.untouched {
 				m.breach(d, "nodeward removed it after its set was acknowledged")
 			}
+			if d.setDirectly {
+				m.breach(d, "3: nodeward removed it although another client was the last to set it")
+			}
 		}
 	}
 }
@@ -163,6 +170,7 @@ func (m *model) call(d *dataset, set bool, acknowledged func()) {
 	m.tell("the driver asks for %s: %t", d.key, set)
 	if d.busy = true; !set {
 		d.untouched = false
+		d.setDirectly = false
 	} else if d.onlyRestored, d.setUntil = false, time.Now().Add(patience); d.claim >= barred {
 		d.claim = open
 	}
@@ -222,6 +230,27 @@ func (m *model) publish(d *dataset, pod string, pv int, published bool) {
 	}
 }
 
+// stageDirectly is what Fluid does in policyOnly mode, while no sidecar runs. It unmounts a dataset, removes its
+// label, and sets the label again for a new volume that no pod has mounted yet.
+func (m *model) stageDirectly() {
+	d := m.datasets[m.dice.IntN(len(m.datasets))]
+	m.tell("the driver removes %s and sets it again, without the sidecar", d.key)
+	m.unpublishAll(d)
+	m.label(policy.Changes{d.key: nil})
+	if m.dice.IntN(2) == 0 {
+		m.deletePV(d.pvs[0])
+	}
+	m.label(policy.Changes{d.key: new("true")})
+	d.claim = open
+	d.setDirectly = true
+}
+
+func (m *model) unpublishAll(d *dataset) {
+	for i := range 4 {
+		m.publish(d, fmt.Sprint("pod-", 1+i/2), i%2, false)
+	}
+}
+
 // act does one thing at random.
 func (m *model) act() {
 	d, pod, pv := m.datasets[m.dice.IntN(len(m.datasets))], []string{"pod-1", "pod-2"}[m.dice.IntN(2)], m.dice.IntN(4)/3
@@ -233,9 +262,7 @@ func (m *model) act() {
 	case n < 7: // A second pod, or a tenant's inline volume.
 		m.publish(d, pod, pv, true)
 	case n < 11:
-		for i := range 4 {
-			m.publish(d, fmt.Sprint("pod-", 1+i/2), i%2, false)
-		}
+		m.unpublishAll(d)
 		if n < 10 {
 			m.call(d, false, nil)
 		}
@@ -331,6 +358,11 @@ func (m *model) play() {
 			var roll int
 			m.do(func() { m.act(); pause, roll = pauses[m.dice.IntN(len(pauses))], m.dice.IntN(16) })
 			time.Sleep(pause)
+			if down && roll < 4 {
+				// Calls to the stopped sidecar end first, because the kubelet sends one call at a time.
+				m.calls.Wait()
+				m.do(m.stageDirectly)
+			}
 			if down && roll < 8 {
 				m.start()
 				down = false

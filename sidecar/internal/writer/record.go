@@ -70,6 +70,12 @@ type facts struct {
 	node  *corev1.Node
 	usage csi.Usage
 	deletions
+	ownership
+}
+
+// factsAbout returns the facts that the Node gives. The caller adds the mounts.
+func factsAbout(node *corev1.Node) facts {
+	return facts{now: time.Now(), node: node, ownership: ownershipOf(node)}
 }
 
 // deletions are PVs that were deleted, by reads that started at that time.
@@ -123,13 +129,17 @@ func (r record) follow(key string, f facts) record {
 	intact := present && (value == r.Value || len(needing) == 0 && !f.usage.InDoubt())
 
 	switch {
-	case r.State == unseen && present, r.State == removed && present && !r.expected():
+	case r.State == unseen && present, r.State == removed && present && !r.mayBeLateAddition(key, f):
 		r.become(set, f.now)
-	case r.State == lost && intact && r.expected() && len(r.Volumes) > 0:
+	case r.State == lost && intact && r.mayBeLateAddition(key, f) && len(r.Volumes) > 0:
 		r.become(restored, f.now)
 	// Otherwise it may be a late repair, and its suspects have yet to show whether that is needed.
-	case r.State == lost && intact && !r.expected():
+	case r.State == lost && intact && !r.mayBeLateAddition(key, f):
 		r.become(set, f.now)
+	// Another client may have set it for a volume that nodeward has never seen, so nodeward must not withdraw it.
+	case r.State == restored && intact && !f.lastSetByNodeward(key):
+		r.become(set, f.now)
+		r.Mounted = false
 	case (r.State == set || r.State == restored) && !intact:
 		r.become(lost, f.now)
 		r.Suspects = []string{anyVolume}
@@ -197,6 +207,11 @@ func (r *record) become(s state, now time.Time) {
 }
 
 func (r record) expected() bool { return !r.AdditionUntil.IsZero() }
+
+// mayBeLateAddition reports whether the label on the Node can come from a patch of nodeward's that got no answer.
+func (r record) mayBeLateAddition(key string, f facts) bool {
+	return r.expected() && f.lastSetByNodeward(key)
+}
 
 // dependents returns the PVs whose deletion decides the label's fate. A staged volume's id usually names one.
 func (r record) dependents() []string {

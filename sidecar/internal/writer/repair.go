@@ -84,9 +84,9 @@ func (r *repairer) run(ctx context.Context) {
 }
 
 // look returns the facts, with no Node while that is unknown or deleted. The caller holds mu.
-func (w *Writer) look() (f facts) {
-	f.now = time.Now()
-	f.node, _ = w.config.View.Current()
+func (w *Writer) look() facts {
+	node, _ := w.config.View.Current()
+	f := factsAbout(node)
 	f.usage, _ = w.config.Mounts.Scan()
 	return f
 }

@@ -249,6 +249,38 @@ func TestALabelThatAnotherSetsAfterAnUnstageStays(t *testing.T) {
 	})
 }
 
+func TestALabelThatAnotherClientSetsIsNotTakenForALateAddition(t *testing.T) {
+	stage(t, func(t *testing.T, s scene) {
+		s.then(0, func() { s.dropPatches = true })
+		require.Error(t, s.change(policy.Changes{keyA: new("true")}))
+		s.then(0, func() { s.dropPatches = false })
+		require.NoError(t, s.change(policy.Changes{keyA: nil}))
+		s.kill()
+		s.then(2*longestDelay, func() { s.label(policy.Changes{keyA: new("true")}) })
+		s.start()
+		s.then(time.Hour, func() {})
+		s.requireLabels(keyA, keyB)
+	})
+}
+
+func TestALabelThatAnotherClientSetsIsNotTakenForALateRepair(t *testing.T) {
+	stage(t, func(_ *testing.T, s scene) {
+		s.mount("a", true)
+		s.then(0, func() { s.dropPatches = true })
+		s.remove(keyA)
+		s.kill()
+		s.then(0, func() {
+			s.dropPatches = false
+			s.setMounted("pod", "a", false)
+			delete(s.pvs, "a")
+			s.label(policy.Changes{keyA: new("true")})
+		})
+		s.start()
+		s.then(time.Hour, func() {})
+		s.requireLabels(keyA, keyB)
+	})
+}
+
 func TestRepairBacksOffFromAFight(t *testing.T) {
 	stage(t, func(t *testing.T, s scene) {
 		s.mount("a", true)
@@ -271,7 +303,7 @@ func TestWithdrawalsBackOffFromAFight(t *testing.T) {
 		s.then(0, func() { s.dropPatches = false })
 		require.NoError(t, s.change(policy.Changes{keyA: nil}))
 		for range 600 {
-			s.then(time.Second, func() { s.label(policy.Changes{keyA: new("true")}) })
+			s.then(time.Second, func() { s.late[0]() })
 		}
 		require.InDelta(t, 10, s.count("LabelWithdrawn"), 1)
 	})

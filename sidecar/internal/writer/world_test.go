@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing/fstest"
 	"time"
@@ -45,7 +46,9 @@ type world struct {
 
 	// history has every version of the Node, the first being "1".
 	history []*corev1.Node
-	pvs     map[string]*corev1.PersistentVolume
+	// managers has the field manager that last set each label.
+	managers map[string]string
+	pvs      map[string]*corev1.PersistentVolume
 	// slowPVs says how long a PV's read takes, and brokenPVs whether it then fails.
 	slowPVs   map[string]time.Duration
 	brokenPVs map[string]bool
@@ -69,6 +72,7 @@ func newWorld(seed uint64, labels ...string) *world {
 		dice: rand.New(rand.NewPCG(seed, 0)), pvs: map[string]*corev1.PersistentVolume{}, slowPVs: map[string]time.Duration{}, brokenPVs: map[string]bool{},
 		mounts: map[mounttable.Mount]time.Time{}, changed: make(chan struct{}), disk: fstest.MapFS{}, latency: 5 * time.Millisecond,
 		onPatch: func(policy.Changes) func() { return func() {} }, onChange: func() {},
+		managers: map[string]string{},
 	}
 	w.history = []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node", ResourceVersion: "1", Labels: map[string]string{}, Annotations: map[string]string{}}}}
 	w.label(each(labels, new("true")))
@@ -96,10 +100,36 @@ func (w *world) announce() {
 	w.changed = make(chan struct{})
 }
 
-// edit makes a new version of the Node, unless nothing changes.
-func (w *world) edit(change func(*corev1.Node)) {
+// otherManager is the field manager of every client but the sidecar.
+const otherManager = "another-client"
+
+// trackManagers fills in the managedFields of the Node's next version, as the API server does: a label
+// belongs to the manager that last added it or changed its value.
+func (w *world) trackManagers(manager string, next *corev1.Node) {
+	fields := map[string][]string{}
+	for key, value := range next.Labels {
+		if w.node().Labels[key] != value {
+			w.managers[key] = manager
+		}
+		fields[w.managers[key]] = append(fields[w.managers[key]], fmt.Sprintf(`"f:%s":{}`, key))
+	}
+	next.ManagedFields = nil
+	for name, labels := range fields {
+		next.ManagedFields = append(next.ManagedFields, metav1.ManagedFieldsEntry{
+			Manager:  name,
+			FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:labels":{` + strings.Join(labels, ",") + `}}}`),
+		})
+	}
+}
+
+// edit changes the Node as a client other than the sidecar.
+func (w *world) edit(change func(*corev1.Node)) { w.editAs(otherManager, change) }
+
+// editAs makes a new version of the Node, unless nothing changes.
+func (w *world) editAs(manager string, change func(*corev1.Node)) {
 	node := w.node().DeepCopy()
 	if change(node); !maps.Equal(node.Labels, w.node().Labels) || !maps.Equal(node.Annotations, w.node().Annotations) {
+		w.trackManagers(manager, node)
 		node.ResourceVersion = strconv.Itoa(len(w.history) + 1)
 		w.history = append(w.history, node)
 		w.tell("Node %s: %v %v", node.ResourceVersion, slices.Sorted(maps.Keys(node.Labels)), node.Annotations)
@@ -107,8 +137,11 @@ func (w *world) edit(change func(*corev1.Node)) {
 	}
 }
 
-func (w *world) label(changes policy.Changes) {
-	w.edit(func(node *corev1.Node) {
+// label changes labels as a client other than the sidecar.
+func (w *world) label(changes policy.Changes) { w.labelAs(otherManager, changes) }
+
+func (w *world) labelAs(manager string, changes policy.Changes) {
+	w.editAs(manager, func(node *corev1.Node) {
 		for key, value := range changes {
 			if delete(node.Labels, key); value != nil {
 				node.Labels[key] = *value
@@ -216,7 +249,7 @@ func (s *sidecar) patch(ctx context.Context, changes policy.Changes, version str
 		}
 		s.tell("applying %s", changes.Patch(version))
 		applying()
-		s.label(changes)
+		s.labelAs(apiserver.FieldManager, changes)
 		return s.node().DeepCopy(), nil
 	}
 	if s.travel(ctx) != nil || dropped {

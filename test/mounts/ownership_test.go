@@ -1,0 +1,90 @@
+//go:build linux
+
+package mounts
+
+import (
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
+
+	"github.com/nodeward/nodeward/test/internal/rig"
+)
+
+// labelAs changes labels directly at the API server, under the given field manager.
+func labelAs(t *testing.T, manager, node string, changes rig.Changes) {
+	t.Helper()
+	require.NoError(t, rig.PatchLabels(t, stock, node, changes, metav1.PatchOptions{FieldManager: manager}))
+}
+
+// awaitDecisionOnRestoredLabel waits until the sidecar has either withdrawn its restored label or given it up.
+func (n *node) awaitDecisionOnRestoredLabel(t *testing.T) {
+	t.Helper()
+	rig.Until(t, "the record to change", func() bool { return !strings.Contains(n.records(), `"state":"restored"`) })
+}
+
+func TestAfterARestartARestoredLabelIsWithdrawnOnlyIfNodewardWasTheLastToSetIt(t *testing.T) {
+	t.Parallel()
+	// In policyOnly mode Fluid names no field manager, so the API server uses the name of Fluid's binary.
+	const fluid = "fluid-csi"
+	cases := map[string]struct {
+		whileStopped func(*testing.T, *node)
+		stays        bool
+	}{
+		"Fluid removed the label and set it again": {
+			whileStopped: func(t *testing.T, n *node) {
+				labelAs(t, fluid, n.Node, rig.Remove(n.key))
+				labelAs(t, fluid, n.Node, rig.Set(n.key))
+			},
+			stays: true,
+		},
+		"another client applied the same value": {
+			whileStopped: func(t *testing.T, n *node) {
+				applied := corev1apply.Node(n.Node).WithLabels(rig.Labels(n.key))
+				rig.Must(stock.CoreV1().Nodes().Apply(t.Context(), applied, metav1.ApplyOptions{FieldManager: "gitops"}))(t)
+			},
+			stays: true,
+		},
+		"managedFields were cleared": {
+			whileStopped: func(t *testing.T, n *node) { stock.PatchNode(t, n.Node, `{"metadata":{"managedFields":[{}]}}`) },
+			stays:        true,
+		},
+		"Fluid set another label, and an annotation with the same key": {
+			whileStopped: func(t *testing.T, n *node) {
+				labelAs(t, fluid, n.Node, rig.Set(n.key+"-other"))
+				stock.Annotate(t, n.Node, n.key, "true")
+			},
+			stays: false,
+		},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n := newNode(t, stock)
+			deleteVolume := deletions()["gone"](t, n)
+			n.loseAndRegain(t)
+			n.Stop(syscall.SIGTERM)
+			require.Contains(t, n.records(), `"state":"restored"`)
+
+			rig.Unmount(t, n.CSIPath("pod", n.pv))
+			deleteVolume()
+			c.whileStopped(t, n)
+			n.Start(t)
+			n.awaitDecisionOnRestoredLabel(t)
+
+			_, present := stock.Node(t, n.Node).Labels[n.key]
+			require.Equal(t, c.stays, present)
+		})
+	}
+}
+
+func TestTheKubeconfigServesTheNodeWithoutItsManagedFields(t *testing.T) {
+	t.Parallel()
+	s := stock.Serve(t, binary, rig.Labels("fluid.io/f-a"))
+	require.NotEmpty(t, stock.Node(t, s.Node).ManagedFields)
+	served := rig.Must(s.Generated.CoreV1().Nodes().Get(t.Context(), s.Node, metav1.GetOptions{}))(t)
+	require.Empty(t, served.ManagedFields)
+}
