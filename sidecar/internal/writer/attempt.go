@@ -88,6 +88,7 @@ func (w *Writer) expect(node *corev1.Node, verdicts []verdict, patch policy.Chan
 		before[key] = r
 		if _, present := node.Labels[key]; value != nil {
 			r.AdditionUntil = time.Now().Add(longestDelay)
+			r.addedSinceStart = true
 		} else if present {
 			r.RemovalAt = node.ResourceVersion
 		}

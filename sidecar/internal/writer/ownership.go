@@ -3,11 +3,9 @@ package writer
 import (
 	"encoding/json"
 	"strings"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 )
@@ -19,34 +17,41 @@ import (
 // managedFields do not show a request that sets a label to the value that it already has. They also do not tell
 // one sidecar from another. The time of an entry is of no use here, because all of a manager's fields share it.
 
-// ownership tells which labels of one version of the Node were last set by nodeward.
-type ownership struct {
-	// keys parses managedFields on its first call. Most decisions never need them.
-	keys func() sets.Set[string]
-}
+// setter is who last set a label, according to managedFields.
+type setter int
 
-func ownershipOf(node *corev1.Node) ownership {
-	return ownership{keys: sync.OnceValue(func() sets.Set[string] { return labelsManagedOnlyByNodeward(node) })}
-}
+const (
+	// unknownSetter means that no manager lists the label. Once a Node's managedFields
+	// are empty, the API server records no further update or patch in them.
+	unknownSetter setter = iota
+	nodewardAlone
+	// anotherClient includes a client that has set nodeward's value again, with server-side apply.
+	anotherClient
+)
 
-// lastSetByNodeward is false if the Node does not show who set the label, as when its managedFields were cleared.
-func (o ownership) lastSetByNodeward(key string) bool {
-	return o.keys().Has(key)
-}
-
-// labelsManagedOnlyByNodeward leaves out a label that another manager lists too. That happens when a client sets
-// the same value with server-side apply.
-func labelsManagedOnlyByNodeward(node *corev1.Node) sets.Set[string] {
-	byNodeward := sets.New[string]()
-	byOthers := sets.New[string]()
+// lastSetters returns the setter of each label of the Node, by key.
+func lastSetters(node *corev1.Node) map[string]setter {
+	setters := map[string]setter{}
 	for _, entry := range node.ManagedFields {
-		if entry.Manager == apiserver.FieldManager {
-			byNodeward.Insert(labelKeysOf(entry)...)
-		} else {
-			byOthers.Insert(labelKeysOf(entry)...)
+		for _, key := range labelKeysOf(entry) {
+			if entry.Manager != apiserver.FieldManager {
+				setters[key] = anotherClient
+			} else if setters[key] == unknownSetter {
+				setters[key] = nodewardAlone
+			}
 		}
 	}
-	return byNodeward.Difference(byOthers)
+	return setters
+}
+
+// lastSetByNodeward reports whether nodeward may treat the label on the Node as its own.
+func (r record) lastSetByNodeward(key string, f facts) bool {
+	last := f.lastSetters()[key]
+	if last == unknownSetter {
+		// This process has watched the Node since its own patch. A record from before a restart proves nothing.
+		return r.addedSinceStart
+	}
+	return last == nodewardAlone
 }
 
 func labelKeysOf(entry metav1.ManagedFieldsEntry) []string {

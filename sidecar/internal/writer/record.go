@@ -3,6 +3,7 @@ package writer
 import (
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,6 +49,8 @@ type record struct {
 
 	// since is when State was last set.
 	since time.Time
+	// addedSinceStart is true once this process has sent a patch that sets the label. It is not saved.
+	addedSinceStart bool
 }
 
 // anyVolume is the suspect of a lost label until the mount table has been read.
@@ -70,12 +73,17 @@ type facts struct {
 	node  *corev1.Node
 	usage csi.Usage
 	deletions
-	ownership
+	// lastSetters parses the Node's managedFields on its first call. Most decisions never need them.
+	lastSetters func() map[string]setter
 }
 
 // factsAbout returns the facts that the Node gives. The caller adds the mounts.
 func factsAbout(node *corev1.Node) facts {
-	return facts{now: time.Now(), node: node, ownership: ownershipOf(node)}
+	return facts{
+		now:         time.Now(),
+		node:        node,
+		lastSetters: sync.OnceValue(func() map[string]setter { return lastSetters(node) }),
+	}
 }
 
 // deletions are PVs that were deleted, by reads that started at that time.
@@ -137,7 +145,7 @@ func (r record) follow(key string, f facts) record {
 	case r.State == lost && intact && !r.mayBeLateAddition(key, f):
 		r.become(set, f.now)
 	// Another client may have set it for a volume that nodeward has never seen, so nodeward must not withdraw it.
-	case r.State == restored && intact && !f.lastSetByNodeward(key):
+	case r.State == restored && intact && !r.lastSetByNodeward(key, f):
 		r.become(set, f.now)
 		r.Mounted = false
 	case (r.State == set || r.State == restored) && !intact:
@@ -210,7 +218,7 @@ func (r record) expected() bool { return !r.AdditionUntil.IsZero() }
 
 // mayBeLateAddition reports whether the label on the Node can come from a patch of nodeward's that got no answer.
 func (r record) mayBeLateAddition(key string, f facts) bool {
-	return r.expected() && f.lastSetByNodeward(key)
+	return r.expected() && r.lastSetByNodeward(key, f)
 }
 
 // dependents returns the PVs whose deletion decides the label's fate. A staged volume's id usually names one.
