@@ -51,7 +51,7 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (answer *servin
 		}
 		return nil, status.Error(codes.Unauthenticated, "the credential is missing or out of date: use the kubeconfig that nodeward wrote, and restart a plugin that is older than it")
 	}
-	serving.Keep(w)
+	serving.MarkAuthenticated(w, r)
 	if err := h.checkTarget(r); err != nil {
 		return nil, err
 	}

@@ -2,43 +2,27 @@ package serving
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log"
 	"net"
 	"net/http"
 	"strings"
-	"syscall"
 	"time"
 
-	"golang.org/x/net/netutil"
 	"k8s.io/klog/v2"
 )
 
 const (
-	maxConnections = 256
-	// A client with no credential has headerTimeout for its handshake, as long again for its
-	// header, and bodyTimeout after its answer.
-	// Meanwhile it holds a connection that the kubelet's probes may need.
-	headerTimeout, bodyTimeout = 2 * time.Second, 100 * time.Millisecond
+	// headerTimeout is how long a client may take for its TLS handshake, and again for the header of a request.
+	headerTimeout = 2 * time.Second
+	// bodyTimeout is how long a client with no credential may take to send its body, once it has been answered.
+	bodyTimeout = 100 * time.Millisecond
 )
 
-// Keep lets the connection stay open after this answer. Every other is closed,
-// so that idle clients with no credential cannot hold the slots.
-func Keep(w http.ResponseWriter) {
+// MarkAuthenticated keeps the request's connection open for further requests, and exempts it from being closed to
+// make room for others. Every other connection is closed after one answer.
+func MarkAuthenticated(w http.ResponseWriter, r *http.Request) {
 	w.Header().Del("Connection")
-}
-
-// Listen opens the address that flag gave.
-func Listen(ctx context.Context, flag, address string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	switch {
-	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, fmt.Errorf("%s: another program on this node listens on %s: stop it, or choose another port (the chart's ports)", flag, address)
-	case err != nil:
-		return nil, fmt.Errorf("%s takes HOST:PORT, with an address of this host and IPv6 in brackets: %w", flag, err)
-	}
-	return netutil.LimitListener(listener, maxConnections), nil
+	recordProgress(r, authenticated)
 }
 
 // Serve answers until ctx ends, then lets running requests finish. It calls
@@ -46,6 +30,7 @@ func Listen(ctx context.Context, flag, address string) (net.Listener, error) {
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler, distrusted func()) error {
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			recordProgress(r, requested)
 			w.Header().Set("Connection", "close")
 			handler.ServeHTTP(w, r)
 			// The server reads an announced body before it closes, and one may never come.
@@ -53,6 +38,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, dis
 				_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // It fails only on a closed connection.
 			}
 		}),
+		ConnContext:       withConnection,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       Timeout + 5*time.Second,
 		WriteTimeout:      Timeout + 10*time.Second,
