@@ -131,7 +131,7 @@ func (a *agent) startServers(ctx context.Context, group *errgroup.Group) {
 	nodewardv1.RegisterNodewardServer(server, &grpcapi.Service{Writer: a.writer, View: a.view, Status: a.reporter.Status})
 	health := grpcapi.RegisterHealth(server, a.ready)
 	group.Go(func() error { health.Run(ctx); return nil })
-	group.Go(func() error { grpcapi.Serve(ctx, server, a.socket); return nil })
+	group.Go(func() error { server.Serve(ctx, a.socket); return nil })
 
 	// HTTP/1.1 only: Go's HTTP/2 server hands each request between goroutines, which showed in the benchmark.
 	encrypted := tls.NewListener(a.secure, &tls.Config{

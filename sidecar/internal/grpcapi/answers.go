@@ -8,15 +8,16 @@ import (
 	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/stats"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/sidecar/internal/serving"
 )
 
-// answers bounds the messages that grow with the Node. gRPC queues an answer after its
+// answers bounds the large answers of every method. gRPC queues an answer after its
 // call has ended, for as long as the caller does not read, so no limit on calls can.
-// Its interceptors encode those messages, and as the codec it passes them on.
+// Its interceptors encode the messages, and as the codec it passes them on.
 type answers struct {
 	encoding.CodecV2
 	held serving.Answers
@@ -36,13 +37,13 @@ func (a *answers) Marshal(message any) (mem.BufferSlice, error) {
 }
 
 func (a *answers) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	switch info.FullMethod {
-	case nodewardv1.Nodeward_GetStatus_FullMethodName:
-		a.reporting <- struct{}{}
-		defer func() { <-a.reporting }()
-	case nodewardv1.Nodeward_GetNode_FullMethodName:
-	default:
-		return handler(ctx, req)
+	if info.FullMethod == nodewardv1.Nodeward_GetStatus_FullMethodName {
+		select {
+		case a.reporting <- struct{}{}:
+			defer func() { <-a.reporting }()
+		case <-ctx.Done():
+			return nil, status.FromContextError(ctx.Err()).Err()
+		}
 	}
 	resp, err := handler(ctx, req)
 	if err != nil {
@@ -60,25 +61,26 @@ type encodingStream struct {
 	answers *answers
 }
 
-func (s encodingStream) SendMsg(message any) (err error) {
-	if node, ok := message.(*nodewardv1.WatchNodeResponse); ok {
-		if message, err = s.answers.encode(s.Context(), node); err != nil {
-			return err
-		}
+func (s encodingStream) SendMsg(message any) error {
+	encoded, err := s.answers.encode(s.Context(), message.(proto.Message))
+	if err != nil {
+		return err
 	}
-	return s.ServerStream.SendMsg(message)
+	return s.ServerStream.SendMsg(encoded)
 }
 
 func (a *answers) encode(ctx context.Context, message proto.Message) (mem.Buffer, error) {
+	// Small answers are not counted, so that health checks and label changes work while large ones are left unread.
+	// gRPC would not report when it has sent them either.
+	if mem.IsBelowBufferPoolingThreshold(proto.Size(message)) {
+		data, err := proto.Marshal(message)
+		return mem.SliceBuffer(data), err
+	}
 	answer, err := a.held.Hold(func() ([]byte, error) { return proto.MarshalOptions{Deterministic: true}.Marshal(message) })
 	if err != nil {
 		return nil, err
 	}
-	// gRPC tells a buffer's pool when it has sent the buffer, unless that is small or the connection ends first.
-	if mem.IsBelowBufferPoolingThreshold(cap(answer.Data)) {
-		answer.Release()
-		return mem.SliceBuffer(answer.Data), nil
-	}
+	// gRPC tells a buffer's pool when it has sent the buffer, unless the connection ends first.
 	stop := context.AfterFunc(ctx.Value(connections{}).(connection).alive, answer.Release)
 	return mem.NewBuffer(&answer.Data, onPut{sent: func() { stop(); answer.Release() }}), nil
 }

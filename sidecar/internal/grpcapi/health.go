@@ -8,8 +8,6 @@ import (
 	"google.golang.org/grpc/health"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-
-	"github.com/nodeward/nodeward/csi/delegate"
 )
 
 // Health reports readiness through grpc.health.v1.
@@ -19,7 +17,7 @@ type Health struct {
 }
 
 // RegisterHealth adds the service to server.
-func RegisterHealth(server *grpc.Server, ready func() error) *Health {
+func RegisterHealth(server grpc.ServiceRegistrar, ready func() error) *Health {
 	h := &Health{Server: health.NewServer(), ready: ready}
 	h.update()
 	healthv1.RegisterHealthServer(server, h)
@@ -44,15 +42,4 @@ func (h *Health) update() {
 		state = healthv1.HealthCheckResponse_NOT_SERVING
 	}
 	h.SetServingStatus("", state)
-}
-
-// Ping returns nil if the socket answers, ready or not.
-func (s *Socket) Ping(ctx context.Context) error {
-	conn, err := delegate.Dial(s.path)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	_, err = healthv1.NewHealthClient(conn).Check(ctx, &healthv1.HealthCheckRequest{})
-	return err
 }

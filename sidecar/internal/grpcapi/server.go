@@ -5,52 +5,60 @@ import (
 	"context"
 	"time"
 
-	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
-	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/sidecar/internal/serving"
 )
 
-// NewServer returns a server with reflection, whose calls are bounded by gate
-// and whose streams end with ctx.
-func NewServer(ctx context.Context, gate *serving.Gate) *grpc.Server {
+const (
+	// maxMetadataBytes replaces gRPC's default of 16 MiB for each call.
+	maxMetadataBytes = 16 << 10
+	// streamWindowBytes is how much a client may send on a stream before the server reads it.
+	// By default gRPC lets that grow to 16 MiB.
+	streamWindowBytes = 64 << 10
+)
+
+// Server is a gRPC server that applies the limits of limits.go to every service that is registered with it.
+type Server struct {
+	grpc   *grpc.Server
+	limits *limits
+}
+
+// NewServer returns a server with reflection. Calls that wait for the API server
+// share gate with the kubeconfig's requests. The server's streams end with ctx.
+func NewServer(ctx context.Context, gate *serving.Gate) *Server {
 	answers := newAnswers()
-	server := grpc.NewServer(
+	server := &Server{limits: newLimits(gate)}
+	server.grpc = grpc.NewServer(
 		grpc.MaxRecvMsgSize(serving.MaxRequestBytes),
+		grpc.MaxHeaderListSize(maxMetadataBytes),
+		grpc.StaticStreamWindowSize(streamWindowBytes),
 		// Above the gate's bound, so that one call too many is refused, not parked.
 		grpc.MaxConcurrentStreams(2*serving.MaxWaiting),
 		grpc.ConnectionTimeout(5*time.Second),
 		// A connection's own buffers would cost more than all else that it holds.
 		grpc.ReadBufferSize(4<<10), grpc.WriteBufferSize(4<<10),
+		grpc.InTapHandle(yieldToNewCalls),
 		grpc.StatsHandler(connections{}),
 		grpc.ForceServerCodecV2(answers),
-		grpc.ChainUnaryInterceptor(gated(gate), answers.unary),
+		grpc.ChainUnaryInterceptor(server.limits.boundLargeRequests, answers.unary),
 		grpc.ChainStreamInterceptor(endingWith(ctx), answers.stream),
 	)
 	reflection.Register(server)
 	return server
 }
 
-// gated leaves out the calls that do not wait for the API server, so that
-// health and status answer when the gate is full.
-func gated(gate *serving.Gate) grpc.UnaryServerInterceptor {
-	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
-		switch info.FullMethod {
-		case csi.Node_NodeStageVolume_FullMethodName, csi.Node_NodeUnstageVolume_FullMethodName,
-			nodewardv1.Nodeward_GetNode_FullMethodName, nodewardv1.Nodeward_ChangeLabels_FullMethodName:
-			err = gate.Do(ctx, "grpc", info.FullMethod, func(ctx context.Context) error {
-				resp, err = handler(ctx, req)
-				return err
-			})
-			return resp, err
-		default:
-			return handler(ctx, req)
-		}
-	}
+// RegisterService implements grpc.ServiceRegistrar.
+func (s *Server) RegisterService(service *grpc.ServiceDesc, implementation any) {
+	s.grpc.RegisterService(s.limits.apply(service), implementation)
+}
+
+// GetServiceInfo lists the services for reflection.
+func (s *Server) GetServiceInfo() map[string]grpc.ServiceInfo {
+	return s.grpc.GetServiceInfo()
 }
 
 // endingWith ends watches at the start of a drain, which they would otherwise hold up.
@@ -75,13 +83,13 @@ type boundedStream struct {
 func (s boundedStream) Context() context.Context { return s.ctx }
 
 // Serve answers on the socket until ctx ends, then lets running calls finish.
-func Serve(ctx context.Context, server *grpc.Server, socket *Socket) {
+func (s *Server) Serve(ctx context.Context, socket *Socket) {
 	for ctx.Err() == nil {
 		listener := socket.listener
-		go func() { _ = server.Serve(listener) }() // It ends when the listener closes; /healthz notices any other end.
+		go func() { _ = s.grpc.Serve(listener) }() // It ends when the listener closes; /healthz notices any other end.
 		socket.awaitReplacement(ctx)
 	}
-	impatience := time.AfterFunc(serving.DrainTimeout, server.Stop)
+	impatience := time.AfterFunc(serving.DrainTimeout, s.grpc.Stop)
 	defer impatience.Stop()
-	server.GracefulStop()
+	s.grpc.GracefulStop()
 }

@@ -2,7 +2,6 @@ package grpcapi
 
 import (
 	"context"
-	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -16,16 +15,12 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
-const maxWatches = 64
-
 // Service implements nodeward.v1.
 type Service struct {
 	nodewardv1.UnimplementedNodewardServer
 	Writer *writer.Writer
 	View   *nodeview.View
 	Status func(context.Context) *nodewardv1.GetStatusResponse
-
-	watches atomic.Int32
 }
 
 // GetNode reads the Node from the API server.
@@ -39,10 +34,6 @@ func (s *Service) GetNode(ctx context.Context, _ *nodewardv1.GetNodeRequest) (*n
 
 // WatchNode follows the sidecar's one watch.
 func (s *Service) WatchNode(_ *nodewardv1.WatchNodeRequest, stream grpc.ServerStreamingServer[nodewardv1.WatchNodeResponse]) error {
-	defer s.watches.Add(-1)
-	if s.watches.Add(1) > maxWatches {
-		return status.Errorf(codes.ResourceExhausted, "%d watches are open already: close one", maxWatches)
-	}
 	var sent *nodewardv1.Node
 	for {
 		node, changed := s.View.Current()

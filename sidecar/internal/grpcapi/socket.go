@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"syscall"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -55,6 +56,20 @@ func (s *Socket) listen(ctx context.Context) error {
 	}
 	s.listener = netutil.LimitListener(listener, maxConnections)
 	return errors.Join(os.Chmod(draft, 0o660), os.Rename(draft, s.path))
+}
+
+// Ping returns nil if the socket is listening. It makes no call, because a call would wait while all of the
+// socket's connections are in use. The liveness probe would then fail whenever many drivers wait for the API server.
+func (s *Socket) Ping(ctx context.Context) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", s.path)
+	if errors.Is(err, syscall.EAGAIN) {
+		// The socket is listening, and its queue of waiting connections is full.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return conn.Close()
 }
 
 func (s *Socket) exists() bool {
