@@ -51,7 +51,7 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (answer *servin
 		}
 		return nil, status.Error(codes.Unauthenticated, "the credential is missing or out of date: use the kubeconfig that nodeward wrote, and restart a plugin that is older than it")
 	}
-	serving.Keep(w)
+	serving.MarkAuthenticated(w, r)
 	if err := h.checkTarget(r); err != nil {
 		return nil, err
 	}
@@ -62,6 +62,8 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (answer *servin
 		}
 		typed := *node
 		typed.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
+		// These are often the largest part of a Node, and no driver reads them.
+		typed.ManagedFields = nil
 		answer, err = h.answers.Hold(func() ([]byte, error) { return json.Marshal(&typed) })
 		return err
 	})
