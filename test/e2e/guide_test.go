@@ -23,7 +23,7 @@ func TestGuide(t *testing.T) {
 		step(t, from+" to "+mode, func(t *testing.T) {
 			s.revision = strings.TrimSpace(s.run(t, "helm history fluid | tail -n 1 | cut -f 1"))
 			s.choose(t, mode)
-			s.follow(t, "install")
+			s.follow(t, "install", "fluid-today")
 			s.follow(t, there...)
 			s.follow(t, "verify")
 			works(t)
@@ -46,7 +46,7 @@ func TestGuide(t *testing.T) {
 
 	step(t, "from mode to mode", func(t *testing.T) {
 		s.choose(t, "daemonset")
-		s.follow(t, "install", "grant-on", "fluid-daemonset", "upgrade", "verify")
+		s.follow(t, "install", "grant-on", "fluid-daemonset", "upgrade", "verify", "diagnose")
 		works(t)
 		s.follow(t, "fluid-policyOnly")
 		keepPolicy(t)

@@ -29,13 +29,16 @@ func (s *site) run(t *testing.T, script string) string {
 
 // choose writes the chart and the values file as the guide does, with that mode.
 func (s *site) choose(t *testing.T, mode string) {
-	s.run(t, "rm -rf chart\n"+rig.ManualStep(t, "values")+"echo 'mode: "+mode+"' >>values.yaml")
+	s.run(t, "rm -rf chart values.yaml\n"+rig.ManualStep(t, "chart")+rig.ManualStep(t, "values")+"echo 'mode: "+mode+"' >>values.yaml")
 }
 
-// follow runs those steps as they are written.
+// follow runs those steps as they are written, and compares their output with what the manual shows.
 func (s *site) follow(t *testing.T, marks ...string) {
 	t.Helper()
 	for _, mark := range marks {
-		s.run(t, rig.ManualStep(t, mark))
+		output := s.run(t, "exec 2>&1\n"+rig.ManualStep(t, mark))
+		if rig.ManualHas(t, mark+" output") {
+			rig.RequireShown(t, mark+" output", output)
+		}
 	}
 }

@@ -72,7 +72,7 @@ func (s *site) survive(t *testing.T, r reader, container, awaitRollout string) {
 	} {
 		step(t, change.name, func(t *testing.T) {
 			s.run(t, change.command+awaitRollout)
-			rig.Await(t, "the new settings", func() error { _, err := s.shell(status + " | grep 'at most " + change.quota + ";'"); return err })
+			rig.Await(t, "the new settings", func() error { _, err := s.shell(status + " | grep 'at most " + change.quota + "$'"); return err })
 			s.requireMounts(t)
 			r.requireReading(t)
 		})

@@ -16,7 +16,7 @@ import (
 )
 
 func behindProxy(t *testing.T, labels map[string]string) (*rig.Sidecar, *rig.Proxy) {
-	s := stock.NewSidecar(t, binary, cluster.NewNode(t, labels))
+	s := stock.NewSidecar(t, binary, cluster.NewTrackedNode(t, labels))
 	proxy := s.Interpose(t)
 	return s.Start(t), proxy
 }

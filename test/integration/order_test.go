@@ -48,7 +48,7 @@ func (s site) keepTrying(t *testing.T, who rig.Account, what string, try func(ku
 
 // follow runs a block of the manual in a new directory, which has the chart and the guide's values file.
 func (s site) follow(t *testing.T, script string, env ...string) error {
-	command := s.Command("bash", "-euc", rig.ManualStep(t, "values")+script)
+	command := s.Command("bash", "-euc", rig.ManualStep(t, "chart")+rig.ManualStep(t, "values")+script)
 	command.Dir = t.TempDir()
 	command.Env = append(command.Env, "IMAGE_REPOSITORY=example.com/nodeward", "IMAGE_TAG=v1",
 		"PATH="+filepath.Dir(rig.Tool(t, "helm"))+":"+filepath.Dir(binary)+":"+os.Getenv("PATH"))

@@ -77,13 +77,13 @@ func TestScanToEnforcement(t *testing.T) {
 	}, s.states(t, reader))
 	require.True(t, s.scan(t, "", reader)[2].Shared)
 	_, err := s.nodeward("", "scan", reader)
-	require.ErrorContains(t, err, "are not accepted: 4")
+	require.ErrorContains(t, err, "the scan failed for 4 service accounts")
 	require.Equal(t, s.states(t), s.states(t, "-f", writeFile(t, s.Kubectl(t, "", "get", "-A", "-o", "yaml", "daemonsets,deployments,clusterroles,clusterrolebindings,roles,rolebindings"))))
 
 	s.Upgrade(t, rig.Must(s.nodeward("", "scan", "-o", "values", reader))(t))
 	require.Equal(t, []string{"fluid-csi audit", "reboots audit kured", "shared audit", "tuner audit", "logs none", "controller unconfined"}, s.states(t, reader))
 	_, err = s.nodeward("", "scan", "--fail-on", "cluster", reader)
-	require.ErrorContains(t, err, "are not accepted: 4", "audit confines nothing")
+	require.ErrorContains(t, err, "the scan failed for 4 service accounts", "audit confines nothing")
 
 	other := s.NewNode(t, nil)
 	patch := func(who, node, body string, subresource ...string) error {

@@ -176,7 +176,7 @@ func TestWhatOnlyAClusterShows(t *testing.T) {
 {apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token, metadata: {name: s, namespace: nodeward, annotations: {kubernetes.io/service-account.name: powerful}}}`)
 		require.Equal(t, "cluster", find(t, s.scan(t, ""), account("a")).Reach)
 		require.Equal(t, "node", find(t, s.scan(t, "", reader), account("a")).Reach)
-		require.Contains(t, rig.Must(s.nodeward("", "scan", reader))(t), "Secrets that were not read")
+		require.Contains(t, rig.Must(s.nodeward("", "scan", "-o", "json", reader))(t), "Secrets that were not read")
 	})
 
 	t.Run("rights that cannot be read, or that another authorizer gives", func(t *testing.T) {

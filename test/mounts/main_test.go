@@ -54,7 +54,7 @@ type node struct {
 
 func newNode(t *testing.T, release *rig.Release) *node {
 	dataset := rig.Dataset(rig.Name("data"))
-	n := &node{Sidecar: release.NewSidecar(t, binary, newNodeWithManagedFields(t)), KubeletDir: rig.NewKubeletDir(t), pv: dataset.Volume(), key: dataset.Key()}
+	n := &node{Sidecar: release.NewSidecar(t, binary, stock.NewTrackedNode(t, nil)), KubeletDir: rig.NewKubeletDir(t), pv: dataset.Volume(), key: dataset.Key()}
 	n.daemon, n.source = startFUSE(t)
 	n.Flags = []string{"--kubelet-dir", string(n.KubeletDir) + "/"}
 	release.CreatePV(t, rig.PV{Name: n.pv, Attributes: dataset.Attributes("/runtime-mnt")})

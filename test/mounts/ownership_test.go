@@ -8,25 +8,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
-
-// newNodeWithManagedFields creates a Node with an annotation, as a kubelet does. The API server
-// does not track the field managers of a Node that was created with nothing but a name.
-func newNodeWithManagedFields(t *testing.T) string {
-	t.Helper()
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
-		Name:        rig.Name("node"),
-		Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
-	}}
-	created := rig.Must(stock.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{FieldManager: "kubelet"}))(t)
-	require.NotEmpty(t, created.ManagedFields)
-	return created.Name
-}
 
 func clearManagedFields(t *testing.T, n *node) {
 	stock.PatchNode(t, n.Node, `{"metadata":{"managedFields":[{}]}}`)

@@ -25,7 +25,7 @@ func TestOpensTheStateOfEveryRelease(t *testing.T) {
 	for _, dir := range rig.Must(filepath.Glob("testdata/state-*"))(t) {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
 			// While nodeward was down, one label was lost, and another's PV was deleted.
-			s, kubelet := stock.NewSidecar(t, binary, newNodeWithManagedFields(t)), rig.NewKubeletDir(t)
+			s, kubelet := stock.NewSidecar(t, binary, stock.NewTrackedNode(t, nil)), rig.NewKubeletDir(t)
 			// Every release has set its labels under this field manager.
 			labelAs(t, "nodeward", s.Node, rig.Set(staged, restored.Key(), removed.Key()))
 			s.Flags = []string{"--kubelet-dir", string(kubelet)}

@@ -56,6 +56,19 @@ func (c *Cluster) NewNode(t T, labels map[string]string) string {
 	return name
 }
 
+// NewTrackedNode is NewNode for a Node whose managedFields the API server keeps. It does that only for an object that
+// has more than a name when it is created, so this Node has the annotation that a kubelet sets.
+func (c *Cluster) NewTrackedNode(t T, labels map[string]string) string {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
+		Name:        Name("node"),
+		Labels:      labels,
+		Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
+	}}
+	created := Must(c.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{FieldManager: "kubelet"}))(t)
+	require.NotEmpty(t, created.ManagedFields)
+	return created.Name
+}
+
 // CreateNode registers a Node.
 func (c *Cluster) CreateNode(t T, name string, labels map[string]string) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}

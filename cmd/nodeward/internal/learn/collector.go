@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/logs"
 )
 
@@ -41,11 +42,11 @@ type Logs struct {
 }
 
 func (l Logs) span() string {
-	messages := fmt.Sprintf("%d warnings or denials", l.messages)
+	messages := console.Count(l.messages, "message") + " from nodeward's policies"
 	if l.events == 0 {
 		return "The log has " + messages + "."
 	}
-	text := fmt.Sprintf("The log has %d events", l.events)
+	text := "The log has " + console.Count(l.events, "event")
 	if !l.first.IsZero() {
 		text += fmt.Sprintf(", from %s to %s (%s)",
 			l.first.UTC().Format(time.RFC3339), l.last.UTC().Format(time.RFC3339), l.last.Sub(l.first).Round(time.Second))
@@ -90,7 +91,7 @@ func (c *Collector) Add(name string, log io.Reader) error {
 	}{
 		{summary.Damaged, "records that are truncated or damaged"},
 		{summary.Fragments, "pieces of text from nodeward's policies that cannot be read"},
-		{summary.Unrelated, "lines and records that have no audit event and no message from nodeward's policies"},
+		{summary.Unrelated, "lines that are about something else, which is normal"},
 	} {
 		if skipped.Times > 0 {
 			c.warn(fmt.Sprintf("%s: skipped %s: %d, the first on line %d.", name, skipped.what, skipped.Times, skipped.FirstLine))

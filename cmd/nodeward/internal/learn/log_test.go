@@ -105,7 +105,7 @@ func TestLogsOfAnySizeAndPace(t *testing.T) {
 	} {
 		out, err := learned(t, log)
 		require.NoError(t, err)
-		require.Contains(t, out, "The log has 1 events")
+		require.Contains(t, out, "The log has 1 event,")
 	}
 
 	var compressed bytes.Buffer

@@ -41,6 +41,7 @@ func printOverview(page *console.Page, a verdict.Account) {
 	}
 	field("Service account:", a.String())
 	field("Used by:", workloadsOf(a))
+	field("In the values:", strings.Join(a.Entries, ", "))
 	field("Reach:", string(a.Reach))
 	field("An attacker can:", meaningOf(a.Reach))
 	field("Accepted because:", a.Accepted)

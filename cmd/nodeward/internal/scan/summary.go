@@ -106,7 +106,7 @@ func (r Report) printOthers(page *console.Page, others []verdict.Account) {
 	page.Text("Controllers and other workloads never fail the scan, because their tokens are only on the nodes where " +
 		"their pods run.")
 	if reachingCluster > 0 {
-		page.Item(fmt.Sprintf("With the reach cluster: %d. Run such pods on nodes that you trust.", reachingCluster))
+		page.Item(fmt.Sprintf("With the reach cluster: %d. Run any pods that use them on nodes that you trust.", reachingCluster))
 	}
 	if r.options.ShowAll {
 		page.Break()
@@ -117,7 +117,8 @@ func (r Report) printOthers(page *console.Page, others []verdict.Account) {
 		page.Item("Allowed to write any Node: " + console.All(nodeWriters) + ".")
 	}
 	if len(idleNodeWriters) > 0 {
-		page.Item("Allowed to write any Node, but used by no workload: " + console.Some(idleNodeWriters) + ".")
+		page.Item("Allowed to write any Node, but used by no workload: " + console.Some(idleNodeWriters) + ". " +
+			"Nothing is needed for Kubernetes' own controllers.")
 	}
 	page.Text("To list them all, add --all.")
 }

@@ -75,6 +75,7 @@ func (j judge) account(who cluster.Account) Account {
 		a.Objects = objects.state
 	}
 	a.Named = slices.ContainsFunc(j.Releases, func(r installed.Release) bool { return r.Action(who) != "" })
+	a.Entries = j.entriesOf(who)
 
 	a.IsNodeController = !a.DaemonSet && worksOnNodes(held, len(workloads) > 0)
 
@@ -104,6 +105,28 @@ func (j judge) account(who cluster.Account) Account {
 		a.Notes = append(a.Notes, mounts)
 	}
 	return a
+}
+
+// entriesOf returns the paths of the values that restrict the service account.
+func (j judge) entriesOf(who cluster.Account) (paths []string) {
+	for _, r := range j.Releases {
+		var path string
+		switch {
+		case slices.Contains(r.Agents(), who):
+			path = "agents." + r.Entries[who.Username()].Name
+		case r.Action(who) != "":
+			path = "driver"
+		case r.ActionOnPods(who) != "":
+			path = "unlisted"
+		default:
+			continue
+		}
+		if len(j.Releases) > 1 {
+			path += " of release " + r.Name
+		}
+		paths = append(paths, path)
+	}
+	return paths
 }
 
 // pointToProfile replaces the general fix of each permission that the agent's profile restricts.

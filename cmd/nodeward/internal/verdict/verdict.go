@@ -64,6 +64,8 @@ type Account struct {
 	// Fluid is set for the CSI plugin, and Named if a release's values name the account.
 	Fluid bool `json:"-"`
 	Named bool `json:"-"`
+	// Entries say where the installed values list the service account, such as agents.kured.
+	Entries []string `json:"-"`
 	// ObjectLimits describes the enforced entries of its `objects`.
 	ObjectLimits []string `json:"-"`
 	// IsNodeController is true if no DaemonSet uses the service account, and RBAC lets it write Nodes or use
