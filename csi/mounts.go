@@ -130,7 +130,7 @@ func (m *Mounts) readTable() {
 func (m *Mounts) summarize() *Usage {
 	usage := &Usage{Visible: m.visible, Complete: m.visible, Volumes: map[string]MountedVolume{}, Needing: map[string][]string{}}
 	if m.tableErr != nil {
-		usage.Err = status.Errorf(codes.Unavailable, "read the mount table: %v", m.tableErr)
+		usage.Err = status.Errorf(codes.Unavailable, "cannot read the node's mount table: %v", m.tableErr)
 	}
 	for _, mount := range m.mounts {
 		pv := m.pvs[mount.Volume]

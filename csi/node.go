@@ -68,14 +68,14 @@ func (s *nodeService) exclusively(req stagingRequest, work func(id string) error
 		return missing("staging_target_path")
 	}
 	if _, taken := s.busy.LoadOrStore(id, true); taken {
-		return status.Errorf(codes.Aborted, "an operation on volume %.128q is pending: repeat the call", id)
+		return status.Errorf(codes.Aborted, "another operation on volume %.128q is in progress. Repeat the call when it has finished", id)
 	}
 	defer s.busy.Delete(id)
 	return work(id)
 }
 
 func missing(field string) error {
-	return status.Errorf(codes.InvalidArgument, "%s is required: forward it from the kubelet's request", field)
+	return status.Errorf(codes.InvalidArgument, "the request has no %s, which is required. Forward that field from the kubelet's request", field)
 }
 
 func (s *nodeService) stage(ctx context.Context, id string, attributes map[string]string) error {
@@ -90,7 +90,7 @@ func (s *nodeService) stage(ctx context.Context, id string, attributes map[strin
 	if held, acknowledged := s.labeler.Staged(id); len(held) > 0 && !acknowledged {
 		undo := s.labeler.Unstage(ctx, id, held)
 		if refusal, _ := errors.AsType[policy.Refusal](undo); undo != nil && refusal.Rule != policy.InUse {
-			return status.Errorf(codes.Unavailable, "%s; and the labels of an earlier try stay for now: %s", status.Convert(err).Message(), status.Convert(undo).Message())
+			return status.Errorf(codes.Unavailable, "%s. The labels that an earlier attempt set could not be removed yet: %s", status.Convert(err).Message(), status.Convert(undo).Message())
 		}
 	}
 	return err

@@ -57,7 +57,7 @@ func (m *Mounts) resolve(ctx context.Context, name string) {
 		pv.description, pv.answered = found, asked
 		m.reads.Forget(name)
 	} else {
-		klog.V(1).InfoS("Cannot read a mounted volume", "pv", name, "err", err)
+		klog.V(1).InfoS("Cannot read the PersistentVolume of a mounted volume. nodeward will try again", "pv", name, "err", err)
 		m.reads.AddRateLimited(name)
 	}
 	m.announce()
@@ -75,7 +75,7 @@ func (m *Mounts) describe(ctx context.Context, name string) (description, error)
 	keys, err := resolver.KeysOf(ctx, pv)
 	if code := status.Code(err); code == codes.NotFound || code == codes.FailedPrecondition {
 		// Reading it again would not help, and would hold up every removal for good.
-		klog.ErrorS(err, "Cannot tell which label a mounted volume needs", "pv", name)
+		klog.ErrorS(err, "Cannot tell which Node label a mounted volume needs, so nodeward cannot protect that label from removal", "pv", name)
 		return description{handle: pv.Spec.CSI.VolumeHandle, nameless: true}, nil
 	}
 	found := description{handle: pv.Spec.CSI.VolumeHandle, keys: keys}
@@ -120,7 +120,7 @@ func (m *Mounts) Deleted(ctx context.Context, names []string) []string {
 		})
 	}
 	if err := reads.Wait(); err != nil {
-		klog.V(1).InfoS("Cannot tell whether a volume has been deleted", "err", err)
+		klog.V(1).InfoS("Cannot tell whether a PersistentVolume has been deleted, so nodeward assumes that it still exists", "err", err)
 	}
 	return slices.DeleteFunc(deleted, func(name string) bool { return name == "" })
 }

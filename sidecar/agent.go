@@ -65,7 +65,7 @@ func assemble(config Config, live *settings.Live, id *identity.Identity, api *ap
 	}
 	// Before any state is read, which the last sidecar may write until it has ended.
 	if a.store, err = statefile.Open(config.StateDir, func(err error) {
-		a.events.Warn("StateUnwritable", "Cannot save the state, so a restart of nodeward would lose some: "+err.Error())
+		a.events.Warn("StateUnwritable", "nodeward cannot save its state files. It keeps working from memory, but a restart would lose the unsaved state. The cause: "+err.Error())
 	}); err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ type Config struct {
 
 func (c *Config) complete() (err error) {
 	if c.StateDir == "" {
-		return errors.New("--state-dir is empty: name a directory that is emptied at boot, such as /run/nodeward")
+		return errors.New("--state-dir is empty. Set it to a directory that is emptied at boot, such as /run/nodeward")
 	}
 	if c.StateDir, err = filepath.Abs(c.StateDir); err != nil {
 		return err
@@ -47,7 +47,7 @@ func (c *Config) complete() (err error) {
 		return fmt.Errorf("--listen takes HOST:PORT, with IPv6 in brackets: %w", err)
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
-		return fmt.Errorf("--listen %s names no address for the kubeconfig: use the node's IP, or 127.0.0.1 in the plugin's pod", c.Listen)
+		return fmt.Errorf("--listen %s has no specific address for the generated kubeconfig to point to. Use the node's IP address, or 127.0.0.1 if nodeward runs in the CSI plugin's pod", c.Listen)
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ func Run(ctx context.Context, config Config) error {
 	if err := a.listen(ctx); err != nil {
 		return err
 	}
-	klog.InfoS("Serving", "version", version.String(), "node", a.volumes.NodeName,
+	klog.InfoS("The sidecar has started", "version", version.String(), "node", a.volumes.NodeName,
 		"user", a.reporter.Identity.Claims().Username, "address", a.secure.Addr().String(), "stateDir", config.StateDir)
 
 	// The workers outlive the servers, whose last calls need them.

@@ -28,7 +28,7 @@ func TestExitCodes(t *testing.T) {
 func TestServeNamesTheFlagAtFault(t *testing.T) {
 	for args, want := range map[string]string{
 		"serve --listen nonsense":        "--listen takes HOST:PORT",
-		"serve --listen :9741":           "names no address",
+		"serve --listen :9741":           "has no specific address",
 		"serve --settings /nonexistent":  "read the settings",
 		"serve --settings " + os.DevNull: "the file is empty",
 	} {

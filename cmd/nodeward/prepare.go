@@ -34,7 +34,7 @@ func newPrepare() *cobra.Command {
 func handOver(dir string, user, group int) error {
 	var stat unix.Stat_t
 	if err := unix.Stat(dir, &stat); err != nil {
-		return fmt.Errorf("--state-dir %s: %w", dir, err)
+		return fmt.Errorf("cannot read the directory %s, given by --state-dir: %w", dir, err)
 	}
 	if int(stat.Uid) != user {
 		entries, err := os.ReadDir(dir)
@@ -50,7 +50,7 @@ func handOver(dir string, user, group int) error {
 		}
 	}
 	if err := os.Chown(dir, user, group); err != nil {
-		return fmt.Errorf("%w. This must run as root with CAP_CHOWN. Under SELinux, also set the chart's seLinuxOptions", err)
+		return fmt.Errorf("cannot change the owner of the state directory (%w). Run this command as root with CAP_CHOWN. Under SELinux, also set the chart's seLinuxOptions", err)
 	}
 	return nil
 }

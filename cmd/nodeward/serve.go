@@ -45,7 +45,7 @@ generated kubeconfig for Fluid, and gRPC on a unix socket for other drivers.`,
 			everything := &slog.HandlerOptions{Level: slog.Level(math.MinInt)}
 			klog.SetLogger(logr.FromSlogHandler(slog.NewJSONHandler(command.ErrOrStderr(), everything)))
 			if err := sidecar.Run(ctx, config); err != nil {
-				klog.ErrorS(err, "Cannot serve")
+				klog.ErrorS(err, "The sidecar has stopped because of an error")
 				return failure{error: err, logged: true}
 			}
 			return nil

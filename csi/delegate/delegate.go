@@ -57,7 +57,7 @@ func Interceptor(socket string) grpc.UnaryServerInterceptor {
 			}
 			// While the label may still be there, and not for a pod's sake, the kubelet must count on an unstage.
 			if undo := unstage(ctx, socket, id, req.GetStagingTargetPath()); undo != nil && status.Code(undo) != codes.FailedPrecondition {
-				return nil, status.Errorf(codes.Unavailable, "%s; %s", status.Convert(err).Message(), status.Convert(undo).Message())
+				return nil, status.Errorf(codes.Unavailable, "%s. The volume's label could not be removed afterwards: %s", status.Convert(err).Message(), status.Convert(undo).Message())
 			}
 			stages.Delete(id)
 			return resp, err
@@ -110,7 +110,7 @@ func withoutSecrets(req *csi.NodeStageVolumeRequest) *csi.NodeStageVolumeRequest
 func forward[Req, Resp any](ctx context.Context, socket string, method func(csi.NodeClient, context.Context, Req, ...grpc.CallOption) (Resp, error), req Req) error {
 	conn, err := Dial(socket)
 	if err != nil {
-		return status.Errorf(codes.Internal, "nodeward: socket %s: %v", socket, err)
+		return status.Errorf(codes.Internal, "nodeward: cannot create a client for the socket %s: %v", socket, err)
 	}
 	defer conn.Close()
 

@@ -115,7 +115,7 @@ func TestALabelThatCannotBeRemovedMakesTheFailureNotFinal(t *testing.T) {
 		l.answer = status.Error(codes.Unavailable, "away")
 		return nil, status.Error(codes.Internal, "broken")
 	})
-	require.EqualError(t, err, "rpc error: code = Unavailable desc = broken; nodeward: away")
+	require.EqualError(t, err, "rpc error: code = Unavailable desc = broken. The volume's label could not be removed afterwards: nodeward: away")
 }
 
 func TestForwardsNoSecret(t *testing.T) {

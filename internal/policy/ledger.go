@@ -8,7 +8,7 @@ import (
 )
 
 // QuotaCure is for a Node that has as many labels as it may. Under Fluid's default clean policy, most are idle.
-const QuotaCure = "raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid"
+const QuotaCure = "raise that annotation, or set cleanPolicy OnDemand in Fluid to remove idle labels"
 
 // Ledger judges a series of requests against one Node, each as if those
 // admitted before it had been written.
@@ -57,11 +57,11 @@ func (r Restrictions) admit(added []string, count int) error {
 	}
 	for _, key := range added {
 		if !r.allows(key) {
-			return refuse(AllowedLabels, key, "%s on this Node does not list %s: add it to that annotation or, if the Node has none, to the restrictions in the chart", AllowedLabelsAnnotation, key)
+			return refuse(AllowedLabels, key, "%s on this Node does not allow %s. Add the label to that annotation or, if the Node has none, to the chart's restrictions", AllowedLabelsAnnotation, key)
 		}
 	}
 	if count > r.MaxLabels {
-		return refuse(MaxLabels, added[0], "%s on this Node is %d, which leaves no room for %s: "+QuotaCure, MaxLabelsAnnotation, r.MaxLabels, added[0])
+		return refuse(MaxLabels, added[0], "%s on this Node is %d, so %s cannot be added: "+QuotaCure, MaxLabelsAnnotation, r.MaxLabels, added[0])
 	}
 	return nil
 }

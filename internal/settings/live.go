@@ -49,11 +49,11 @@ func (l *Live) Follow(ctx context.Context) {
 	wait.Until(func() {
 		s, err := load(l.path)
 		if err != nil && !failing {
-			klog.ErrorS(err, "The settings file is unusable; keeping the settings in force")
+			klog.ErrorS(err, "Cannot load the settings file. nodeward keeps its current settings until the file is fixed")
 		}
 		if failing = err != nil; !failing && !reflect.DeepEqual(s, l.Get()) {
 			close(l.current.Swap(&generation{settings: s, replaced: make(chan struct{})}).replaced)
-			klog.InfoS("The settings have changed")
+			klog.InfoS("The settings file has changed, and nodeward now uses the new settings")
 		}
 	}, 5*time.Second, ctx.Done())
 }

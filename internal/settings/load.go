@@ -18,11 +18,11 @@ func load(path string) (Settings, error) {
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return Settings{}, fmt.Errorf("read the settings: %w; mount the chart's ConfigMap there, or omit --settings", err)
+		return Settings{}, fmt.Errorf("cannot read the settings file (%w). Mount the chart's ConfigMap at that path, or omit --settings", err)
 	}
 	s, err := Parse(data)
 	if err != nil {
-		return Settings{}, fmt.Errorf("settings in %s: %w", path, err)
+		return Settings{}, fmt.Errorf("the settings file %s is not valid: %w", path, err)
 	}
 	return s, nil
 }
@@ -32,16 +32,16 @@ func Parse(data []byte) (Settings, error) {
 	// By way of JSON, since the YAML library would turn 010 into the text "8" where text is meant.
 	document, err := yaml.YAMLToJSONStrict(data)
 	if err != nil {
-		return Settings{}, fmt.Errorf("%w; correct the file", err)
+		return Settings{}, fmt.Errorf("%w. Correct the YAML syntax", err)
 	}
 	// An emptied file must not turn another driver's sidecar into Fluid's.
 	if string(document) == "null" {
-		return Settings{}, errors.New("the file is empty: restore the chart's ConfigMap with `helm upgrade`, or write {} for Fluid's defaults")
+		return Settings{}, errors.New("the file is empty. Restore the chart's ConfigMap with `helm upgrade`, or write {} to use the defaults for Fluid")
 	}
 	s, decoder := Default(), json.NewDecoder(bytes.NewReader(document))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&s); err != nil {
-		return Settings{}, fmt.Errorf("%w; correct the file, with quotes where text is meant, or upgrade the image if the chart is newer", err)
+		return Settings{}, fmt.Errorf("%w. Correct the file, and put quotes around text that looks like a number or a boolean. If the chart is newer than nodeward's image, upgrade the image", err)
 	}
 	return s, s.validate()
 }
@@ -50,20 +50,20 @@ func (s Settings) validate() error {
 	owned := s.Driver.Labels
 	switch {
 	case s.Driver.Name == "":
-		return errors.New("driver.name is empty: set it to the CSI driver's name")
+		return errors.New("driver.name is empty. Set it to the CSI driver's name")
 	case len(owned.Prefixes)+len(owned.Keys) == 0:
-		return errors.New("driver.labels owns no label: list a prefix or a key")
+		return errors.New("driver.labels lists no label. Add a prefix to driver.labels.prefixes, or a key to driver.labels.keys")
 	case len(owned.Values) == 0:
-		return errors.New("driver.labels.values is empty: list the value that staging sets")
+		return errors.New("driver.labels.values is empty. List the value that a label gets when its volume is staged")
 	case owned.Owns(ProofLabel) || slices.Contains(owned.Prefixes, ""):
-		return fmt.Errorf("driver.labels covers %s, which the proof needs to be forbidden: use a longer prefix", ProofLabel)
+		return fmt.Errorf("driver.labels includes %s, but the policy self-test needs that label to be forbidden. Use a longer prefix, or remove that key", ProofLabel)
 	case s.Proof.Interval.Duration < time.Second:
-		return fmt.Errorf("proof.interval is %s: use 1s or more", s.Proof.Interval.Duration)
+		return fmt.Errorf("proof.interval is %s, which is too short. Set it to 1s or more", s.Proof.Interval.Duration)
 	}
 	for i, pool := range s.Restrictions.Pools {
 		for key := range pool.NodeSelector {
 			if owned.Owns(key) {
-				return fmt.Errorf("restrictions.pools[%d] selects on the owned label %s, so the driver could choose its pool: select on another", i, key)
+				return fmt.Errorf("restrictions.pools[%d] selects Nodes by the label %s. The CSI driver may set that label, so it could choose its pool. Select Nodes by another label", i, key)
 			}
 		}
 	}

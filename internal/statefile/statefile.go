@@ -29,10 +29,10 @@ func Load[T any](dir fs.FS, name string) (T, error) {
 		return none, err
 	}
 	if err := json.Unmarshal(data, &file); err != nil {
-		return none, fmt.Errorf("%s is damaged: %w", name, err)
+		return none, fmt.Errorf("the state file %s is damaged: %w", name, err)
 	}
 	if file.Format != format {
-		return none, fmt.Errorf("%s has format %d, and this release reads %d", name, file.Format, format)
+		return none, fmt.Errorf("the state file %s has format version %d, but this release of nodeward reads only version %d", name, file.Format, format)
 	}
 	return file.Data, nil
 }

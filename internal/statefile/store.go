@@ -43,7 +43,7 @@ func Open(dir string, warn func(error)) (*Store, error) {
 		return nil, Unwritable(err)
 	}
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		return nil, errors.Join(fmt.Errorf("another nodeward uses %s: stop it, or choose another --state-dir: %w", dir, err), lock.Close())
+		return nil, errors.Join(fmt.Errorf("cannot lock the state directory, because another nodeward uses %s (%w). Stop that process, or choose another --state-dir", dir, err), lock.Close())
 	}
 	return &Store{FS: os.DirFS(dir), dir: dir, lock: lock, warn: warn, files: map[string][]byte{}, obsolete: sets.New[string](), failed: map[string]error{}}, nil
 }
@@ -55,7 +55,7 @@ func (s *Store) Close() error {
 
 // Unwritable adds the cure to an error of writing in the state directory.
 func Unwritable(err error) error {
-	return fmt.Errorf("%w; the state directory must have free space and be writable by user %d, with no directory in a file's place", err, os.Getuid())
+	return fmt.Errorf("%w. The state directory must have free space and be writable by user %d, and must have no directory where nodeward expects a file", err, os.Getuid())
 }
 
 // Put gives the file these contents. After an error Run goes on trying, and Err reports it.
@@ -99,7 +99,7 @@ func (s *Store) Run(ctx context.Context) {
 		defer s.mu.Unlock()
 		for name, data := range s.files {
 			if (s.failed[name] != nil || !s.holds(name, data)) && s.note(name, s.write(name, data)) == nil {
-				klog.InfoS("Put a state file back", "file", name)
+				klog.InfoS("Wrote a state file again, because it was missing, damaged or not yet saved", "file", name)
 			}
 		}
 		s.sweep()

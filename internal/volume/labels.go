@@ -25,18 +25,18 @@ type Resolver struct {
 func (r Resolver) PV(ctx context.Context, name string) (*corev1.PersistentVolume, error) {
 	// A volume handle may be any string, and only some can name a PV.
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return nil, status.Errorf(codes.NotFound, "%.128q is not the name of a PersistentVolume", name)
+		return nil, status.Errorf(codes.NotFound, "%.128q is not a valid name for a PersistentVolume", name)
 	}
 	pv, err := r.GetPV(ctx, name)
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, status.Errorf(codes.NotFound, "there is no PersistentVolume %s", name)
 	case apierrors.IsForbidden(err):
-		return nil, status.Errorf(codes.PermissionDenied, "nodeward may not read PersistentVolumes, so restore the chart's RBAC: %v", err)
+		return nil, status.Errorf(codes.PermissionDenied, "nodeward's service account may not read PersistentVolumes (%v). Restore the chart's RBAC objects with `helm upgrade`", err)
 	case err != nil:
-		return nil, status.Errorf(codes.Unavailable, "read PersistentVolume %s: %v", name, err)
+		return nil, status.Errorf(codes.Unavailable, "cannot read PersistentVolume %s: %v", name, err)
 	case pv.Spec.CSI == nil || pv.Spec.CSI.Driver != r.Driver.Name:
-		return nil, status.Errorf(codes.NotFound, "PersistentVolume %s does not belong to driver %s", name, r.Driver.Name)
+		return nil, status.Errorf(codes.NotFound, "PersistentVolume %s does not belong to CSI driver %s", name, r.Driver.Name)
 	}
 	return pv, nil
 }
@@ -77,7 +77,7 @@ func (r Resolver) keys(attributes map[string]string, named func() (*corev1.Persi
 	if key == "" {
 		pv, err := named()
 		if status.Code(err) == codes.NotFound {
-			return nil, status.Errorf(codes.NotFound, "%s, and the volume's attributes name no label: set %s", status.Convert(err).Message(), r.Driver.Volumes.KeyAttribute)
+			return nil, status.Errorf(codes.NotFound, "%s, and the volume's attributes do not say which Node label it needs. Set the volume attribute %s to the label's key", status.Convert(err).Message(), r.Driver.Volumes.KeyAttribute)
 		}
 		if err != nil {
 			return nil, err
@@ -125,7 +125,7 @@ func (r Resolver) keyFromPV(pv *corev1.PersistentVolume) (string, error) {
 		}
 	}
 	if len(ids) != 1 {
-		return "", status.Errorf(codes.FailedPrecondition, "PersistentVolume %s names no single Node label: give it the attribute %s, or exactly one label %s*",
+		return "", status.Errorf(codes.FailedPrecondition, "cannot tell which Node label PersistentVolume %s needs. Give it the volume attribute %s, or exactly one label that starts with %s",
 			pv.Name, volumes.KeyAttribute, volumes.PVLabelPrefix)
 	}
 	return volumes.KeyPrefix + ids[0], nil

@@ -136,7 +136,7 @@ func TestDaemonSetMode(t *testing.T) {
 		s.Label(t, nodeName, rig.Remove(first.dataset.Key()))
 		s.AwaitLabel(t, nodeName, first.dataset.Key())
 		s.AwaitEvent(t, nodeName, "LabelLost", string(first.pod(t).UID))
-		_, command, _ := strings.Cut(s.Events(t, nodeName, "LabelLost")[0], "To find them: ")
+		_, command, _ := strings.Cut(s.Events(t, nodeName, "LabelLost")[0], "To find the pods, run: ")
 		require.Equal(t, []string{"default", first.name, string(first.pod(t).UID)}, strings.Fields(s.run(t, command)))
 		// The daemon is usually lost by now. Make sure, so that the second pod needs a new one.
 		s.run(t, "kubectl delete --ignore-not-found "+doomed+"; kubectl rollout status --timeout=3m daemonset/"+string(first.dataset)+"-fuse")

@@ -136,7 +136,7 @@ func TestUnreadAnswersAreBoundedAndFreedWithTheirConnection(t *testing.T) {
 		change()
 		stalled.Ask(t, nodewardv1.Nodeward_GetNode_FullMethodName)
 	}
-	require.ErrorContains(t, read(), "answers unread")
+	require.ErrorContains(t, read(), "responses unread")
 	require.NoError(t, rig.Stage(t.Context(), s.sidecar.Conn, "volume", rig.KeyAttribute("fluid.io/f-a")))
 	require.NoError(t, s.sidecar.Patch(t, rig.Set("fluid.io/f-b")))
 	rig.Must(s.sidecar.Get("/healthz"))(t)

@@ -124,7 +124,7 @@ func TestNoSecretIsLogged(t *testing.T) {
 		require.Zero(t, s.Stop(syscall.SIGTERM))
 
 		log, token := s.Log(), string(rig.Must(os.ReadFile(s.TokenFile))(t))
-		require.Contains(t, log, "A call succeeded")
+		require.Contains(t, log, "A call to the sidecar succeeded")
 		for _, secret := range []string{"hunter2", s.GeneratedConfig.BearerToken, token[strings.LastIndex(token, ".")+1:]} {
 			require.NotContains(t, log, secret)
 		}

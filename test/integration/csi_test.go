@@ -219,7 +219,7 @@ func TestStageAnswersWithTheSpecsCodes(t *testing.T) {
 		{func(r *request) { r.StagingTargetPath = "" }, codes.InvalidArgument, "staging_target_path"},
 		{func(r *request) { r.VolumeCapability = nil }, codes.InvalidArgument, "volume_capability"},
 		{func(r *request) { r.VolumeContext = nil }, codes.NotFound, "no PersistentVolume"},
-		{func(r *request) { r.VolumeId, r.VolumeContext = ambiguous, nil }, codes.FailedPrecondition, "no single Node label"},
+		{func(r *request) { r.VolumeId, r.VolumeContext = ambiguous, nil }, codes.FailedPrecondition, "cannot tell which Node label"},
 		{func(r *request) { r.VolumeContext = rig.KeyAttribute(`fluid.io/f-"}`) }, codes.InvalidArgument, "not a valid label key"},
 		{func(r *request) { r.VolumeContext = rig.KeyAttribute("gpu") }, codes.PermissionDenied, "not owned"},
 		{func(r *request) { r.VolumeContext["pad"] = strings.Repeat("x", 1<<16) }, codes.ResourceExhausted, "larger than max"},
@@ -237,7 +237,7 @@ func TestStageAnswersWithTheSpecsCodes(t *testing.T) {
 	var first errgroup.Group
 	first.Go(func() error { return rig.Stage(t.Context(), s.Conn, "volume", rig.KeyAttribute(owned)) })
 	<-arrived
-	requireCode(t, rig.Unstage(t.Context(), s.Conn, "volume"), codes.Aborted, "pending")
+	requireCode(t, rig.Unstage(t.Context(), s.Conn, "volume"), codes.Aborted, "is in progress")
 	release()
 	require.NoError(t, first.Wait())
 }

@@ -24,7 +24,7 @@ func TestServeRefusesTheWrongCredential(t *testing.T) {
 		upstream *rest.Config
 		want     string
 	}{
-		"no node":      {cluster.WithToken(cluster.Token(t, stock.Account, "")), "names no node"},
+		"no node":      {cluster.WithToken(cluster.Token(t, stock.Account, "")), "is not bound to a node"},
 		"another node": {cluster.WithToken(cluster.Token(t, stock.Account, cluster.NewNode(t, nil))), "but --node-name is"},
 		"kubelet":      {cluster.AsKubelet(t, node), "system:nodes"},
 		"opaque token": {cluster.WithToken("abcdef.0123456789abcdef"), "system:nodes"},
@@ -34,7 +34,7 @@ func TestServeRefusesTheWrongCredential(t *testing.T) {
 		"credential plugin": {with(cluster.WithToken(""), func(c *rest.Config) {
 			c.ExecProvider = &clientcmdapi.ExecConfig{APIVersion: "client.authentication.k8s.io/v1", Command: "false", InteractiveMode: clientcmdapi.NeverExecInteractiveMode}
 		}), "system:nodes"},
-		"nothing": {cluster.WithToken(""), "holds no token"},
+		"nothing": {cluster.WithToken(""), "has no token"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := stock.NewSidecar(t, binary, node)

@@ -62,10 +62,10 @@ func TestKubeconfigPortRefusesAllElse(t *testing.T) {
 	}{
 		"no credential":       {vary(func(r *request) { r.token = "" }), 401, "credential"},
 		"the cluster's token": {vary(func(r *request) { r.token = cluster.Token(t, stock.Account, s.Node) }), 401, "credential"},
-		"another Node":        {at("PATCH", "/api/v1/nodes/other"), 403, "reaches only"},
-		"a list":              {at("GET", "/api/v1/nodes"), 403, "reaches only"},
-		"status":              {at("PATCH", own+"/status"), 403, "reaches only"},
-		"a way out":           {at("GET", own+"/../../persistentvolumes/x"), 403, "reaches only"},
+		"another Node":        {at("PATCH", "/api/v1/nodes/other"), 403, "gives access only to its own Node"},
+		"a list":              {at("GET", "/api/v1/nodes"), 403, "gives access only to its own Node"},
+		"status":              {at("PATCH", own+"/status"), 403, "gives access only to its own Node"},
+		"a way out":           {at("GET", own+"/../../persistentvolumes/x"), 403, "gives access only to its own Node"},
 		"delete":              {at("DELETE", own), 405, "only GET and PATCH"},
 		"put":                 {at("PUT", own), 405, "only GET and PATCH"},
 		"a dry run":           {at("PATCH", own+"?dryRun=All"), 400, "dryRun"},
@@ -110,9 +110,9 @@ func TestListenAddresses(t *testing.T) {
 	defer taken.Close()
 	for address, want := range map[string]string{
 		taken.Addr().String(): "another program on this node listens on " + taken.Addr().String(),
-		":9741":               "names no address",
-		"0.0.0.0:9741":        "names no address",
-		"[::]:9741":           "names no address",
+		":9741":               "has no specific address",
+		"0.0.0.0:9741":        "has no specific address",
+		"[::]:9741":           "has no specific address",
 		"::1:9741":            "IPv6 in brackets",
 	} {
 		s.Listen = address

@@ -40,11 +40,11 @@ func requireUnproven(t *testing.T, s *rig.Sidecar, detail string) {
 	t.Helper()
 	awaitDetail(t, s, detail)
 	_, err := s.Get("/readyz")
-	require.ErrorContains(t, err, "not proven")
+	require.ErrorContains(t, err, "until the policy self-test has passed")
 	rig.Must(s.Get("/healthz"))(t)
 	health := rig.Must(healthv1.NewHealthClient(s.Conn).Check(t.Context(), &healthv1.HealthCheckRequest{}))(t)
 	require.Equal(t, healthv1.HealthCheckResponse_NOT_SERVING, health.GetStatus())
-	requireCode(t, s.Change(t.Context(), rig.Set(owned)), codes.Unavailable, "not proven")
+	requireCode(t, s.Change(t.Context(), rig.Set(owned)), codes.Unavailable, "until the policy self-test has passed")
 	require.True(t, apierrors.IsServiceUnavailable(s.Patch(t, rig.Set(owned))))
 	require.Zero(t, s.Metric(t, "nodeward_policy_enforced"))
 }
@@ -106,7 +106,7 @@ func TestLosingThePolicyRaisesTheAlarm(t *testing.T) {
 
 		restore := release.DeleteBinding(t)
 		s.AwaitVerdict(t, nodewardv1.Proof_VERDICT_NOT_ENFORCED)
-		cluster.AwaitEvent(t, s.Node, "PolicyNotEnforced", "not confined")
+		cluster.AwaitEvent(t, s.Node, "PolicyNotEnforced", "is not restricted")
 		require.Zero(t, s.Metric(t, "nodeward_policy_enforced"))
 		require.ErrorContains(t, probe(), "was admitted")
 		requireCode(t, s.Change(t.Context(), rig.Set("gpu")), codes.PermissionDenied, "not owned")
@@ -122,7 +122,7 @@ func TestLosingThePolicyRaisesTheAlarm(t *testing.T) {
 		}
 
 		restore()
-		cluster.AwaitEvent(t, s.Node, "PolicyEnforced", "is confined")
+		cluster.AwaitEvent(t, s.Node, "PolicyEnforced", "token is restricted")
 		require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
 		require.Len(t, cluster.Events(t, s.Node, "PolicyNotEnforced"), 1)
 	}

@@ -88,14 +88,14 @@ func TestNewCredentialsAskForARestartOfThePlugin(t *testing.T) {
 	s.Stop(syscall.SIGKILL)
 	require.NoError(t, os.Truncate(filepath.Join(s.StateDir, "credential.json"), 40))
 	s.Start(t)
-	cluster.AwaitEvent(t, s.Node, "CredentialReplaced", "has been replaced: restart the CSI plugin")
+	cluster.AwaitEvent(t, s.Node, "CredentialReplaced", "has generated a new kubeconfig. The CSI plugin reads the kubeconfig only when it starts, so restart the CSI plugin")
 	require.ErrorContains(t, s.Patch(t, rig.Set(owned)), "certificate")
 	s.LoadKubeconfig(t)
 	require.NoError(t, s.Patch(t, rig.Set(owned)))
 
 	s.Listen = "127.0.0.1:" + rig.FreePort(t)
 	s.Restart(t)
-	cluster.AwaitEvent(t, s.Node, "CredentialReplaced", "to "+s.Listen+": restart the CSI plugin")
+	cluster.AwaitEvent(t, s.Node, "CredentialReplaced", "to "+s.Listen+". The CSI plugin reads the kubeconfig only when it starts, so restart the CSI plugin")
 }
 
 func TestWhatOnlyAPersonCanMendIsNamed(t *testing.T) {
@@ -110,7 +110,7 @@ func TestWhatOnlyAPersonCanMendIsNamed(t *testing.T) {
 	second.StateDir = own
 	precious := filepath.Join(second.Kubeconfig(), "precious")
 	require.NoError(t, os.MkdirAll(precious, 0o755))
-	require.Contains(t, refusalToStart(t, second), "no directory in a file's place")
+	require.Contains(t, refusalToStart(t, second), "no directory where nodeward expects a file")
 	require.DirExists(t, precious)
 
 	rig.Replace(t, second.Socket(), []byte("precious"))

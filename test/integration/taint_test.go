@@ -60,7 +60,7 @@ func TestStartupTaintGoesOnceDriverAndSidecarAreReady(t *testing.T) {
 
 	restore := release.DeleteBinding(t)
 	s.Launch(t)
-	awaitReason("not proven")
+	awaitReason("until the policy self-test has passed")
 	restore()
 	awaitReason("has not registered")
 

@@ -158,7 +158,7 @@ func TestALabelThatGoesWhileItsPVCannotBeReadIsReportedAndComesBack(t *testing.T
 	onReads := n.onReadsOfPV(t)
 	onReads(fail)
 	n.publish(t, "pod")
-	require.ErrorContains(t, n.Patch(t, rig.Remove(n.key)), "cannot tell whether a mount needs the label")
+	require.ErrorContains(t, n.Patch(t, rig.Remove(n.key)), "cannot tell whether a mounted volume needs the label")
 	stock.Label(t, n.Node, rig.Remove(n.key))
 	stock.AwaitEvent(t, n.Node, "LabelNotRestored", "read PersistentVolume "+n.pv)
 	rig.RequireSeries(t, n.Scrape(t), n.Scrape(t), rig.Firing("NodewardLabelMissing"))

@@ -102,7 +102,7 @@ func TestAReadOnlyStateDirectoryIsNamedAtStart(t *testing.T) {
 	s.Start(t).Stop(syscall.SIGKILL)
 	remount(t, s.StateDir, unix.MS_RDONLY)
 	_, err := rig.Output(s.Command(t))
-	require.ErrorContains(t, err, "read-only file system; the state directory must have free space and be writable")
+	require.ErrorContains(t, err, "read-only file system. The state directory must have free space and be writable")
 	require.NotContains(t, err.Error(), "move it away")
 }
 

@@ -59,7 +59,7 @@ func generate() (credential, error) {
 // serverCertificate signs a certificate for host. It fails if c is not usable.
 func (c credential) serverCertificate(host string) (tls.Certificate, error) {
 	if c.Token == "" {
-		return tls.Certificate{}, errors.New("the token is empty")
+		return tls.Certificate{}, errors.New("the stored token is empty")
 	}
 	ca, err := x509.ParseCertificate(c.CACert)
 	if err != nil {

@@ -47,7 +47,7 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 
 	c, unusable := statefile.Load[credential](store, credentialFile)
 	if errors.Is(unusable, fs.ErrPermission) {
-		return nil, fmt.Errorf("%w: the credential may be in use, so give its file to user %d", unusable, os.Getuid())
+		return nil, fmt.Errorf("cannot read the stored credential (%w). The CSI plugin may still use it, so nodeward does not replace it. Make user %d the owner of the file", unusable, os.Getuid())
 	}
 	if unusable == nil {
 		k.Certificate, unusable = c.serverCertificate(host)
@@ -86,14 +86,14 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	var replacement string
 	switch {
 	case errors.Is(unusable, fs.ErrNotExist) && noKubeconfig != nil:
-		recorder.Inform("CredentialIssued", "Issued a kubeconfig, as after every boot; if the plugin was running before, "+restartPlugin)
+		recorder.Inform("CredentialIssued", "nodeward generated a kubeconfig for the CSI plugin, as it does after every boot. Usually nothing is needed. If the plugin was already running, "+restartPlugin)
 	case unusable != nil:
-		replacement = fmt.Sprintf("The stored credential was unusable (%v) and has been replaced: %s", unusable, restartPlugin)
+		replacement = fmt.Sprintf("nodeward could not use its stored credential (%v), and has generated a new kubeconfig. The CSI plugin reads the kubeconfig only when it starts, so %s", unusable, restartPlugin)
 	case previous != address:
-		replacement = fmt.Sprintf("The kubeconfig's address changed from %s to %s: %s", previous, address, restartPlugin)
+		replacement = fmt.Sprintf("The address in nodeward's generated kubeconfig changed from %s to %s. The CSI plugin reads the kubeconfig only when it starts, so %s", previous, address, restartPlugin)
 	case noKubeconfig == nil && !bytes.Equal(offered, kubeconfig):
 		// An earlier start may have replaced the credential, and failed before it could say so.
-		replacement = "The kubeconfig did not match the stored credential; if stages fail, " + restartPlugin
+		replacement = "The generated kubeconfig did not match nodeward's stored credential, so nodeward wrote it again. If volumes fail to mount, " + restartPlugin
 	}
 	_, unmarked := fs.Stat(store, replacedFile)
 	k.replaced.Store(replacement != "" || unmarked == nil)

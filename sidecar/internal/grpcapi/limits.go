@@ -46,9 +46,9 @@ func newLimits(gate *serving.Gate) *limits {
 	return &limits{
 		gate: gate,
 		healthChecks: atMost(maxHealthChecks, status.Errorf(codes.Unavailable,
-			"%d health checks are already in progress: repeat this one later", maxHealthChecks)),
+			"%d health checks are already in progress, which is nodeward's limit. Repeat the health check later", maxHealthChecks)),
 		otherCalls: atMost(maxOtherCalls, status.Errorf(codes.Unavailable,
-			"%d calls are already in progress: repeat this one later", maxOtherCalls)),
+			"%d calls are already in progress, which is nodeward's limit. Repeat the call later", maxOtherCalls)),
 		largeRequestBytes: semaphore.NewWeighted(maxLargeRequestBytes),
 	}
 }
@@ -96,7 +96,7 @@ func (l *limits) apply(service *grpc.ServiceDesc) *grpc.ServiceDesc {
 	}
 	for _, stream := range service.Streams {
 		refusal := status.Errorf(codes.ResourceExhausted,
-			"%d %s streams are already open: close one", maxStreamsPerMethod, stream.StreamName)
+			"%d %s streams are already open, which is nodeward's limit. Close a stream before you open another", maxStreamsPerMethod, stream.StreamName)
 		stream.Handler = boundStreams(stream.Handler, atMost(maxStreamsPerMethod, refusal))
 		bounded.Streams = append(bounded.Streams, stream)
 	}
@@ -130,7 +130,7 @@ func (l *limits) boundLargeRequests(
 	}
 	if !l.largeRequestBytes.TryAcquire(size) {
 		return nil, status.Errorf(codes.Unavailable,
-			"%d MiB of large requests are already in progress: repeat this one later", maxLargeRequestBytes>>20)
+			"%d MiB of large requests are already in progress, which is nodeward's limit. Repeat the call later", maxLargeRequestBytes>>20)
 	}
 	defer l.largeRequestBytes.Release(size)
 	return handler(ctx, request)

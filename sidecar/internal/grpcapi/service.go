@@ -59,7 +59,7 @@ func (s *Service) ChangeLabels(ctx context.Context, req *nodewardv1.ChangeLabels
 	}
 	for _, key := range req.GetRemove() {
 		if labels[key] != nil {
-			return nil, status.Errorf(codes.InvalidArgument, "%.320q is in both set and remove: choose one", key)
+			return nil, status.Errorf(codes.InvalidArgument, "label %.320q is listed in both set and remove. List it in only one of them", key)
 		}
 		labels[key] = nil
 	}

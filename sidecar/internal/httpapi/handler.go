@@ -49,7 +49,7 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (answer *servin
 		if r.Header.Get("Authorization") != "" {
 			h.Unauthenticated()
 		}
-		return nil, status.Error(codes.Unauthenticated, "the credential is missing or out of date: use the kubeconfig that nodeward wrote, and restart a plugin that is older than it")
+		return nil, status.Error(codes.Unauthenticated, "the request's credential is missing or out of date. Use the kubeconfig that nodeward generated. If the CSI plugin started before that kubeconfig was generated, restart the plugin's pod")
 	}
 	serving.MarkAuthenticated(w, r)
 	if err := h.checkTarget(r); err != nil {
@@ -73,21 +73,21 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (answer *servin
 func (h *Handler) checkTarget(r *http.Request) error {
 	path := "/api/v1/nodes/" + h.NodeName
 	if r.URL.Path != path {
-		return status.Errorf(codes.PermissionDenied, "this kubeconfig reaches only %s", path)
+		return status.Errorf(codes.PermissionDenied, "this kubeconfig gives access only to its own Node, at %s. Use another credential for other requests", path)
 	}
 	if r.Method != http.MethodGet && r.Method != http.MethodPatch {
-		return failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "only GET and PATCH are served")
+		return failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "this kubeconfig supports only GET and PATCH requests. Use PATCH to change the Node's labels")
 	}
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return status.Errorf(codes.InvalidArgument, "the query is malformed: %.100s", err.Error())
+		return status.Errorf(codes.InvalidArgument, "the query string of the request is malformed: %.100s", err.Error())
 	}
 	for name := range query {
 		switch name {
 		case "timeout", "pretty", "fieldManager", "fieldValidation", "resourceVersion":
 		default:
 			// Ignoring dryRun or watch would do something other than was asked.
-			return status.Errorf(codes.InvalidArgument, "the parameter %.64q is not supported: leave it out", name)
+			return status.Errorf(codes.InvalidArgument, "the query parameter %.64q is not supported. Leave it out of the request", name)
 		}
 	}
 	return nil

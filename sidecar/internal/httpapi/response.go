@@ -56,6 +56,6 @@ func writeJSON(w http.ResponseWriter, code int, body []byte) {
 	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	w.WriteHeader(code)
 	if _, err := w.Write(body); err != nil {
-		klog.V(2).InfoS("The caller left before its answer", "err", err)
+		klog.V(2).InfoS("The client disconnected before it had read the response", "err", err)
 	}
 }

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	useProjected = "give nodeward its pod's projected service-account token, as the chart does"
-	notKubelet   = "a kubelet's credential (system:nodes) brings the kubelet's rights and NodeRestriction's limits with it, and nodeward's policy does not confine it"
+	useProjected = "Give nodeward its pod's projected service account token, as the chart does"
+	notKubelet   = "nodeward refuses a kubelet's credential (group system:nodes), because it has all of the kubelet's permissions, is subject to NodeRestriction, and is not restricted by nodeward's admission policy"
 )
 
 // Claims is what a token says about its bearer. The signature is the API
@@ -39,15 +39,15 @@ type payload struct {
 func parse(token, wantNode string) (Claims, error) {
 	body, ok := decode(token)
 	if !ok || !strings.HasPrefix(body.Subject, "system:serviceaccount:") {
-		return Claims{}, errors.New("the credential is not a service-account token, and may be a kubelet's; " + notKubelet + ": " + useProjected)
+		return Claims{}, errors.New("the credential is not a service account token, and may be a kubelet's. " + notKubelet + ". " + useProjected)
 	}
 	node := body.Kubernetes.Node.Name
 	if node == "" {
-		return Claims{}, fmt.Errorf("the token of %s names no node: either the cluster is older than Kubernetes 1.30, and must be upgraded, "+
-			"or the token is not bound to a scheduled pod: %s", body.Subject, useProjected)
+		return Claims{}, fmt.Errorf("the token of %s is not bound to a node. Either the cluster is older than Kubernetes 1.30 and must be upgraded, "+
+			"or the token does not belong to a scheduled pod. %s", body.Subject, useProjected)
 	}
 	if wantNode != "" && node != wantNode {
-		return Claims{}, fmt.Errorf("the token is bound to node %q, but --node-name is %q: set --node-name from the pod's spec.nodeName", node, wantNode)
+		return Claims{}, fmt.Errorf("the token is bound to node %q, but --node-name is %q. Set --node-name from the pod's spec.nodeName", node, wantNode)
 	}
 	return Claims{Username: body.Subject, Node: node, Expiry: time.Unix(body.Expiry, 0)}, nil
 }

@@ -43,13 +43,13 @@ func loadConfig(kubeconfig string) (*rest.Config, error) {
 	if kubeconfig == "" {
 		config, err := rest.InClusterConfig()
 		if err != nil {
-			return nil, fmt.Errorf("%w: %s, or pass --kubeconfig", err, useProjected)
+			return nil, fmt.Errorf("cannot load the pod's own credential (%w). %s, or pass --kubeconfig", err, useProjected)
 		}
 		return config, nil
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
-		return nil, fmt.Errorf("--kubeconfig: %w", err)
+		return nil, fmt.Errorf("cannot load the file given by --kubeconfig: %w", err)
 	}
 	return config, nil
 }
@@ -59,13 +59,13 @@ func loadConfig(kubeconfig string) (*rest.Config, error) {
 func refuseOtherCredentials(config *rest.Config) error {
 	switch {
 	case config.CertFile != "" || len(config.CertData) > 0:
-		return errors.New("the kubeconfig holds a client certificate, as a kubelet's does; " + notKubelet + ": " + useProjected)
+		return errors.New("the kubeconfig has a client certificate, as a kubelet's does. " + notKubelet + ". " + useProjected)
 	case config.ExecProvider != nil || config.AuthProvider != nil:
-		return errors.New("the kubeconfig runs a credential plugin, as a kubelet's does on EKS and GKE; " + notKubelet + ": " + useProjected)
+		return errors.New("the kubeconfig runs a credential plugin, as a kubelet's does on EKS and GKE. " + notKubelet + ". " + useProjected)
 	case config.Impersonate.UserName != "" || len(config.Impersonate.Groups) > 0:
-		return errors.New("the kubeconfig impersonates another identity; " + notKubelet + ": remove `as` and `as-groups`")
+		return errors.New("the kubeconfig impersonates another identity, which may be a kubelet's. " + notKubelet + ". Remove `as` and `as-groups` from the kubeconfig")
 	case config.BearerToken == "" && config.BearerTokenFile == "":
-		return errors.New("the kubeconfig holds no token, or its server is not https: " + useProjected)
+		return errors.New("the kubeconfig has no token, or its server's address does not start with https. " + useProjected)
 	}
 	return nil
 }
@@ -87,7 +87,7 @@ func (b *boundToken) Token() (*oauth2.Token, error) {
 	if b.file != "" {
 		data, err := os.ReadFile(b.file)
 		if err != nil {
-			return nil, fmt.Errorf("read the token: %w", err)
+			return nil, fmt.Errorf("cannot read the service account token: %w", err)
 		}
 		text = string(data)
 	}

@@ -43,19 +43,19 @@ func New() *Metrics {
 	m := &Metrics{
 		registry: registry,
 		StaleCredentials: add.NewCounter(prometheus.CounterOpts{
-			Name: "nodeward_stale_credentials_total", Help: "Clients of the kubeconfig port that rejected its certificate, or had a wrong token.",
+			Name: "nodeward_stale_credentials_total", Help: "Number of times that a client of the generated kubeconfig rejected the sidecar's certificate or sent a wrong token. A CSI plugin with an outdated kubeconfig does this until it is restarted.",
 		}),
 		StartupTaint: add.NewGauge(prometheus.GaugeOpts{
-			Name: "nodeward_startup_taint_present", Help: "1 while the Node has the startup taint.",
+			Name: "nodeward_startup_taint_present", Help: "1 while the Node has the startup taint that the sidecar removes once the CSI driver has registered, otherwise 0.",
 		}),
 		calls: add.NewCounterVec(prometheus.CounterOpts{
-			Name: "nodeward_calls_total", Help: "Calls that read or change the Node, by gRPC code, and by the API that took them (front).",
+			Name: "nodeward_calls_total", Help: "Number of calls to the sidecar that read or change the Node, by gRPC status code (code) and by the API that received them (front: grpc or kubeconfig).",
 		}, []string{"front", "code"}),
 		callSeconds: add.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "nodeward_call_duration_seconds", Help: "How long those calls took.", Buckets: prometheus.ExponentialBuckets(0.005, 4, 7),
+			Name: "nodeward_call_duration_seconds", Help: "Duration of the calls to the sidecar that read or change the Node, by the API that received them (front: grpc or kubeconfig).", Buckets: prometheus.ExponentialBuckets(0.005, 4, 7),
 		}, []string{"front"}),
 		writes: add.NewCounterVec(prometheus.CounterOpts{
-			Name: "nodeward_writes_total", Help: "Label patches sent to the API server, by result.",
+			Name: "nodeward_writes_total", Help: "Number of label patches that the sidecar sent to the API server, by result (success, conflict or error).",
 		}, []string{"result"}),
 	}
 	// Series that start at zero let an alert see the first failure.
@@ -86,23 +86,23 @@ func (m *Metrics) ObserveCall(api string, code codes.Code, took time.Duration) {
 func (m *Metrics) ExportWriter(w *writer.Writer) {
 	add := promauto.With(m.registry)
 	add.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nodeward_changes_waiting", Help: "Changes that wait for the API server.",
+		Name: "nodeward_changes_waiting", Help: "Number of label changes that are queued in the sidecar or waiting for the API server's response.",
 	}, func() float64 { return float64(w.Counts().Waiting) })
 	add.NewCounterFunc(prometheus.CounterOpts{
-		Name: "nodeward_labels_lost_total", Help: "Labels that someone else removed while a mount depended on them.",
+		Name: "nodeward_labels_lost_total", Help: "Number of times that another client removed a label from the Node while a mounted volume needed it.",
 	}, func() float64 { return float64(w.Counts().Lost) })
 	add.NewCounterFunc(prometheus.CounterOpts{
-		Name: "nodeward_labels_restored_total", Help: "Lost labels that were put back.",
+		Name: "nodeward_labels_restored_total", Help: "Number of times that the sidecar restored a label that another client had removed.",
 	}, func() float64 { return float64(w.Counts().Restored) })
 	add.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nodeward_labels_missing", Help: "Lost labels that a mount needs, or may need, and that are not back.",
+		Name: "nodeward_labels_missing", Help: "Number of labels that are missing from the Node now, although a mounted volume needs them or may need them.",
 	}, func() float64 { return float64(w.Counts().Missing) })
 }
 
 // ExportProof adds what an alert must take off the API server's count of denials.
 func (m *Metrics) ExportProof(prover *proof.Prover) {
 	promauto.With(m.registry).NewCounterFunc(prometheus.CounterOpts{
-		Name: "nodeward_policy_proof_denials_total", Help: "Dry runs of the proof that the policy has denied.",
+		Name: "nodeward_policy_proof_denials_total", Help: "Number of dry-run requests of the policy self-test that the admission policy denied. These denials are expected.",
 	}, func() float64 { return float64(prover.Denials()) })
 }
 
@@ -110,10 +110,10 @@ func (m *Metrics) ExportProof(prover *proof.Prover) {
 func (m *Metrics) ExportCredential(keeper *credential.Keeper) {
 	add := promauto.With(m.registry)
 	add.NewGauge(prometheus.GaugeOpts{
-		Name: "nodeward_credential_issued_timestamp_seconds", Help: "When the kubeconfig was issued. A plugin that started earlier cannot use it.",
+		Name: "nodeward_credential_issued_timestamp_seconds", Help: "Unix time at which the sidecar generated the current kubeconfig. A CSI plugin that started earlier must be restarted.",
 	}).Set(float64(keeper.Issued.Unix()))
 	add.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nodeward_credential_replaced", Help: "1 from when a kubeconfig replaces an earlier one until a driver next gets through.",
+		Name: "nodeward_credential_replaced", Help: "1 if the sidecar has replaced the generated kubeconfig and no CSI driver has called it since, otherwise 0.",
 	}, func() float64 { return indicator(keeper.Replaced()) })
 }
 

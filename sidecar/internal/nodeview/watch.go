@@ -17,7 +17,7 @@ func (v *View) Run(ctx context.Context) {
 		// The server ends a watch after its lifetime, which spreads them over its replicas.
 		lifetime, started := wait.Jitter(30*time.Minute, 1), time.Now()
 		if err := v.watch(ctx, lifetime); err != nil && ctx.Err() == nil {
-			klog.ErrorS(err, "The watch of the Node failed; starting it again")
+			klog.ErrorS(err, "The watch of this Node failed. nodeward will start it again, so nothing is needed unless this repeats")
 		}
 		lasted := time.Since(started)
 		if lasted > lifetime-time.Minute {

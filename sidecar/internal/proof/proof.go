@@ -78,7 +78,7 @@ type Prover struct {
 func New(api API, view *nodeview.View, events Events, live *settings.Live) *Prover {
 	return &Prover{
 		api: api, view: view, events: events, settings: live, rules: map[policy.Rule]Verdict{},
-		state: State{Detail: "the first dry runs have not been answered"},
+		state: State{Detail: "the API server has not yet answered the first dry-run requests"},
 	}
 }
 
@@ -98,9 +98,9 @@ func (p *Prover) Denials() int64 { return p.denials.Load() }
 func (p *Prover) Permit() error {
 	switch state := p.State(); {
 	case !state.everDenied:
-		return status.Errorf(codes.Unavailable, "nodeward's admission policy is not proven: %s", state.Detail)
+		return status.Errorf(codes.Unavailable, "nodeward does not change labels until the policy self-test has passed: %s", state.Detail)
 	case state.Verdict != Enforced && p.settings.Get().Proof.Strict:
-		return status.Errorf(codes.Unavailable, "nodeward's admission policy is not known to be enforced, and proof.strict is set: %s", state.Detail)
+		return status.Errorf(codes.Unavailable, "nodeward has stopped changing labels, because the policy self-test is not passing and proof.strict is set: %s", state.Detail)
 	}
 	return nil
 }
@@ -145,15 +145,15 @@ func (p *Prover) publish(state State) {
 	switch {
 	case state.Verdict == before.Verdict:
 		if state.Verdict == Unproven && state.Detail != before.Detail {
-			klog.InfoS("The admission policy is not proven", "detail", state.Detail)
+			klog.InfoS("The policy self-test cannot tell yet whether the admission policy is enforced", "detail", state.Detail)
 		}
 	case state.Verdict == NotEnforced:
-		p.events.Warn("PolicyNotEnforced", "nodeward's token is not confined: "+state.Detail)
+		p.events.Warn("PolicyNotEnforced", "The policy self-test failed, so nodeward's token is not restricted as it should be: "+state.Detail)
 	case state.Verdict == Unproven:
-		p.events.Warn("PolicyNotProven", "nodeward can no longer tell whether its token is confined: "+state.Detail)
+		p.events.Warn("PolicyNotProven", "The policy self-test can no longer tell whether the admission policy restricts nodeward's token: "+state.Detail)
 	case before.Verdict == NotEnforced || before.everDenied:
-		p.events.Inform("PolicyEnforced", "nodeward's token is confined: "+state.Detail)
+		p.events.Inform("PolicyEnforced", "The policy self-test passed, so nodeward's token is restricted and nothing is needed: "+state.Detail)
 	default:
-		klog.InfoS("The admission policy is enforced", "detail", state.Detail)
+		klog.InfoS("The policy self-test passed, so the admission policy is enforced", "detail", state.Detail)
 	}
 }

@@ -55,8 +55,8 @@ func (p *Prover) round(ctx context.Context, turn int) State {
 	state.Detail = cmp.Or(obstacle, state.Detail)
 	for rule, verdict := range p.rules {
 		if verdict == NotEnforced && !slices.ContainsFunc(trials, func(t policy.Trial) bool { return t.Rule == rule }) {
-			state.Detail = fmt.Sprintf("a forbidden dry run was admitted, past rule %s, which this Node's annotations no longer give a way to try; "+
-				"once `nodeward check` passes, restart this sidecar", rule)
+			state.Detail = fmt.Sprintf("an earlier forbidden dry-run request got past rule %s and was admitted. This Node's annotations have changed since, so the self-test cannot try that rule again. "+
+				"Once `nodeward check` passes, restart this sidecar", rule)
 		}
 	}
 	return p.conclude(state, trials, !slices.ContainsFunc(trials, func(t policy.Trial) bool { return p.rules[t.Rule] != Enforced }))

@@ -42,7 +42,7 @@ func (a *Answers) Hold(encode func() ([]byte, error)) (*Answer, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.bytes >= MaxUnreadBytes {
-		return nil, status.Errorf(codes.Unavailable, "other callers have left %d MiB of answers unread: stop them, and repeat the call", MaxUnreadBytes>>20)
+		return nil, status.Errorf(codes.Unavailable, "other clients have left %d MiB of responses unread, which is nodeward's limit. Stop the clients that are not reading, and repeat the call", MaxUnreadBytes>>20)
 	}
 	data, err := encode()
 	if err != nil {

@@ -69,12 +69,12 @@ type errorLog struct{ distrusted func() }
 func (l errorLog) Write(line []byte) (int, error) {
 	switch text := strings.TrimSpace(string(line)); {
 	case strings.Contains(text, "panic"):
-		klog.ErrorS(nil, "A request handler failed", "detail", text)
+		klog.ErrorS(nil, "An HTTP request handler panicked. This is a bug in nodeward, so please report it", "detail", text)
 	case strings.Contains(text, "remote error: tls: ") && strings.Contains(text, "certificate"):
 		l.distrusted()
 		fallthrough
 	default:
-		klog.V(1).InfoS("A connection failed", "detail", text)
+		klog.V(1).InfoS("A client's HTTP connection to the sidecar failed", "detail", text)
 	}
 	return len(line), nil
 }

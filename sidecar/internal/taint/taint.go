@@ -54,7 +54,7 @@ func (r *Remover) Run(ctx context.Context) {
 			lastReason, lastRemoval = "", time.Now()
 		} else if err.Error() != lastReason {
 			lastReason = err.Error()
-			klog.InfoS("The startup taint stays for now", "reason", lastReason)
+			klog.InfoS("The startup taint stays on the Node for now. nodeward will try again to remove it", "reason", lastReason)
 		}
 		select {
 		case <-time.After(pause.Step()):
@@ -74,10 +74,10 @@ func (r *Remover) remove(ctx context.Context) error {
 	current := r.Settings.Get()
 	registered, err := r.API.HasDriver(ctx, current.Driver.Name)
 	if err != nil {
-		return fmt.Errorf("read the CSINode: %w", err)
+		return fmt.Errorf("cannot read this node's CSINode object: %w", err)
 	}
 	if !registered {
-		return fmt.Errorf("driver %s has not registered with the kubelet", current.Driver.Name)
+		return fmt.Errorf("CSI driver %s has not registered with the kubelet. If this continues, check the driver's pod on this node", current.Driver.Name)
 	}
 	// Taints are one list, which other agents edit at just this time. Read it
 	// last, and replace it only if it is still the same.
@@ -92,6 +92,6 @@ func (r *Remover) remove(ctx context.Context) error {
 	if err := r.API.ReplaceTaints(ctx, node.Spec.Taints, rest); err != nil {
 		return err
 	}
-	r.Events.Inform("StartupTaintRemoved", fmt.Sprintf("Removed taint %s, since driver %s has registered", current.StartupTaint.Key, current.Driver.Name))
+	r.Events.Inform("StartupTaintRemoved", fmt.Sprintf("Removed the startup taint %s, because CSI driver %s has registered with the kubelet and nodeward is ready. Nothing is needed.", current.StartupTaint.Key, current.Driver.Name))
 	return nil
 }

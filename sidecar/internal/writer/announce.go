@@ -23,8 +23,8 @@ func (r *repairer) announceLoss(key, node string, pods []string) {
 	}
 	r.missing[key] = told{loss: true}
 	r.losses++
-	r.config.Events.Warn("LabelLost", fmt.Sprintf("Label %s was removed while in use by %s. If that stopped the FUSE pod, their mounts are broken: "+
-		"Fluid's FuseRecovery can heal them once the label is back, and otherwise they must restart. To find them: "+
+	r.config.Events.Warn("LabelLost", fmt.Sprintf("Label %s was removed from the Node while it was in use by %s. If the removal stopped the FUSE pod, the mounts of those pods are broken. "+
+		"Fluid's FuseRecovery feature can repair the mounts once the label is back. Otherwise, restart the pods. To find the pods, run: "+
 		"kubectl get pods -A --field-selector spec.nodeName=%s -o custom-columns=:metadata.namespace,:metadata.name,:metadata.uid | grep -F -e %s",
 		key, describePods(pods), node, strings.Join(pods, " -e ")))
 }
@@ -40,7 +40,7 @@ func (r *repairer) announceObstacle(key string, err error) {
 	}
 	if heard := r.missing[key]; heard.obstacle != obstacle && r.records[key].State == lost {
 		r.missing[key] = told{heard.loss, obstacle}
-		r.config.Events.Warn("LabelNotRestored", fmt.Sprintf("Cannot put label %s back: %s", key, cause.Message()))
+		r.config.Events.Warn("LabelNotRestored", fmt.Sprintf("Cannot restore label %s, so new pods may fail to mount its volume. nodeward keeps trying. The cause: %s", key, cause.Message()))
 	}
 }
 
@@ -52,13 +52,13 @@ func (r *repairer) announceRestored(key string) {
 	delete(r.missing, key)
 	r.fights.Next(key, time.Now())
 	r.restores++
-	r.config.Events.Inform("LabelRestored", fmt.Sprintf("Put label %s back, so that new pods can mount. If it goes again, the next repair waits up to %s.", key, r.fights.Get(key)))
+	r.config.Events.Inform("LabelRestored", fmt.Sprintf("Restored label %s, so that new pods can mount its volume. If the label is removed again, nodeward waits up to %s before restoring it.", key, r.fights.Get(key)))
 }
 
 func (r *repairer) announceWithdrawn(key string, was record) {
-	why := "which a patch that arrived late had brought back"
+	why := "The label had already been removed, but an earlier patch from nodeward arrived late and set it again"
 	if was.State == restored {
-		why = "which nodeward had put back, since PersistentVolume " + was.Volumes[0] + " or its source has been deleted"
+		why = "nodeward had restored the label for PersistentVolume " + was.Volumes[0] + ", but that volume, or the volume that it refers to, has been deleted"
 	}
-	r.config.Events.Inform("LabelWithdrawn", fmt.Sprintf("Removed label %s, %s.", key, why))
+	r.config.Events.Inform("LabelWithdrawn", fmt.Sprintf("Removed label %s. %s. Nothing is needed.", key, why))
 }

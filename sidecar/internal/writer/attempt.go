@@ -23,7 +23,7 @@ func (w *Writer) attempt(ctx context.Context, batch []*call, reread bool) (node 
 		reread = true
 		// A failed read must not fail the calls that had no need of it.
 		if node, _ = w.config.View.Current(); node == nil {
-			return nil, nil, cmp.Or(err, errors.New("the Node has just been deleted"))
+			return nil, nil, cmp.Or(err, errors.New("the Node object has just been deleted"))
 		}
 	}
 	w.mu.Lock()

@@ -19,9 +19,9 @@ import (
 
 var (
 	// errUnread parks a removal until the mounted volumes have been read.
-	errUnread = status.Error(codes.Unavailable, "a mounted volume has yet to be read")
+	errUnread = status.Error(codes.Unavailable, "nodeward has not yet read the PersistentVolume of a mounted volume. Repeat the call")
 	// errNotNow answers a repair that is no longer called for, or comes too soon after the last.
-	errNotNow = errors.New("the repair is not due")
+	errNotNow = errors.New("the repair is no longer needed, or must wait")
 )
 
 // verdict is what becomes of one call: its changes go into the patch, or it gets the error.
@@ -127,7 +127,7 @@ func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes
 		case len(users) > 0 && (unstage == "" || own):
 			return nil, policy.Refusal{
 				Rule: policy.InUse, Key: key,
-				Message: "label " + key + " is in use by " + describePods(podsOf(users, t.usage)) + ": it can go once the volume is unmounted",
+				Message: "label " + key + " is in use by " + describePods(podsOf(users, t.usage)) + ". The label can be removed once the volume is unmounted",
 			}
 		case overlap(users, t.usage.Unread):
 			// Whose mount that is remains to be seen.
@@ -147,7 +147,7 @@ func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes
 
 func doubt(usage csi.Usage) error {
 	cause := status.Convert(usage.Err)
-	return status.Errorf(cause.Code(), "cannot tell whether a mount needs the label: %s", cause.Message())
+	return status.Errorf(cause.Code(), "nodeward cannot tell whether a mounted volume needs the label: %s", cause.Message())
 }
 
 func (t *turn) heldByAnother(key, id string) bool {
@@ -175,7 +175,7 @@ func (t *turn) outrun(c *call, exposed []string) (policy.Changes, error) {
 		err = cmp.Or(trial.Admit(changes), trial.Admit(c.changes))
 	}
 	if err != nil && !errors.Is(err, errUnread) {
-		err = status.Errorf(codes.Unavailable, "an earlier removal got no answer, and could undo this change until the Node next changes: %s", status.Convert(err).Message())
+		err = status.Errorf(codes.Unavailable, "the API server never answered an earlier request to remove the label, and that request could still undo this change. Repeat the call after the Node's next update. nodeward could not complete the removal first: %s", status.Convert(err).Message())
 	}
 	return changes, err
 }

@@ -307,7 +307,7 @@ func (m *model) checkAtRest(labels []Label, counts Counts) {
 		mounted, _ := m.mounted(d, anyPV)
 		needed, _ := m.mounted(d, m.live)
 		refused := policy.NewRules(m.sidecar.config.Settings.Get()).Open(m.node()).Admit(policy.Changes{d.key: new("true")}) != nil
-		told := slices.ContainsFunc(m.events, func(e string) bool { return strings.HasPrefix(e, "LabelNotRestored: Cannot put label "+d.key) })
+		told := slices.ContainsFunc(m.events, func(e string) bool { return strings.HasPrefix(e, "LabelNotRestored: Cannot restore label "+d.key) })
 		idle := slices.ContainsFunc(labels, func(l Label) bool { return l.Key == d.key && l.Idle })
 		known, _ := m.mounted(d, m.exists)
 		switch {

@@ -34,7 +34,7 @@ func loadRecords(store Store, value string) (records, error) {
 	for key, r := range all {
 		if !r.valid() {
 			delete(all, key)
-			err = errors.Join(err, fmt.Errorf("the record of label %.320q is damaged", key))
+			err = errors.Join(err, fmt.Errorf("the saved record of label %.320q is damaged", key))
 		}
 	}
 	all.save(store)

@@ -193,7 +193,7 @@ func (r *repairer) putBack(ctx context.Context, key string, rec record, f facts)
 func (r *repairer) takeBack(ctx context.Context, key string, rec record, f facts) (settled bool) {
 	node, err := r.propose(ctx, &repair{key, withdraw, nil, f.deletions}, nil)
 	if err != nil {
-		klog.V(1).InfoS("A label stays for now that must be withdrawn", "key", key, "err", err)
+		klog.V(1).InfoS("Cannot yet remove a label that is no longer needed. nodeward will try again", "key", key, "err", err)
 		return false
 	}
 	r.fights.Next(key, time.Now())

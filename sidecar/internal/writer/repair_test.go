@@ -98,7 +98,7 @@ func TestALabelThatGoesWhileItsPVIsUnreadComesBack(t *testing.T) {
 		s.remove(keyA, keyB)
 		s.then(time.Minute, func() {})
 		s.requireLabels(keyB)
-		require.Equal(t, 1, s.count("LabelNotRestored: Cannot put label "+keyA+" back: cannot tell"))
+		require.Equal(t, 1, s.count("LabelNotRestored: Cannot restore label "+keyA+", so new pods may fail to mount its volume. nodeward keeps trying. The cause: nodeward cannot tell"))
 		require.Equal(t, 1, s.sidecar.Counts().Missing)
 
 		s.kill()
@@ -332,7 +332,7 @@ func TestAnObstacleIsReportedOnce(t *testing.T) {
 			s.dropPatches = false
 			s.edit(func(node *corev1.Node) { node.Annotations[policy.MaxLabelsAnnotation] = "1" })
 		})
-		require.Equal(t, []int{1, 1, 1}, []int{s.count("LabelLost"), s.count("back: the API server is unavailable"), s.count("back: " + policy.MaxLabelsAnnotation)})
+		require.Equal(t, []int{1, 1, 1}, []int{s.count("LabelLost"), s.count("The cause: the API server is unavailable"), s.count("The cause: " + policy.MaxLabelsAnnotation)})
 		require.Equal(t, Counts{Lost: 1, Missing: 1}, s.sidecar.Counts())
 		s.then(time.Hour, func() { s.reads = 0 })
 		s.do(func() { require.InDelta(t, 60, s.reads, 3, "one of its PV each minute") })

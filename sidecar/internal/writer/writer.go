@@ -61,7 +61,7 @@ type Writer struct {
 func New(config Config) *Writer {
 	all, err := loadRecords(config.Store, config.Settings.Get().Driver.Labels.Values[0])
 	if err != nil {
-		config.Events.Warn("StateDamaged", "Left out damaged state, so labels that went while nodeward was down may not be restored, nor restored ones withdrawn: "+err.Error())
+		config.Events.Warn("StateDamaged", "nodeward ignored saved state that is damaged. It may not restore labels that were removed while it was stopped, or remove labels that it restored earlier. Run `nodeward nodes` to find missing or leftover labels. The damage: "+err.Error())
 	}
 	w := &Writer{config: config, queue: queue{arrived: make(chan struct{}, 1)}, records: all}
 	w.repairer = newRepairer(w)
@@ -141,7 +141,7 @@ func (w *Writer) submit(ctx context.Context, c *call) (*corev1.Node, error) {
 
 func unconfirmed(ctx context.Context) error {
 	return status.Errorf(status.FromContextError(ctx.Err()).Code(),
-		"the API server has not confirmed the change, which may yet be applied; repeat the call: %v", ctx.Err())
+		"the API server has not confirmed the label change (%v). The change may yet be applied. Repeat the call to be sure", ctx.Err())
 }
 
 func (w *Writer) rules() policy.Rules {

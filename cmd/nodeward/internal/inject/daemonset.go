@@ -55,7 +55,7 @@ func (o Options) daemonSet(set manifest.Object) (json.RawMessage, error) {
 	}
 	kubeletDir := fluid.KubeletDir(before)
 	if kubeletDir == "" || !slices.ContainsFunc(before.Containers, func(c corev1.Container) bool { return c.Name == fluid.PluginContainer }) {
-		return nil, fmt.Errorf("DaemonSet %s lacks the container %q or the hostPath volume %q: use Fluid's chart, v1.0.0 or later", o.DaemonSet, fluid.PluginContainer, fluid.KubeletDirVolume)
+		return nil, fmt.Errorf("DaemonSet %s lacks the container %q or the hostPath volume %q. Use the manifests of Fluid's chart, v1.0.0 or later", o.DaemonSet, fluid.PluginContainer, fluid.KubeletDirVolume)
 	}
 	// With no mounts to see, labels in use would be shown as idle.
 	o.Mounts = o.Mounts && !fluid.PublishesBySymlink(before)
@@ -79,7 +79,7 @@ func (o Options) daemonSet(set manifest.Object) (json.RawMessage, error) {
 	set.JSON = object
 	after, err := podSpec(set)
 	if container, volume := fluid.KeyExposure(after); container != "" {
-		return nil, fmt.Errorf("container %q would still see the kubelet's key, through volume %q: narrow or remove that mount", container, volume)
+		return nil, fmt.Errorf("container %q could still read the kubelet's private key through volume %q. Mount a narrower directory, or remove that mount", container, volume)
 	}
 	return object, err
 }
@@ -180,7 +180,7 @@ func editContainer(container *item[corev1.Container]) (err error) {
 // narrow replaces a mount of the whole kubelet directory.
 func narrow(container string, whole corev1.VolumeMount) ([]corev1.VolumeMount, error) {
 	if whole.SubPath != "" || whole.SubPathExpr != "" {
-		return nil, fmt.Errorf("container %q mounts a subPath of volume %q, which is removed: give it a hostPath volume of its own", container, whole.Name)
+		return nil, fmt.Errorf("container %q mounts a subPath of volume %q, but `nodeward inject` removes that volume. Give the container a hostPath volume of its own", container, whole.Name)
 	}
 	var mounts []corev1.VolumeMount
 	for _, part := range kubeletParts() {

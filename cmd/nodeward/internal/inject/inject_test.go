@@ -153,11 +153,11 @@ func TestNamesTheFaultOfAMalformedDaemonSetInJSON(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	all, document := sample(t)
 	for input, want := range map[string]string{
-		"":                         "holds no DaemonSet csi-nodeplugin-fluid",
-		"kind: Secret\n---\n- a\n": "holds no DaemonSet",
+		"":                         "has no DaemonSet csi-nodeplugin-fluid",
+		"kind: Secret\n---\n- a\n": "has no DaemonSet",
 		all + "---\na: [b\n":       "starts on line 42",
 		strings.Replace(document, "name: plugins", "name: main", 1):                     `lacks the container "plugins"`,
-		strings.Replace(document, "futureVolume: {}", "hostPath: {path: /}", 1):         `container "plugins" would still see the kubelet's key, through volume "other"`,
+		strings.Replace(document, "futureVolume: {}", "hostPath: {path: /}", 1):         `container "plugins" could still read the kubelet's private key through volume "other"`,
 		strings.Replace(document, "mountPropagation: HostToContainer", "subPath: a", 1): "subPath",
 		strings.Replace(document, "image: setup", "image: [setup]", 1):                  "malformed",
 	} {
@@ -166,7 +166,7 @@ func TestRefusals(t *testing.T) {
 		require.Empty(t, output)
 	}
 	_, err := Stream(strings.NewReader(all), Options{Image: "two words"})
-	require.ErrorContains(t, err, "is no image")
+	require.ErrorContains(t, err, "is not an image reference")
 }
 
 // requirePatchDoesTheSame takes a document that is one DaemonSet, and returns the operations.
@@ -202,7 +202,7 @@ func TestPatch(t *testing.T) {
 		require.ErrorIs(t, err, jsonpatch.ErrTestFailed, old)
 	}
 
-	for input, want := range map[string]string{run(t, document): "has the sidecar already", document + "---\n" + document: "a second DaemonSet", "": "holds no DaemonSet"} {
+	for input, want := range map[string]string{run(t, document): "has the sidecar already", document + "---\n" + document: "a second DaemonSet", "": "has no DaemonSet"} {
 		_, err := Patch(strings.NewReader(input), options())
 		require.ErrorContains(t, err, want)
 	}

@@ -35,7 +35,7 @@ func Patch(in io.Reader, options Options) ([]byte, error) {
 	err := options.each(in, func(d manifest.Document, edits []edit) error {
 		for _, e := range edits {
 			if patches != nil {
-				return fmt.Errorf("a second DaemonSet is named %s: pass one rendering of Fluid's chart", options.DaemonSet)
+				return fmt.Errorf("the input has a second DaemonSet named %s. Pass the manifests of only one Fluid release", options.DaemonSet)
 			}
 			texts, err := e.patches(d)
 			if err != nil {
@@ -60,7 +60,7 @@ func (e edit) patches(d manifest.Document) (texts []string, err error) {
 		return nil, err
 	}
 	if slices.ContainsFunc(pod.InitContainers, func(c corev1.Container) bool { return c.Name == fluid.SidecarContainer }) {
-		return nil, errors.New("the DaemonSet has the sidecar already, so a patch would not add it: pass what `helm template` prints, with no post-renderer")
+		return nil, errors.New("the DaemonSet has the sidecar already, so a patch made from it would not add the sidecar. Pass the output of `helm template`, without a post-renderer")
 	}
 	operations := diff("", e.before.JSON, e.after)
 	if _, err := yaml.YAMLToJSONStrict(d.Text); err != nil && strings.Contains(err.Error(), `key "imagePullPolicy" already set`) {

@@ -47,7 +47,7 @@ type edit struct {
 // each visits every document, with the sidecar added to its Values and not to its Text.
 func (o Options) each(in io.Reader, visit func(manifest.Document, []edit) error) error {
 	if o.Image == "" || strings.ContainsFunc(o.Image, func(r rune) bool { return r <= ' ' }) {
-		return fmt.Errorf("--image %q is no image: pass the one that you pushed, as REPOSITORY:TAG", o.Image)
+		return fmt.Errorf("--image %q is not an image reference. Pass the nodeward image that you pushed, as REPOSITORY:TAG", o.Image)
 	}
 	found := false
 	err := manifest.Read(in, func(d manifest.Document) error {
@@ -65,7 +65,7 @@ func (o Options) each(in io.Reader, visit func(manifest.Document, []edit) error)
 		return visit(d, edits)
 	})
 	if err == nil && !found {
-		return fmt.Errorf("the input holds no DaemonSet %s: pass Fluid's rendered chart with csi.enabled=true, or name another with --daemonset", o.DaemonSet)
+		return fmt.Errorf("the input has no DaemonSet %s. Pass Fluid's chart, rendered with csi.enabled=true. If the DaemonSet has another name, set --daemonset", o.DaemonSet)
 	}
 	return err
 }

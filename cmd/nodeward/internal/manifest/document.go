@@ -16,7 +16,7 @@ import (
 )
 
 // ErrNoManifest marks a fault in an input that shows no sign of being one.
-var ErrNoManifest = errors.New("it is no Kubernetes manifest")
+var ErrNoManifest = errors.New("the input is not a Kubernetes manifest")
 
 // Document is the text between two of YAML's markers, or a piece of that if it is a List.
 type Document struct {
@@ -57,13 +57,13 @@ func Read(in io.Reader, visit func(Document) error) error {
 		return err
 	}
 	if len(input) > maxInput {
-		return fmt.Errorf("the input is over %d MiB: pass only the manifests that matter", maxInput>>20)
+		return fmt.Errorf("the input is over %d MiB. Pass only the manifests that this command needs", maxInput>>20)
 	}
 	if !bytes.ContainsRune(input, '\n') {
 		input = bytes.ReplaceAll(input, []byte("\r"), []byte("\n"))
 	}
 	if helmSummary.Match(input[:min(len(input), 64<<10)]) {
-		return errors.New("this is what `helm install` or `helm upgrade` prints, with text around the manifests: use `helm template`")
+		return errors.New("the input is the output of `helm install` or `helm upgrade`, which has other text around the manifests. To print only the manifests, use `helm template`")
 	}
 
 	var limit limits
@@ -77,7 +77,7 @@ func Read(in io.Reader, visit func(Document) error) error {
 			if !signOfManifest.Match(input) {
 				err = fmt.Errorf("%w: %w", ErrNoManifest, err)
 			}
-			return fmt.Errorf("the document that starts on line %d: %w", 1+bytes.Count(input[:start], []byte("\n")), err)
+			return fmt.Errorf("cannot use the document that starts on line %d: %w", 1+bytes.Count(input[:start], []byte("\n")), err)
 		}
 		if end == len(input) {
 			return nil
@@ -117,17 +117,17 @@ func (d *Document) parse(limit *limits) error {
 		return err
 	// Read as YAML, JSON values in a row would end after the first, in silence.
 	case opensJSON.Match(d.Text) && (len(values) > 0 || errors.Is(err, io.ErrUnexpectedEOF)):
-		return fmt.Errorf("the JSON is cut or damaged: %w", err)
+		return fmt.Errorf("the JSON is truncated or damaged (%w). Export it again", err)
 	// The parser would keep the last, in silence.
 	case len(topKind.FindAllIndex(d.Text, 2)) > 1:
-		return errors.New("it holds several objects: put a line with --- between them")
+		return errors.New("the document contains several objects. To separate them, put a line with --- between them")
 	default:
 		if err := limit.checkYAML(d.Text); err != nil {
 			return err
 		}
 		value, err := yaml.YAMLToJSON(d.Text)
 		if err != nil {
-			return fmt.Errorf("%w; counting lines from there, look for a tab, a no-break space or pasted text", err)
+			return fmt.Errorf("%w. That line number counts from the start of the document. Look for a tab, a no-break space or pasted text", err)
 		}
 		d.Values = []json.RawMessage{value}
 	}

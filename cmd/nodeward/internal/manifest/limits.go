@@ -18,7 +18,7 @@ const (
 	maxObject = 3 << 20
 )
 
-var errTooManyEntries = fmt.Errorf("it has over %d entries: split it into several documents", maxEntries)
+var errTooManyEntries = fmt.Errorf("the document has over %d entries. Split it into several documents", maxEntries)
 
 // limits holds what the documents of one input have used between them.
 type limits struct{ expanded int }
@@ -40,7 +40,7 @@ func (l *limits) checkYAML(text []byte) error {
 		return err
 	}
 	if !l.expand(&root, false) {
-		return fmt.Errorf("the input's aliases expand to over %d MiB: write those parts out, or leave them out", maxExpanded>>20)
+		return fmt.Errorf("the input's YAML aliases expand to over %d MiB. Replace the aliases with their values, or remove those parts", maxExpanded>>20)
 	}
 	return nil
 }
@@ -81,7 +81,7 @@ func checkDepth(value json.RawMessage) error {
 		}
 	}
 	if depth > maxDepth {
-		return fmt.Errorf("it is nested over %d deep, as no Kubernetes object is: leave it out", maxDepth)
+		return fmt.Errorf("the document is nested over %d levels deep, which no Kubernetes object is. Remove it from the input", maxDepth)
 	}
 	return nil
 }

@@ -49,7 +49,7 @@ func TestRefusesWhatIsDamagedOrTooLarge(t *testing.T) {
 	}
 	for input, want := range map[string]string{
 		"a: 1\n---\na: [b\n":                                          "starts on line 3",
-		`{"kind":"Pod"}` + "\n" + `{"kind":"Pod","`:                   "the JSON is cut",
+		`{"kind":"Pod"}` + "\n" + `{"kind":"Pod","`:                   "the JSON is truncated",
 		aliases(200_000, 20_000):                                      "aliases expand",
 		strings.Repeat(aliases(1000, 1000)+"---\n", 10):               "aliases expand",
 		"a: &a [*a]\n":                                                "aliases expand",

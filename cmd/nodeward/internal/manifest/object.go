@@ -24,7 +24,7 @@ func NewObject(value json.RawMessage) Object { return headerOf(value).object(val
 // Decode reads the object as the API server would, to which the case of a field's name matters.
 func Decode[T any](o Object) (typed T, err error) {
 	if len(o.JSON) > maxObject {
-		return typed, fmt.Errorf("%s %s is over %d MiB, which no API server takes: leave it out", o.Kind, o.Name, maxObject>>20)
+		return typed, fmt.Errorf("%s %s is over %d MiB, which is more than the API server accepts. Remove it from the input", o.Kind, o.Name, maxObject>>20)
 	}
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(o.JSON, &typed); err != nil {
 		return typed, fmt.Errorf("%s %s is malformed: %w", o.Kind, o.Name, err)
