@@ -1,6 +1,8 @@
-// Package csi holds all that nodeward knows about volumes: the csi.v1 services,
-// and which labels the mounted volumes need. It is the sidecar's, and its names
-// may change in any release; a driver wants package delegate.
+// Package csi contains the parts of the sidecar that deal with volumes. It implements the csi.v1 services, and finds
+// out which labels the mounted volumes need.
+//
+// Only the sidecar should import this package, and its names may change in any release. A CSI driver should use package
+// delegate.
 package csi
 
 import (
@@ -26,13 +28,14 @@ func (c Config) resolver() volume.Resolver {
 	return volume.Resolver{Driver: c.Settings.Get().Driver, GetPV: c.GetPV}
 }
 
-// Labeler changes the Node's labels, and remembers which volume holds which.
+// Labeler changes the Node's labels, and records which staged volume needs which labels.
 type Labeler interface {
-	// Stage sets the labels, and has the volume hold them.
+	// Stage sets the labels, and records that the volume needs them.
 	Stage(ctx context.Context, id string, keys []string) error
-	// Unstage lets go of them, and removes those that no other volume needs.
+	// Unstage records that the volume is no longer staged, and removes those of the labels that no other volume needs.
 	Unstage(ctx context.Context, id string, keys []string) error
-	// Staged returns the labels that the volume holds, and whether any stage of it was acknowledged.
+	// Staged returns the labels that are recorded for the volume, and whether a driver was ever told that the volume
+	// had been staged.
 	Staged(id string) (keys []string, acknowledged bool)
 }
 

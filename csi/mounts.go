@@ -17,7 +17,7 @@ import (
 
 // Table is the node's mount table.
 type Table interface {
-	// Read returns the pods' CSI mounts, and whether the pods' directory shows at all.
+	// Read returns the pods' CSI mounts, and whether the kubelet's pods directory appears in the table at all.
 	Read() (mounts []mounttable.Mount, visible bool, err error)
 	// Changed reports whether the table has changed since the last call.
 	Changed() bool
@@ -25,27 +25,28 @@ type Table interface {
 	Watch(ctx context.Context, changed func())
 }
 
-// Mounts learns which labels the mounted volumes need. It never touches a mount.
+// Mounts finds out which labels the mounted volumes need. It reads only the mount table and PersistentVolumes (PVs),
+// and never accesses a mounted filesystem.
 type Mounts struct {
 	config Config
-	// table is nil when the feature is off.
+	// table is nil if the sidecar does not read the mount table.
 	table Table
-	// reads holds the names whose PV is to be read.
+	// reads is the queue of the names of the PVs to read.
 	reads workqueue.TypedRateLimitingInterface[string]
 
 	mu sync.Mutex
-	// reconfigured closes when what is known of the PVs may no longer hold.
+	// reconfigured is closed when the settings change. The PVs must then be read again.
 	reconfigured <-chan struct{}
 	changed      chan struct{}
 	mounts       []mounttable.Mount
 	visible      bool
 	tableErr     error
 	pvs          map[string]*mountedPV
-	// usage sums all that up. It is nil while out of date.
+	// usage caches the summary of the fields above. It is nil when it must be computed again.
 	usage *Usage
 }
 
-// NewMounts follows the table while Run does. With none, usage stays unknown.
+// NewMounts returns a Mounts that watches the table while Run is running. If table is nil, the usage stays unknown.
 func NewMounts(config Config, table Table) *Mounts {
 	return &Mounts{
 		config: config, table: table, reconfigured: config.Settings.Changed(), changed: make(chan struct{}),
@@ -53,7 +54,7 @@ func NewMounts(config Config, table Table) *Mounts {
 	}
 }
 
-// Run works until ctx ends.
+// Run watches the mount table and reads the PVs of mounted volumes until ctx ends.
 func (m *Mounts) Run(ctx context.Context) {
 	var readers sync.WaitGroup
 	defer readers.Wait()
@@ -72,8 +73,8 @@ func (m *Mounts) Run(ctx context.Context) {
 	m.table.Watch(ctx, func() { m.Scan() })
 }
 
-// Scan returns the usage as of now, which callers must not change, and a channel that
-// closes at its next change. It never waits for the API server, and is cheap while nothing has changed.
+// Scan returns the current usage, which callers must not change, and a channel that is closed at the next change. Scan
+// never waits for the API server, and is cheap while nothing has changed.
 func (m *Mounts) Scan() (Usage, <-chan struct{}) {
 	if m.table == nil {
 		return Usage{}, nil
@@ -94,7 +95,7 @@ func (m *Mounts) Scan() (Usage, <-chan struct{}) {
 	return *m.usage, m.changed
 }
 
-func (m *Mounts) announce() {
+func (m *Mounts) notifyChanged() {
 	close(m.changed)
 	m.usage, m.changed = nil, make(chan struct{})
 }
@@ -114,17 +115,17 @@ func (m *Mounts) readTable() {
 		if pv == nil {
 			pv = &mountedPV{}
 		}
-		// By the time that another pod comes, the name may belong to another PV.
+		// Read the PV again for each new pod, because the PV may have been replaced by another with the same name.
 		for pod := range now {
 			if !pv.pods[pod] {
-				pv.asked++
+				pv.readsRequested++
 				m.reads.Add(name)
 			}
 		}
 		pv.pods, pvs[name] = now, pv
 	}
 	m.pvs = pvs
-	m.announce()
+	m.notifyChanged()
 }
 
 func (m *Mounts) summarize() *Usage {
@@ -134,8 +135,9 @@ func (m *Mounts) summarize() *Usage {
 	}
 	for _, mount := range m.mounts {
 		pv := m.pvs[mount.Volume]
-		// Another filesystem is an inline volume that is named after the PV. If it is
-		// FUSE, it may instead be the PV with a wrong type, so nothing is called idle.
+		// A mount with another filesystem is normally an inline volume that has the PV's name, and is ignored. A FUSE
+		// mount may instead be the PV itself, with a wrong type attribute. The usage is then incomplete, so that no
+		// label is reported as idle.
 		if !strings.Contains(mount.Filesystem, pv.filesystem) {
 			usage.Complete = usage.Complete && !strings.HasPrefix(mount.Filesystem, "fuse")
 			continue
@@ -147,7 +149,7 @@ func (m *Mounts) summarize() *Usage {
 			usage.Needing[key] = append(usage.Needing[key], name)
 		}
 		pv := m.pvs[name]
-		usage.Complete = usage.Complete && !pv.unread() && !pv.nameless
+		usage.Complete = usage.Complete && !pv.unread() && !pv.labelUnknown
 		if pv.unread() {
 			usage.Unread = append(usage.Unread, name)
 		}

@@ -17,7 +17,7 @@ type nodeService struct {
 	spec.UnimplementedNodeServer
 	config  Config
 	labeler Labeler
-	// busy holds the ids of the volumes that a call is working on.
+	// busy contains the IDs of the volumes for which a call is in progress.
 	busy sync.Map
 }
 
@@ -57,8 +57,8 @@ type stagingRequest interface {
 	GetStagingTargetPath() string
 }
 
-// exclusively checks the fields that both calls require, and does the work
-// while no other call has the volume.
+// exclusively checks the fields that both staging and unstaging require. It then runs work, unless another call for the
+// same volume is in progress.
 func (s *nodeService) exclusively(req stagingRequest, work func(id string) error) error {
 	id := req.GetVolumeId()
 	if id == "" {
@@ -86,9 +86,10 @@ func (s *nodeService) stage(ctx context.Context, id string, attributes map[strin
 	if !refused(err) {
 		return err
 	}
-	// After most refusals the kubelet sends no unstage, though an earlier try that timed out may have set labels.
-	if held, acknowledged := s.labeler.Staged(id); len(held) > 0 && !acknowledged {
-		undo := s.labeler.Unstage(ctx, id, held)
+	// After most refusals the kubelet does not unstage the volume. An earlier attempt that timed out may have set
+	// labels, so remove them now.
+	if recorded, acknowledged := s.labeler.Staged(id); len(recorded) > 0 && !acknowledged {
+		undo := s.labeler.Unstage(ctx, id, recorded)
 		if refusal, _ := errors.AsType[policy.Refusal](undo); undo != nil && refusal.Rule != policy.InUse {
 			return status.Errorf(codes.Unavailable, "%s. The labels that an earlier attempt set could not be removed yet: %s", status.Convert(err).Message(), status.Convert(undo).Message())
 		}
@@ -96,7 +97,7 @@ func (s *nodeService) stage(ctx context.Context, id string, attributes map[strin
 	return err
 }
 
-// refused reports whether a stage has surely changed nothing.
+// refused reports whether the error shows that staging has certainly changed nothing.
 func refused(err error) bool {
 	_, byRule := errors.AsType[policy.Refusal](err)
 	return byRule || slices.Contains([]codes.Code{codes.NotFound, codes.PermissionDenied, codes.FailedPrecondition}, status.Code(err))
@@ -107,7 +108,7 @@ func (s *nodeService) unstage(ctx context.Context, id string) (err error) {
 	if len(keys) == 0 {
 		keys, err = s.keysFromPV(ctx, id)
 	}
-	// A label that is not ours, as after a change of settings, is not ours to remove.
+	// Leave alone any label that the driver no longer owns, for example after a change of the settings.
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !s.config.Settings.Get().Driver.Labels.Owns(key) })
 	if len(keys) == 0 {
 		return err
@@ -115,7 +116,8 @@ func (s *nodeService) unstage(ctx context.Context, id string) (err error) {
 	return s.labeler.Unstage(ctx, id, keys)
 }
 
-// keysFromPV returns no keys, and no error, for a volume that nobody knows.
+// keysFromPV returns the volume's labels according to its PV. For an unknown volume it returns no keys and no error, so
+// that unstaging succeeds.
 func (s *nodeService) keysFromPV(ctx context.Context, id string) (keys []string, err error) {
 	resolver := s.config.resolver()
 	pv, err := resolver.PV(ctx, id)

@@ -11,31 +11,33 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// parallelReads keeps a slow PV from holding up the others.
+// parallelReads is how many PVs are read at once, so that one slow read does not delay the others.
 const parallelReads = 16
 
-// mountedPV is what is known about a name in the mount table.
+// mountedPV describes the PV that has the name of a volume in the mount table.
 type mountedPV struct {
 	description
-	// pods had it mounted at the last scan.
+	// pods has the UIDs of the pods that had the volume mounted at the last scan.
 	pods map[string]bool
-	// asked counts the reasons to read it, and answered those that a read has followed.
-	asked, answered int
-	// err is that of the last read.
+	// readsRequested counts the requests to read the PV. readsCompleted is the value that readsRequested had when the
+	// last successful read started.
+	readsRequested, readsCompleted int
+	// err is the error of the last read.
 	err error
 }
 
-// description is empty for an inline volume, another driver's PV, and one that is gone.
+// description is what the sidecar needs from a PV. It is empty for an inline volume, for another driver's PV, and for a
+// deleted PV.
 type description struct {
 	handle string
 	keys   []string
-	// nameless marks a PV of the driver's that names no label.
-	nameless bool
-	// filesystem, if set, is a text that a true mount's line in the table holds.
+	// labelUnknown is true if the PV belongs to the driver, but does not show which label it needs.
+	labelUnknown bool
+	// filesystem, if set, is text that appears in the mount table's entry for every real mount of the PV.
 	filesystem string
 }
 
-func (pv *mountedPV) unread() bool { return pv.answered < pv.asked }
+func (pv *mountedPV) unread() bool { return pv.readsCompleted < pv.readsRequested }
 
 // resolve reads the PV of a mounted volume, and tries again later if that fails.
 func (m *Mounts) resolve(ctx context.Context, name string) {
@@ -46,7 +48,7 @@ func (m *Mounts) resolve(ctx context.Context, name string) {
 		m.reads.Forget(name)
 		return
 	}
-	asked := pv.asked
+	readsRequested := pv.readsRequested
 	m.mu.Unlock()
 
 	found, err := m.describe(ctx, name)
@@ -54,13 +56,13 @@ func (m *Mounts) resolve(ctx context.Context, name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if pv.err = err; err == nil {
-		pv.description, pv.answered = found, asked
+		pv.description, pv.readsCompleted = found, readsRequested
 		m.reads.Forget(name)
 	} else {
 		klog.V(1).InfoS("Cannot read the PersistentVolume of a mounted volume. nodeward will try again", "pv", name, "err", err)
 		m.reads.AddRateLimited(name)
 	}
-	m.announce()
+	m.notifyChanged()
 }
 
 func (m *Mounts) describe(ctx context.Context, name string) (description, error) {
@@ -74,13 +76,13 @@ func (m *Mounts) describe(ctx context.Context, name string) (description, error)
 	}
 	keys, err := resolver.KeysOf(ctx, pv)
 	if code := status.Code(err); code == codes.NotFound || code == codes.FailedPrecondition {
-		// Reading it again would not help, and would hold up every removal for good.
+		// Return no error. Reading the PV again would not help, and an unread PV blocks the removal of every label.
 		klog.ErrorS(err, "Cannot tell which Node label a mounted volume needs, so nodeward cannot protect that label from removal", "pv", name)
-		return description{handle: pv.Spec.CSI.VolumeHandle, nameless: true}, nil
+		return description{handle: pv.Spec.CSI.VolumeHandle, labelUnknown: true}, nil
 	}
 	found := description{handle: pv.Spec.CSI.VolumeHandle, keys: keys}
-	// Fluid publishes only a mount whose line in the table holds the type. If the
-	// daemon's path holds it already, that says nothing about the filesystem.
+	// Fluid publishes a mount only if its line in the mount table contains the type. If the FUSE daemon's path contains
+	// the type too, any filesystem passes Fluid's check, so the type cannot identify the mount.
 	names, attributes := resolver.Driver.Volumes, pv.Spec.CSI.VolumeAttributes
 	if kind := attributes[names.TypeAttribute]; !strings.Contains(attributes[names.PathAttribute], kind) {
 		found.filesystem = kind
@@ -88,7 +90,8 @@ func (m *Mounts) describe(ctx context.Context, name string) (description, error)
 	return found, err
 }
 
-// Retry reads at once what could not be read, for a caller that depends on them.
+// Retry immediately repeats the reads of the mount table and of PVs that have failed, for a caller that needs their
+// results.
 func (m *Mounts) Retry() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -99,13 +102,13 @@ func (m *Mounts) Retry() {
 		if pv.err != nil {
 			pv.err = nil
 			m.reads.Add(name)
-			m.announce()
+			m.notifyChanged()
 		}
 	}
 }
 
-// Deleted returns those of the PVs that the API server now shows as gone or terminating, or
-// whose source it does. Mounts of them may outlive them. One that cannot be read is not among them.
+// Deleted returns those of the named PVs that are deleted or terminating, or that refer to a PV which is. Such a PV may
+// still be mounted. A PV that cannot be read is not returned.
 func (m *Mounts) Deleted(ctx context.Context, names []string) []string {
 	deleted := make([]string, len(names))
 	var reads errgroup.Group

@@ -29,7 +29,7 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
-// agent is the sidecar's parts, wired together.
+// agent contains all parts of a running sidecar.
 type agent struct {
 	config   Config
 	settings *settings.Live
@@ -63,7 +63,7 @@ func assemble(config Config, live *settings.Live, id *identity.Identity, api *ap
 			return nil, err
 		}
 	}
-	// Before any state is read, which the last sidecar may write until it has ended.
+	// Lock the state directory before reading any state, because the previous sidecar may write there until it exits.
 	if a.store, err = statefile.Open(config.StateDir, func(err error) {
 		a.events.Warn("StateUnwritable", "nodeward cannot save its state files. It keeps working from memory, but a restart would lose the unsaved state. The cause: "+err.Error())
 	}); err != nil {
@@ -86,13 +86,14 @@ func assemble(config Config, live *settings.Live, id *identity.Identity, api *ap
 	return a, nil
 }
 
-// ready is what /readyz, gRPC's health, CSI's Probe, the status and the metric all say.
+// ready returns nil if the sidecar is ready, and otherwise the reason. It is the one source for /readyz, the gRPC
+// health service, CSI's Probe, `nodeward status` and the nodeward_ready metric.
 func (a *agent) ready() error {
 	return cmp.Or(a.prover.Permit(), a.api.Barred(), a.store.Err())
 }
 
-// listen needs no API server. The kubeconfig comes last, since Fluid starts as
-// soon as it exists.
+// listen opens the ports and the socket, and works even while the API server is down. It writes the kubeconfig last,
+// because Fluid starts to send requests as soon as that file exists.
 func (a *agent) listen(ctx context.Context) (err error) {
 	if a.secure, err = serving.Listen(ctx, "--listen", a.config.Listen); err != nil {
 		return err
@@ -112,7 +113,7 @@ func (a *agent) listen(ctx context.Context) (err error) {
 	return nil
 }
 
-// close ignores errors: after a clean run the servers have closed their listeners.
+// close ignores errors, because after a clean run the servers have already closed their listeners.
 func (a *agent) close() {
 	for _, listener := range []net.Listener{a.secure, a.endpoint} {
 		if listener != nil {
@@ -133,7 +134,8 @@ func (a *agent) startServers(ctx context.Context, group *errgroup.Group) {
 	group.Go(func() error { health.Run(ctx); return nil })
 	group.Go(func() error { server.Serve(ctx, a.socket); return nil })
 
-	// HTTP/1.1 only: Go's HTTP/2 server hands each request between goroutines, which showed in the benchmark.
+	// The server offers only HTTP/1.1. Go's HTTP/2 server passes each request between goroutines, which was measurably
+	// slower in the benchmark.
 	encrypted := tls.NewListener(a.secure, &tls.Config{
 		Certificates: []tls.Certificate{a.keeper.Certificate}, MinVersion: tls.VersionTLS13,
 	})

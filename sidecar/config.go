@@ -1,4 +1,4 @@
-// Package sidecar runs nodeward's node agent.
+// Package sidecar runs the process that changes the labels of its own Node on behalf of a CSI plugin.
 package sidecar
 
 import (
@@ -8,25 +8,23 @@ import (
 	"path/filepath"
 )
 
-// Config holds what `nodeward serve` takes as flags.
+// Config contains the flags of `nodeward serve`.
 type Config struct {
-	// Kubeconfig names a kubeconfig with a node-bound token. When empty, the
-	// pod's own token is used.
+	// Kubeconfig is the path of a kubeconfig with a node-bound token. When empty, the pod's own token is used.
 	Kubeconfig string
-	// NodeName must be the node that the token names. When empty, it is that node.
+	// NodeName is the node that the token must be bound to. When empty, the name is taken from the token.
 	NodeName string
-	// StateDir receives kubeconfig and nodeward.sock. It must be emptied at boot.
+	// StateDir is where the sidecar creates the kubeconfig and nodeward.sock. The directory must be emptied at boot.
 	StateDir string
 	// Listen is the HOST:PORT that the generated kubeconfig points at.
 	Listen string
 	// HTTPEndpoint is the HOST:PORT of /healthz, /readyz and /metrics. When
 	// empty, they are not served.
 	HTTPEndpoint string
-	// KubeletDir is where this process finds the kubelet's directory. When
-	// empty, mounts are not followed.
+	// KubeletDir is where this process finds the kubelet's directory. When empty, the mount table is not read.
 	KubeletDir string
-	// SettingsFile holds the chart's settings, and is followed while running.
-	// When empty, the settings are those for Fluid.
+	// SettingsFile is the path of the chart's settings, which the sidecar reloads while it runs. When empty, the
+	// defaults for Fluid are used.
 	SettingsFile string
 }
 

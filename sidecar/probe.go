@@ -12,9 +12,9 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/proof"
 )
 
-// Probe tries once each rule that forbids the same on every Node. It returns nil
-// if none of the dry runs was admitted, and the policy denied at least one.
-// Of config it reads Kubeconfig, NodeName and SettingsFile.
+// Probe runs the policy self-test once, for the rules that do not depend on the Node's restrictions. It returns nil if
+// no forbidden dry-run request got past its rule, and the policy denied at least one. Probe reads only the fields
+// Kubeconfig, NodeName and SettingsFile of config.
 func Probe(ctx context.Context, config Config) error {
 	live, err := settings.Open(config.SettingsFile)
 	if err != nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/taint"
 )
 
-// Run serves until ctx ends, then lets running calls finish. It leaves the
-// labels and the kubeconfig as they are.
+// Run serves until ctx ends, and then lets running calls finish. It leaves the labels and the kubeconfig in place, so
+// that a restart of the sidecar does not disturb mounted volumes.
 func Run(ctx context.Context, config Config) error {
 	if err := config.complete(); err != nil {
 		return err
@@ -37,7 +37,7 @@ func Run(ctx context.Context, config Config) error {
 	klog.InfoS("The sidecar has started", "version", version.String(), "node", a.volumes.NodeName,
 		"user", a.reporter.Identity.Claims().Username, "address", a.secure.Addr().String(), "stateDir", config.StateDir)
 
-	// The workers outlive the servers, whose last calls need them.
+	// The workers stop after the servers, because the calls that are still finishing need them.
 	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
 	defer workers.Wait()

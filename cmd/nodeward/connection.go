@@ -13,7 +13,7 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 )
 
-// connection is what kubectl's flags say.
+// connection contains the values of kubectl's connection flags.
 type connection struct {
 	clientcmd.ClientConfig
 	overrides *clientcmd.ConfigOverrides
@@ -58,7 +58,7 @@ func (c connection) use(work func(cluster.Client) error) error {
 	return work(client)
 }
 
-// choose returns the choice of releases that --namespace and this name make.
+// choose returns the criteria for selecting a release, from --namespace and the given release name.
 func (c connection) choose(name string) (choice installed.Choice, err error) {
 	choice.Name = name
 	choice.Namespace, choice.NamespaceGiven, err = c.Namespace()

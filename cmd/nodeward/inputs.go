@@ -10,17 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// inputReader takes what -f names.
+// inputReader receives the inputs that the user passes with -f.
 type inputReader interface {
 	// Add reads stdin, or a file that the user has named.
 	Add(name string, in io.Reader) error
-	// AddFound takes a file of a directory, which may be anything.
+	// AddFound receives a file that was found in a directory. The file may be unrelated to the command.
 	AddFound(name string, open func() (io.ReadCloser, error)) error
-	// Skip is told what else a directory holds, and what kind of thing that is.
+	// Skip receives a directory entry that is not read, and a description of its kind.
 	Skip(name, kind string)
 }
 
-// readInputs takes files, directories, and "-" for stdin.
+// readInputs passes each path to reader. A path is a file, a directory, or "-" for stdin.
 func readInputs(command *cobra.Command, paths []string, reader inputReader) error {
 	visited := sets.New[string]()
 	for _, path := range paths {
@@ -51,7 +51,7 @@ func readFile(path string, reader inputReader) error {
 	return nil
 }
 
-// readDirectory follows links, and reads each directory once.
+// readDirectory follows symbolic links. It reads each directory only once, so that a cycle of links ends.
 func readDirectory(dir string, reader inputReader, visited sets.Set[string]) error {
 	target, err := filepath.Abs(dir)
 	if err == nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
-// servingID is the user and group of the image.
+// servingID is the user ID and the group ID that nodeward's image runs as.
 const servingID = 65532
 
 func newPrepare() *cobra.Command {
@@ -29,8 +29,8 @@ func newPrepare() *cobra.Command {
 	return command
 }
 
-// handOver refuses a directory that is in other use, which a slip in the chart's
-// stateDir would otherwise give away on every node.
+// handOver changes the owner of the state directory. It refuses a directory that something else uses. Otherwise a
+// mistake in the chart's stateDir would give that directory to the sidecar's user on every node.
 func handOver(dir string, user, group int) error {
 	var stat unix.Stat_t
 	if err := unix.Stat(dir, &stat); err != nil {

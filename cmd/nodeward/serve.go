@@ -34,14 +34,14 @@ generated kubeconfig for Fluid, and gRPC on a unix socket for other drivers.`,
 				// The heap is small, so collecting sooner costs little and saves memory on every node.
 				debug.SetGCPercent(40)
 			}
-			// gRPC's own pool takes a whole MiB for each answer over 32 KiB.
+			// gRPC's default buffer pool uses a whole MiB for each response over 32 KiB.
 			experimental.SetDefaultBufferPool(mem.NopBufferPool{})
 			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, os.Interrupt)
 			defer stop()
 			if format.value != "json" {
 				return sidecar.Run(ctx, config)
 			}
-			// klog has applied -v by the time that a record arrives here.
+			// The handler accepts every level, because klog has already filtered the records by -v.
 			everything := &slog.HandlerOptions{Level: slog.Level(math.MinInt)}
 			klog.SetLogger(logr.FromSlogHandler(slog.NewJSONHandler(command.ErrOrStderr(), everything)))
 			if err := sidecar.Run(ctx, config); err != nil {
@@ -62,7 +62,7 @@ generated kubeconfig for Fluid, and gRPC on a unix socket for other drivers.`,
 	logging := flag.NewFlagSet("klog", flag.ContinueOnError)
 	klog.InitFlags(logging)
 	flags.AddGoFlagSet(logging)
-	// The others are about log files, which a container has no use for.
+	// Hide klog's other flags. They configure log files, which a container does not need.
 	logging.VisitAll(func(f *flag.Flag) { flags.Lookup(f.Name).Hidden = f.Name != "v" && f.Name != "vmodule" })
 	return command
 }

@@ -1,4 +1,4 @@
-// Package delegate has nodeward label the Node for a CSI driver written in Go:
+// Package delegate lets a CSI driver that is written in Go leave the labelling of its Node to nodeward:
 //
 //	server := grpc.NewServer(grpc.ChainUnaryInterceptor(delegate.Interceptor(delegate.DefaultSocket)))
 package delegate
@@ -17,26 +17,30 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// DefaultSocket is where the chart has nodeward listen. Mount its directory,
-// not the socket, which a restart of nodeward replaces.
+// DefaultSocket is where nodeward listens when it is installed by its chart. Mount the directory instead of the socket,
+// because nodeward replaces the socket when it restarts.
 const DefaultSocket = "/run/nodeward/nodeward.sock"
 
 const (
-	// timeout lets a call wait out a restart of nodeward.
+	// timeout is long enough for a call to wait while nodeward restarts.
 	timeout = 30 * time.Second
-	// tokensKey is where the kubelet puts a pod's service-account tokens.
+	// tokensKey is the key of the volume context in which the kubelet passes a pod's service account tokens.
 	tokensKey = "csi.storage.k8s.io/serviceAccount.tokens"
 )
 
 // Interceptor labels the Node before the driver's NodeStageVolume, and removes
 // the label after its NodeUnstageVolume has succeeded. Other calls pass through.
 //
-// If nodeward refuses, the call fails with nodeward's code. If a stage fails with a
-// code that the kubelet takes as final, no unstage will follow, so the label that it
-// or an earlier try has set is removed. To keep it for the retry, fail with Unavailable.
-// Secrets, tokens, mount flags, the publish context and metadata are not forwarded.
+// If nodeward refuses a change, the call fails with nodeward's status code.
+//
+// The kubelet sends no NodeUnstageVolume after a NodeStageVolume that fails with a final code. In that case the
+// interceptor removes the label that this call or an earlier attempt has set. To keep the label for the kubelet's
+// retry, fail with Unavailable.
+//
+// Secrets, tokens, mount flags, the publish context and gRPC metadata are not forwarded to nodeward.
 func Interceptor(socket string) grpc.UnaryServerInterceptor {
-	// stages has each volume that nodeward may have labelled for, and whether the driver has staged it.
+	// stages has an entry for each volume for which nodeward may have set a label. The value is true once the driver
+	// has staged the volume.
 	var stages sync.Map
 	return func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
 		switch req := req.(type) {
@@ -51,11 +55,12 @@ func Interceptor(socket string) grpc.UnaryServerInterceptor {
 			if err == nil {
 				stages.Store(id, true)
 			}
-			// A repeated stage that fails does not undo the first.
+			// If the volume is already staged, a repeated call that fails must not remove its label.
 			if staged, tried := stages.Load(id); !tried || staged.(bool) || !isFinal(err) || ctx.Err() != nil {
 				return resp, err
 			}
-			// While the label may still be there, and not for a pod's sake, the kubelet must count on an unstage.
+			// If the label could not be removed, return a code that is not final, so that the kubelet unstages the
+			// volume later. FailedPrecondition means that a pod needs the label, which should then stay.
 			if undo := unstage(ctx, socket, id, req.GetStagingTargetPath()); undo != nil && status.Code(undo) != codes.FailedPrecondition {
 				return nil, status.Errorf(codes.Unavailable, "%s. The volume's label could not be removed afterwards: %s", status.Convert(err).Message(), status.Convert(undo).Message())
 			}
@@ -77,11 +82,11 @@ func Interceptor(socket string) grpc.UnaryServerInterceptor {
 	}
 }
 
-// isFinal reports whether the kubelet takes the error to mean that nothing is staged.
+// isFinal reports whether the kubelet concludes from the error that the volume is not staged.
 func isFinal(err error) bool {
 	code := status.Code(err)
 	if code == codes.Unknown {
-		// As the gRPC server will send it.
+		// The gRPC server converts a context's error to a status in the same way.
 		code = status.FromContextError(err).Code()
 	}
 	return !slices.Contains([]codes.Code{codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.ResourceExhausted, codes.Aborted}, code)
@@ -91,7 +96,7 @@ func unstage(ctx context.Context, socket, volume, path string) error {
 	return forward(ctx, socket, csi.NodeClient.NodeUnstageVolume, &csi.NodeUnstageVolumeRequest{VolumeId: volume, StagingTargetPath: path})
 }
 
-// withoutSecrets names what goes along, so that a field added to CSI stays behind.
+// withoutSecrets copies only the fields that nodeward needs, so that a field that CSI adds later is not forwarded.
 func withoutSecrets(req *csi.NodeStageVolumeRequest) *csi.NodeStageVolumeRequest {
 	bare := &csi.NodeStageVolumeRequest{
 		VolumeId:          req.GetVolumeId(),
@@ -105,8 +110,8 @@ func withoutSecrets(req *csi.NodeStageVolumeRequest) *csi.NodeStageVolumeRequest
 	return bare
 }
 
-// forward connects anew for each call: on a unix socket that is cheap, and it
-// leaves the driver nothing to close.
+// forward opens a new connection for each call. That is cheap on a unix socket, and the driver then has nothing to
+// close.
 func forward[Req, Resp any](ctx context.Context, socket string, method func(csi.NodeClient, context.Context, Req, ...grpc.CallOption) (Resp, error), req Req) error {
 	conn, err := Dial(socket)
 	if err != nil {

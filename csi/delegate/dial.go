@@ -10,11 +10,11 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 )
 
-// Dial returns a connection to nodeward's socket, for csi.v1, nodeward.v1 and
-// health alike. It connects at the first call, and again soon after a restart.
+// Dial returns a connection to nodeward's socket, which serves csi.v1, nodeward.v1 and the gRPC health service. The
+// connection is made at the first call, and is made again soon after nodeward restarts.
 func Dial(socket string) (*grpc.ClientConn, error) {
 	redial := backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: time.Second}
-	// The path stays out of the target, which is parsed as a URL.
+	// gRPC parses the target as a URL, which could change the path. The dialer gets the path directly instead.
 	return grpc.NewClient("passthrough:///localhost",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", socket)

@@ -9,8 +9,8 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// NewClient returns a client whose paths start at /api/v1; AbsPath reaches the rest.
-// It knows the core and storage types, and those that addTypes registers.
+// NewClient returns a client whose paths start at /api/v1. Use AbsPath for other API groups. The client can decode the
+// core and storage types, and the types that addTypes registers.
 func NewClient(config *rest.Config, addTypes ...func(*runtime.Scheme) error) (*rest.RESTClient, error) {
 	scheme, builder := runtime.NewScheme(), append(runtime.SchemeBuilder{corev1.AddToScheme, storagev1.AddToScheme}, addTypes...)
 	if err := builder.AddToScheme(scheme); err != nil {
@@ -20,7 +20,8 @@ func NewClient(config *rest.Config, addTypes ...func(*runtime.Scheme) error) (*r
 	config.APIPath = "/api"
 	config.GroupVersion = new(corev1.SchemeGroupVersion)
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	// Callers bound their own concurrency, and the server's fairness does the rest.
+	// Turn off client-side rate limiting. Callers limit their own concurrency, and API Priority and Fairness protects
+	// the server.
 	config.QPS = -1
 	return rest.RESTClientFor(config)
 }

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// changes learns from the kernel when the mount table has changed. It is a raw
-// descriptor, because Go's poller would consume the notifications.
+// changes is a file descriptor on which the kernel signals changes of the mount table. It is not an os.File, because
+// Go's poller would consume the notifications.
 type changes int
 
 func openChanges() (changes, error) {
@@ -20,8 +20,8 @@ func openChanges() (changes, error) {
 	return changes(fd), nil
 }
 
-// wait reports whether the table has changed since the last call, waiting up
-// to timeout for that. An interrupted wait is a short one: the notification stays.
+// wait reports whether the table has changed since the last call, and waits up to timeout for a change. If a signal
+// interrupts the wait, the next call still gets the notification.
 func (c changes) wait(timeout time.Duration) bool {
 	ready, err := unix.Poll([]unix.PollFd{{Fd: int32(c), Events: unix.POLLPRI}}, int(timeout.Milliseconds()))
 	return err == nil && ready > 0
@@ -34,8 +34,8 @@ func (t *Table) Changed() bool {
 
 // Watch calls changed after each change of the table, until ctx ends.
 func (t *Table) Watch(ctx context.Context, changed func()) {
-	// The wait cannot be cancelled, so it is kept short. The same time apart
-	// keeps a storm of mounts from becoming a storm of scans.
+	// A wait cannot be cancelled, so each wait is short. The same pause after each change keeps a burst of mounts from
+	// causing as many scans.
 	const pace = 200 * time.Millisecond
 	for ctx.Err() == nil {
 		if t.watched.wait(pace) {

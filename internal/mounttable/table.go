@@ -1,18 +1,18 @@
-// Package mounttable reads which pods have which CSI volumes mounted. It reads
-// the kernel's table only: a stat of a hung FUSE mount would block.
+// Package mounttable finds out which pods have which CSI volumes mounted. It reads only the kernel's mount table,
+// because even a stat call on a hung FUSE mount would block.
 package mounttable
 
 import (
 	"path/filepath"
 	"strings"
 
-	// Not mount-utils' parser: it splits fields at Unicode spaces, which the kernel
-	// does not escape, so a tenant's subPath could pass for any mount point.
+	// The parser in k8s.io/mount-utils is not safe here. It splits fields at Unicode spaces, which the kernel does not
+	// escape, so a tenant could choose a subPath that looks like any other mount point.
 	"github.com/moby/sys/mountinfo"
 )
 
-// Use is a pod's use of a volume. For an inline volume the pod's author has
-// chosen the name, so the name alone proves nothing.
+// Use identifies a pod and a volume that it uses. A pod's author chooses the name of an inline volume, so the name
+// alone does not prove that the volume is a certain PersistentVolume.
 type Use struct {
 	Pod, Volume string
 }
@@ -24,21 +24,22 @@ type Mount struct {
 	Filesystem string
 }
 
-// Table reads the mounts below one kubelet directory. Only Watch may run beside another call.
+// Table reads the mounts below one kubelet directory. Watch may run concurrently with the other methods, which must not
+// run concurrently with each other.
 type Table struct {
 	podsDir string
-	// Each descriptor gets each notification once.
+	// Changed and Watch each need their own descriptor, because a descriptor gets each notification only once.
 	polled, watched changes
 	visible         bool
-	// vouched holds the subPaths that were seen beside their pod's CSI mount.
-	vouched map[Mount]bool
+	// confirmedSubPaths has the subPath mounts that were seen together with their pod's CSI mount.
+	confirmedSubPaths map[Mount]bool
 }
 
-// Open returns the table of the kubelet directory, which need not be readable.
-// It stays open for the life of the process.
+// Open returns the mount table for the kubelet's directory. The directory itself need not be readable. The table stays
+// open until the process exits.
 func Open(kubeletDir string) (t *Table, err error) {
-	// The table has real paths. Resolving fails where the directory is sealed
-	// off, and there the chart has given the real path.
+	// The mount table contains paths without symbolic links. Resolving them fails if the chart has made the directory
+	// inaccessible, and in that case the chart passes the real path.
 	if resolved, err := filepath.EvalSymlinks(kubeletDir); err == nil {
 		kubeletDir = resolved
 	}
@@ -49,9 +50,8 @@ func Open(kubeletDir string) (t *Table, err error) {
 	return t, err
 }
 
-// Read returns the CSI mounts, each once. visible is false until some pod's
-// volume has been seen: nodeward's own pod has one, so a table with none is
-// that of a wrong directory.
+// Read returns each CSI mount once. visible is false until a volume of any pod has been seen. nodeward's own pod has a
+// volume, so a table without any means that the kubelet's directory is set wrongly.
 func (t *Table) Read() (mounts []Mount, visible bool, err error) {
 	csi, subPaths := map[Mount]bool{}, map[Mount]bool{}
 	_, err = mountinfo.GetMounts(func(info *mountinfo.Info) (skip, stop bool) {
@@ -68,16 +68,17 @@ func (t *Table) Read() (mounts []Mount, visible bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	// An emptyDir's subPath looks the same as a PV's, so one counts only if the
-	// pod's CSI mount has vouched for it. It goes on counting if it outlives that.
+	// The subPath of an emptyDir looks the same as the subPath of a PersistentVolume. A subPath mount therefore counts
+	// only once it has been seen together with the pod's CSI mount. It keeps counting if that CSI mount is removed
+	// first.
 	for mount := range subPaths {
-		if csi[mount] || t.vouched[mount] {
+		if csi[mount] || t.confirmedSubPaths[mount] {
 			csi[mount] = true
 		} else {
 			delete(subPaths, mount)
 		}
 	}
-	t.vouched = subPaths
+	t.confirmedSubPaths = subPaths
 	mounts = make([]Mount, 0, len(csi))
 	for mount := range csi {
 		mounts = append(mounts, mount)
@@ -85,7 +86,7 @@ func (t *Table) Read() (mounts []Mount, visible bool, err error) {
 	return mounts, t.visible, nil
 }
 
-// describe copies its strings, which would otherwise keep the whole line alive.
+// describe copies its strings, because a substring would keep the whole line of the table in memory.
 func describe(use Use, info *mountinfo.Info) Mount {
 	return Mount{
 		Use:        Use{Pod: strings.Clone(use.Pod), Volume: strings.Clone(use.Volume)},
@@ -102,8 +103,7 @@ const (
 	subPathMount
 )
 
-// classify matches whole paths from the pods directory down, since tenants can
-// make any shape further in.
+// classify matches the whole path from the pods directory down, because a tenant can create any path inside a volume.
 func classify(podsDir, mountPoint string) (kind, Use) {
 	rest, ok := strings.CutPrefix(mountPoint, podsDir)
 	if !ok {

@@ -7,11 +7,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// QuotaCure is for a Node that has as many labels as it may. Under Fluid's default clean policy, most are idle.
+// QuotaCure is the fix for a Node that has reached its maximum number of labels. Under Fluid's default cleanPolicy,
+// maxLabels of those labels are idle.
 const QuotaCure = "raise that annotation, or set cleanPolicy OnDemand in Fluid to remove idle labels"
 
-// Ledger judges a series of requests against one Node, each as if those
-// admitted before it had been written.
+// Ledger checks a series of requests against the restrictions of one Node. It checks each request as if the requests
+// that it admitted earlier had been applied.
 type Ledger struct {
 	limits Restrictions
 	owned  map[string]string
@@ -22,7 +23,7 @@ func (r Rules) Open(node *corev1.Node) *Ledger {
 	return &Ledger{limits: r.Restrictions(node), owned: r.Owned(node.Labels)}
 }
 
-// Admit enters changes that have passed Check, or refuses them all.
+// Admit records all of the changes, or returns a Refusal and records none. The changes must have passed Rules.Check.
 func (l *Ledger) Admit(changes Changes) error {
 	var added []string
 	count := len(l.owned)

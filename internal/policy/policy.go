@@ -1,21 +1,22 @@
-// Package policy is the chart's admission policy as Go sees it: its names, its
-// denials, writes that test it, and a copy of the driver's rules. The copy gives
-// callers a clear answer and keeps one bad request from failing a batch; the
-// security boundary is the policy in the API server.
+// Package policy describes the chart's admission policy to Go code. It has the names of the rules, a parser for
+// denials, the patches of the policy self-test, and a copy of the rules for the CSI driver.
+//
+// The copy gives callers a clear error, and keeps one bad request from failing a whole batch. It is not a security
+// boundary. Only the policy in the API server is.
 package policy
 
 import "slices"
 
 const (
-	// AllowedLabelsAnnotation narrows the owned keys on one Node.
+	// AllowedLabelsAnnotation lists which of the driver's labels may be added to one Node.
 	AllowedLabelsAnnotation = "nodeward.io/allowed-labels"
-	// MaxLabelsAnnotation is the quota of owned labels on one Node.
+	// MaxLabelsAnnotation is the maximum number of the driver's labels on one Node.
 	MaxLabelsAnnotation = "nodeward.io/max-labels"
-	// NodeNameExtra is where admission finds the node that a token is bound to.
+	// NodeNameExtra is the key of the user's extra information that has the node to which a token is bound.
 	NodeNameExtra = "authentication.kubernetes.io/node-name"
 )
 
-// Rule is the name that opens a rule's message, after "nodeward/".
+// Rule is the name of a rule. The rule's denials start with "nodeward/" and this name.
 type Rule string
 
 // The rules of the policy.
@@ -37,7 +38,8 @@ const (
 	ManagedFields Rule = "managed-fields"
 )
 
-// Precedes reports whether the policy would report r, were a write to fail both.
+// Precedes reports whether r comes before other in the policy. If a request breaks both rules, the denial is from the
+// earlier one.
 func (r Rule) Precedes(other Rule) bool {
 	order := []Rule{
 		Operation, Subresource, NodeClaim, OwnNode, Spec, Annotations, Metadata, LabelKey, Status,

@@ -9,21 +9,21 @@ import (
 
 // The rules that only the sidecar has.
 const (
-	// Request refuses what is malformed or too large.
+	// Request refuses a request that is malformed or too large.
 	Request Rule = "request"
 	// InUse refuses to remove a label that a mounted volume needs.
 	InUse Rule = "in-use"
 )
 
-// Refusal says that a rule forbids a change, which has surely not been made.
+// Refusal is the error for a change that a rule forbids. The change has certainly not been made.
 type Refusal struct {
 	Rule Rule
-	// Key is the label or annotation at fault, where the sidecar has refused one.
+	// Key is the label or annotation that caused the refusal. It is set only if the sidecar itself refused.
 	Key string
-	// Policy names the admission policy, where the API server has refused.
+	// Policy is the name of the admission policy. It is set only if the API server refused.
 	Policy string
-	// Message puts the limit first and stays short, since a pod's Event shows it
-	// only after the kubelet's own long prefix.
+	// Message should be short and start with the restriction, because a pod's Event shows it after a long prefix from
+	// the kubelet.
 	Message string
 }
 
@@ -40,8 +40,8 @@ func refuse(rule Rule, key, format string, args ...any) error {
 
 var denialText = regexp.MustCompile(`ValidatingAdmissionPolicy '([^']+)' with binding '[^']+' denied request: nodeward/([a-z-]+): (.*)`)
 
-// DenialOf tells a denial by a policy of the chart's from any other error of the
-// API server, such as a 403 from RBAC, a webhook or another policy.
+// DenialOf returns the Refusal if err is a denial by one of the chart's policies. It returns false for every other
+// error, including a 403 from RBAC, a webhook or another policy.
 func DenialOf(err error) (Refusal, bool) {
 	if !apierrors.IsForbidden(err) {
 		return Refusal{}, false

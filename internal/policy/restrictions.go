@@ -12,9 +12,9 @@ import (
 
 const maxPatterns = 100
 
-// The policy holds the same three expressions; CEL's dialect is Go's.
+// The admission policy contains the same three regular expressions. CEL uses Go's syntax for them.
 var (
-	// Separators include the no-break and zero-width spaces that pasting brings.
+	// No-break and zero-width spaces count as separators, because pasted text often contains them.
 	entrySyntax   = regexp.MustCompile(`[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+`)
 	patternSyntax = regexp.MustCompile(`^([A-Za-z0-9][-A-Za-z0-9_./]*[*]?|[*])$`)
 	quotaSyntax   = regexp.MustCompile(`^[0-9]{1,6}$`)
@@ -24,13 +24,13 @@ var (
 type Restrictions struct {
 	MaxLabels     int
 	AllowedLabels []string
-	// Unreadable is the refusal that every addition gets while an annotation
-	// cannot be read.
+	// Unreadable is set while one of the Node's annotations is invalid. Every addition of a label is then refused with
+	// this error.
 	Unreadable error
 }
 
-// Restrictions returns the limits on node: each from its annotation, else from
-// the first pool that selects it, else the cluster's.
+// Restrictions returns the limits for the Node. Each limit comes from the Node's annotation if it has one, otherwise
+// from the first pool that selects the Node, and otherwise from the cluster's default.
 func (r Rules) Restrictions(node *corev1.Node) Restrictions {
 	limits := Restrictions{MaxLabels: r.defaults.MaxLabels, AllowedLabels: r.defaults.AllowedLabels}
 	for _, pool := range r.defaults.Pools {

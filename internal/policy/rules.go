@@ -11,8 +11,8 @@ import (
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
-// MaxChanges bounds one request and one PATCH. It is what fits CEL's cost
-// limit beside the longest list of allowed labels.
+// MaxChanges is the maximum number of labels that one request or one patch may change. With more, the policy could
+// exceed CEL's cost limit on a Node that has the longest possible list of allowed labels.
 const MaxChanges = 500
 
 // Changes maps a label's key to its new value, or to nil for a removal.
@@ -29,8 +29,8 @@ func (c Changes) Removals() (keys []string) {
 	return keys
 }
 
-// Patch returns the changes as a merge patch. Given a resource version, it
-// applies only to a Node that is still at that version.
+// Patch returns the changes as a merge patch. If resourceVersion is not empty, the patch applies only if the Node is
+// still at that version.
 func (c Changes) Patch(resourceVersion string) []byte {
 	type metadata struct {
 		ResourceVersion string  `json:"resourceVersion,omitempty"`
@@ -40,7 +40,7 @@ func (c Changes) Patch(resourceVersion string) []byte {
 	return patch
 }
 
-// Rules judges label changes.
+// Rules checks label changes in the same way as the admission policy.
 type Rules struct {
 	owned    settings.Labels
 	defaults settings.Restrictions
@@ -62,7 +62,7 @@ func (r Rules) Owned(labels map[string]string) map[string]string {
 	return owned
 }
 
-// Check applies the rules that hold on every Node.
+// Check applies the rules that are the same for every Node. Ledger applies the restrictions of a particular Node.
 func (r Rules) Check(changes Changes) error {
 	switch n := len(changes); {
 	case n == 0:

@@ -10,16 +10,16 @@ import (
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
-// Trial is a merge patch of a token's own Node that the policy must deny by this
-// rule. It is meant for a dry run.
+// Trial is one request of the policy self-test: a merge patch of the token's own Node, and the rule that must deny it.
+// Send it only as a dry-run request.
 type Trial struct {
 	Rule  Rule
 	Patch []byte
 }
 
-// Trials returns one for each rule that forbids the same on every Node.
+// Trials returns the trials that do not depend on the Node's restrictions.
 func (r Rules) Trials() []Trial {
-	// A random value, since setting a key to the value that it has would be admitted.
+	// The value is random, because the policy admits a patch that sets a key to the value that it already has.
 	const key = settings.ProofLabel
 	value := rand.String(8)
 	return []Trial{
@@ -32,13 +32,13 @@ func (r Rules) Trials() []Trial {
 	}
 }
 
-// RestrictionTrial returns an addition of at most that many labels which the
-// Node's restrictions forbid, if it finds one. The patch holds the Node's version,
-// so that it gets a conflict if they have been lifted since.
-func (r Rules) RestrictionTrial(node *corev1.Node, most int) (Trial, bool) {
+// RestrictionTrial looks for a patch that adds up to maxLabels labels and that the Node's restrictions forbid. The
+// patch includes the Node's resource version. If the restrictions have been lifted since, the patch therefore ends in a
+// conflict instead of being admitted.
+func (r Rules) RestrictionTrial(node *corev1.Node, maxLabels int) (Trial, bool) {
 	changes := Changes{}
 	for _, size := range []int{1, r.Restrictions(node).MaxLabels + 1 - len(r.Owned(node.Labels))} {
-		if size > most {
+		if size > maxLabels {
 			break
 		}
 		for n := range size {
@@ -51,7 +51,7 @@ func (r Rules) RestrictionTrial(node *corev1.Node, most int) (Trial, bool) {
 	return Trial{}, false
 }
 
-// ownedKey returns the n-th of some keys that the driver owns.
+// ownedKey returns a key that the driver owns. Different values of n give different keys, as far as there are enough.
 func (r Rules) ownedKey(n int) string {
 	if len(r.owned.Prefixes) > 0 {
 		return fmt.Sprintf("%strial%d", r.owned.Prefixes[0], n)

@@ -10,8 +10,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Live is a settings file that is followed while the sidecar runs: in the
-// plugin's pod, a chart upgrade restarts nothing.
+// Live is a settings file that is reloaded while the sidecar runs. When the sidecar runs in the CSI plugin's pod, an
+// upgrade of nodeward's chart does not restart it.
 type Live struct {
 	path    string
 	current atomic.Pointer[generation]
@@ -33,7 +33,7 @@ func Open(path string) (*Live, error) {
 	return l, nil
 }
 
-// Get returns the settings in force, which callers must not change.
+// Get returns the current settings, which callers must not change.
 func (l *Live) Get() Settings {
 	return l.current.Load().settings
 }

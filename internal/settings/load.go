@@ -27,14 +27,14 @@ func load(path string) (Settings, error) {
 	return s, nil
 }
 
-// Parse lays YAML or JSON over the defaults.
+// Parse reads settings from YAML or JSON. A field that is left out keeps its default.
 func Parse(data []byte) (Settings, error) {
-	// By way of JSON, since the YAML library would turn 010 into the text "8" where text is meant.
+	// Convert to JSON first. Decoding YAML directly into a string field would silently turn 010 into "8".
 	document, err := yaml.YAMLToJSONStrict(data)
 	if err != nil {
 		return Settings{}, fmt.Errorf("%w. Correct the YAML syntax", err)
 	}
-	// An emptied file must not turn another driver's sidecar into Fluid's.
+	// Refuse an empty file, so that a sidecar for another driver does not switch to Fluid's defaults by accident.
 	if string(document) == "null" {
 		return Settings{}, errors.New("the file is empty. Restore the chart's ConfigMap with `helm upgrade`, or write {} to use the defaults for Fluid")
 	}

@@ -1,5 +1,5 @@
-// Package settings holds what the chart tells the sidecar. The policy is
-// rendered from the same values, which is what keeps the two in step.
+// Package settings defines the settings that the chart passes to the sidecar. The chart renders the admission policy
+// from the same values, so the sidecar and the policy agree.
 package settings
 
 import (
@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// ProofLabel is a label that no driver may own, so that the proof can try to set it.
+// ProofLabel is a label that no driver may own. The policy self-test tries to set it, and expects a denial.
 const ProofLabel = "nodeward.io/policy-probe"
 
 // FluidDriver is the name of Fluid's CSI driver.
@@ -22,8 +22,8 @@ const DefaultStateDir = "/run/nodeward"
 
 // Settings mirrors the chart values of the same names.
 type Settings struct {
-	// PolicyName is the policy whose denial counts as proof. When empty, any
-	// policy that the chart rendered does.
+	// PolicyName is the policy whose denials the self-test expects. When empty, a denial by any of the chart's policies
+	// counts.
 	PolicyName   string       `json:"policyName"`
 	Driver       Driver       `json:"driver"`
 	Restrictions Restrictions `json:"restrictions"`
@@ -43,37 +43,37 @@ type Driver struct {
 type Labels struct {
 	Prefixes []string `json:"prefixes"`
 	Keys     []string `json:"keys"`
-	// Values are the allowed values. Staging sets the first.
+	// Values are the values that the labels may have. Staging a volume sets the first.
 	Values []string `json:"values"`
 }
 
-// The policy holds the same expression.
+// The admission policy contains the same regular expression.
 var reservedDomain = regexp.MustCompile(`(^|[.])(kubernetes|k8s|nodeward)[.]io/`)
 
 // InReservedDomain reports whether key is under kubernetes.io, k8s.io or nodeward.io.
 func InReservedDomain(key string) bool { return reservedDomain.MatchString(key) }
 
-// Owns reports whether key belongs to the driver. A prefix reaches a key in a
-// reserved domain only if it spells out that domain.
+// Owns reports whether key belongs to the driver. A prefix matches a key in a reserved domain only if the prefix
+// includes that whole domain.
 func (l Labels) Owns(key string) bool {
 	return slices.Contains(l.Keys, key) || slices.ContainsFunc(l.Prefixes, func(prefix string) bool {
 		return strings.HasPrefix(key, prefix) && (len(prefix) >= strings.Index(key, "/") || !InReservedDomain(key))
 	})
 }
 
-// Volumes says how a volume leads to its labels. An empty field turns its way off.
+// Volumes describes how to find the labels that a volume needs. Each method is off if its field is empty.
 type Volumes struct {
-	// KeyAttribute is the volume attribute that holds the label's key.
+	// KeyAttribute is the volume attribute that contains the label's key.
 	KeyAttribute string `json:"keyAttribute"`
-	// Failing that, the key is KeyPrefix and an id: the NameAttributes joined
-	// by dashes, or what follows PVLabelPrefix in a label of the PV.
+	// If the volume lacks that attribute, the key is KeyPrefix followed by an ID. The ID is the values of
+	// NameAttributes joined by dashes, or else the rest of the PV's label that starts with PVLabelPrefix.
 	KeyPrefix      string   `json:"keyPrefix"`
 	NameAttributes []string `json:"nameAttributes"`
 	PVLabelPrefix  string   `json:"pvLabelPrefix"`
-	// ExtraLabels are needed as well by the volumes that have their attribute.
+	// ExtraLabels are further labels. A volume needs each of them whose attribute it has.
 	ExtraLabels []ExtraLabel `json:"extraLabels"`
-	// TypeAttribute and PathAttribute name the filesystem and where its daemon
-	// mounts it. They tell a PV's mount from an inline volume of the same name.
+	// TypeAttribute and PathAttribute are the volume attributes with the filesystem's type and the path where its
+	// daemon mounts it. They distinguish a mount of the PV from an inline volume with the same name.
 	TypeAttribute string `json:"typeAttribute"`
 	PathAttribute string `json:"pathAttribute"`
 }
@@ -84,25 +84,25 @@ type ExtraLabel struct {
 	Key       string `json:"key"`
 }
 
-// Restrictions apply to a Node that has no annotation in their place.
+// Restrictions are the default limits on adding labels. A Node's annotations override them.
 type Restrictions struct {
 	MaxLabels     int      `json:"maxLabels"`
 	AllowedLabels []string `json:"allowedLabels"`
-	// Pools replace the above on the Nodes that they select; the first match wins.
+	// Pools override the limits on the Nodes that they select. The first pool that selects a Node is used.
 	Pools []Pool `json:"pools"`
 }
 
-// Pool holds the restrictions of some Nodes. A nil field keeps the cluster's.
+// Pool has the restrictions for a group of Nodes. A nil field keeps the cluster's default.
 type Pool struct {
 	NodeSelector  map[string]string `json:"nodeSelector"`
 	MaxLabels     *int              `json:"maxLabels"`
 	AllowedLabels []string          `json:"allowedLabels"`
 }
 
-// Proof configures the dry runs that test the admission policy.
+// Proof configures the policy self-test.
 type Proof struct {
 	Interval metav1.Duration `json:"interval"`
-	// Strict refuses writes unless the policy is known to be enforced.
+	// Strict makes the sidecar refuse label changes while the self-test is not passing.
 	Strict bool `json:"strict"`
 }
 
@@ -116,7 +116,7 @@ type StartupTaint struct {
 	Key string `json:"key"`
 }
 
-// Default returns the settings for Fluid. A test holds them equal to the chart's.
+// Default returns the settings for Fluid. A test checks that they equal the chart's defaults.
 func Default() Settings {
 	const fusePrefix, sessionManager = "fluid.io/f-", "fluid.io/efc-sessmgr"
 	return Settings{

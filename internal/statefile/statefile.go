@@ -1,4 +1,4 @@
-// Package statefile keeps the files of the state directory.
+// Package statefile reads and writes the files in the sidecar's state directory.
 package statefile
 
 import (
@@ -20,7 +20,7 @@ func Encode[T any](value T) ([]byte, error) {
 	return json.Marshal(envelope[T]{Format: format, Data: value})
 }
 
-// Load reads what Encode made. With an error it returns nothing of the file.
+// Load reads a file that Encode produced. After an error it returns the zero value, and never a part of the file.
 func Load[T any](dir fs.FS, name string) (T, error) {
 	var file envelope[T]
 	var none T

@@ -17,8 +17,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Store is the state directory. It remembers what each file should hold, and
-// writes it again if the write failed, or the file is lost or damaged later.
+// Store manages the state directory. It remembers what each file should contain. It writes a file again if the write
+// failed, or if the file is later removed or damaged.
 type Store struct {
 	fs.FS
 	dir  string
@@ -32,8 +32,8 @@ type Store struct {
 	failed map[string]error
 }
 
-// Open locks the directory, which keeps two sidecars from taking each other's
-// socket. It calls warn each time that writes start to fail.
+// Open locks the directory, so that two sidecars cannot replace each other's socket. The store calls warn whenever a
+// write fails while no other file is unsaved.
 func Open(dir string, warn func(error)) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return nil, Unwritable(err)
@@ -48,41 +48,43 @@ func Open(dir string, warn func(error)) (*Store, error) {
 	return &Store{FS: os.DirFS(dir), dir: dir, lock: lock, warn: warn, files: map[string][]byte{}, obsolete: sets.New[string](), failed: map[string]error{}}, nil
 }
 
-// Close lets another sidecar have the directory.
+// Close unlocks the directory.
 func (s *Store) Close() error {
 	return s.lock.Close()
 }
 
-// Unwritable adds the cure to an error of writing in the state directory.
+// Unwritable adds the fix to an error from writing in the state directory.
 func Unwritable(err error) error {
 	return fmt.Errorf("%w. The state directory must have free space and be writable by user %d, and must have no directory where nodeward expects a file", err, os.Getuid())
 }
 
-// Put gives the file these contents. After an error Run goes on trying, and Err reports it.
+// Put writes the file. If the write fails, Run keeps retrying it, and Err reports the failure meanwhile.
 func (s *Store) Put(name string, data []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before, known := s.files[name]
 	s.files[name] = data
 	s.obsolete.Delete(name)
-	// Fluid mounts the kubeconfig by inode, so a file that is right must be left alone.
-	if known && bytes.Equal(before, data) || !known && s.holds(name, data) {
+	// Do not replace a file that is already correct. Fluid's pod bind-mounts the kubeconfig, and so keeps the old
+	// inode.
+	if known && bytes.Equal(before, data) || !known && s.hasContent(name, data) {
 		return s.failed[name]
 	}
-	return s.note(name, s.write(name, data))
+	return s.recordResult(name, s.write(name, data))
 }
 
-// Delete removes the file or directory, once all others are saved: they may hold what it did.
+// Delete removes a file or directory. It waits until all other files are saved, because they may contain data that was
+// migrated from the deleted one.
 func (s *Store) Delete(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.files, name)
 	delete(s.failed, name)
 	s.obsolete.Insert(name)
-	s.sweep()
+	s.removeObsolete()
 }
 
-// Err returns nil unless some file is not saved.
+// Err returns the error of a file that could not be saved, or nil if all files are saved.
 func (s *Store) Err() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -92,21 +94,21 @@ func (s *Store) Err() error {
 	return nil
 }
 
-// Run keeps the files as they should be until ctx ends.
+// Run checks the files every second until ctx ends, and rewrites those that are missing or wrong.
 func (s *Store) Run(ctx context.Context) {
 	wait.Until(func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for name, data := range s.files {
-			if (s.failed[name] != nil || !s.holds(name, data)) && s.note(name, s.write(name, data)) == nil {
+			if (s.failed[name] != nil || !s.hasContent(name, data)) && s.recordResult(name, s.write(name, data)) == nil {
 				klog.InfoS("Wrote a state file again, because it was missing, damaged or not yet saved", "file", name)
 			}
 		}
-		s.sweep()
+		s.removeObsolete()
 	}, time.Second, ctx.Done())
 }
 
-func (s *Store) sweep() {
+func (s *Store) removeObsolete() {
 	for name := range s.obsolete {
 		if len(s.failed) == 0 && os.RemoveAll(filepath.Join(s.dir, name)) == nil {
 			s.obsolete.Delete(name)
@@ -114,7 +116,7 @@ func (s *Store) sweep() {
 	}
 }
 
-func (s *Store) note(name string, err error) error {
+func (s *Store) recordResult(name string, err error) error {
 	if err == nil {
 		delete(s.failed, name)
 		return nil
@@ -127,21 +129,21 @@ func (s *Store) note(name string, err error) error {
 	return err
 }
 
-func (s *Store) holds(name string, data []byte) bool {
+func (s *Store) hasContent(name string, data []byte) bool {
 	current, err := fs.ReadFile(s, name)
 	return err == nil && bytes.Equal(current, data)
 }
 
-// write replaces the file in one step, so that a reader never finds the path
-// missing or half written. It does not sync: no state is meant to outlive a boot.
+// write replaces the file atomically, so that a reader never finds it missing or half written. It does not call fsync,
+// because no state needs to survive a reboot.
 func (s *Store) write(name string, data []byte) error {
 	if err := os.MkdirAll(s.dir, 0o750); err != nil {
 		return err
 	}
-	// A fixed name, so that writes cut short by a kill do not pile up.
+	// The temporary file has a fixed name, so that such files do not pile up if the process is killed while writing.
 	path, draft := filepath.Join(s.dir, name), filepath.Join(s.dir, "."+name+".tmp")
 	if err := os.WriteFile(draft, data, 0o600); err != nil {
-		_ = os.Remove(draft) // It may not exist; the write's error is the one to report.
+		_ = os.Remove(draft) // The file may not exist. Report the error of the write instead.
 		return err
 	}
 	// A container runtime leaves an empty directory where a mount's source was missing.

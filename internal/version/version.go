@@ -3,10 +3,10 @@ package version
 
 import "runtime/debug"
 
-// stamped is set by the linker, and never afterwards.
+// stamped is the version that the linker sets in a release build.
 var stamped string
 
-// String returns the stamped version, else the one that `go install` recorded.
+// String returns the version that the linker set, or else the version that `go install` recorded.
 func String() string {
 	if info, ok := debug.ReadBuildInfo(); ok && stamped == "" {
 		return info.Main.Version

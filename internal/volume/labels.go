@@ -21,9 +21,9 @@ type Resolver struct {
 	GetPV  func(ctx context.Context, name string) (*corev1.PersistentVolume, error)
 }
 
-// PV returns the named PersistentVolume, or NotFound unless it is this driver's.
+// PV returns the named PersistentVolume. It returns NotFound if the PV does not exist or belongs to another driver.
 func (r Resolver) PV(ctx context.Context, name string) (*corev1.PersistentVolume, error) {
-	// A volume handle may be any string, and only some can name a PV.
+	// The name may come from a volume handle, which can be any string.
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return nil, status.Errorf(codes.NotFound, "%.128q is not a valid name for a PersistentVolume", name)
 	}
@@ -41,12 +41,13 @@ func (r Resolver) PV(ctx context.Context, name string) (*corev1.PersistentVolume
 	return pv, nil
 }
 
-// Deleted reports whether the named PV, or the PV that its handle names, is gone or terminating.
+// Deleted reports whether the named PV is deleted or terminating. If the PV's handle is the name of another PV, Deleted
+// checks that PV too.
 func (r Resolver) Deleted(ctx context.Context, name string) (bool, error) {
 	pv, err := r.PV(ctx, name)
 	if err == nil && pv.DeletionTimestamp == nil && pv.Spec.CSI.VolumeHandle != name {
 		pv, err = r.PV(ctx, pv.Spec.CSI.VolumeHandle)
-		// Fluid's handles always name a PV. Another driver's need never have.
+		// Fluid's handles are always names of PVs. Another driver's handle may never have been one.
 		if status.Code(err) == codes.NotFound && r.Driver.Name != settings.FluidDriver {
 			return false, nil
 		}
@@ -66,7 +67,7 @@ func (r Resolver) Keys(ctx context.Context, handle string, attributes map[string
 func (r Resolver) KeysOf(ctx context.Context, pv *corev1.PersistentVolume) ([]string, error) {
 	source := pv.Spec.CSI
 	if source.VolumeHandle != pv.Name {
-		// A reference dataset: the PV that its handle names has the FUSE pod.
+		// This is one of Fluid's reference datasets. Its handle is the name of the PV that has the FUSE pod.
 		return r.Keys(ctx, source.VolumeHandle, source.VolumeAttributes)
 	}
 	return r.keys(source.VolumeAttributes, func() (*corev1.PersistentVolume, error) { return pv, nil })
@@ -95,7 +96,7 @@ func (r Resolver) keys(attributes map[string]string, named func() (*corev1.Persi
 	return keys, nil
 }
 
-// keyFromAttributes returns "" where only the PV can tell.
+// keyFromAttributes returns the label's key, or "" if the key can be found only by reading the PV.
 func (r Resolver) keyFromAttributes(attributes map[string]string) string {
 	volumes := r.Driver.Volumes
 	if key := attributes[volumes.KeyAttribute]; key != "" {
@@ -106,7 +107,7 @@ func (r Resolver) keyFromAttributes(attributes map[string]string) string {
 		parts = append(parts, attributes[name])
 	}
 	key := volumes.KeyPrefix + strings.Join(parts, "-")
-	// From this length on, prefix included, Fluid uses the dataset's UID instead.
+	// If the key, including its prefix, would be this long, Fluid uses the dataset's UID instead of its name.
 	if len(parts) == 0 || slices.Contains(parts, "") || len(key) >= validation.DNS1035LabelMaxLength {
 		return ""
 	}

@@ -1,4 +1,4 @@
-// Command demo shows nodeward at work against a real API server on loopback.
+// Command demo shows what nodeward allows and denies, against a real API server that it starts on the loopback address.
 package main
 
 import (
@@ -66,7 +66,7 @@ func demo(t rig.T) int {
 	return 0
 }
 
-// deny sends a patch that the policy must deny, and shows its answer.
+// deny sends a patch that the policy must deny, and prints the denial.
 func deny(t rig.T, client kubernetes.Interface, what, target, patch string) {
 	_, err := client.CoreV1().Nodes().Patch(t.Context(), target, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	showDenial(t, what, err)

@@ -2,13 +2,14 @@ package apiserver
 
 import "sync/atomic"
 
-// access follows whether the API server takes the token's changes at all.
+// access tracks whether the API server accepts the sidecar's token and authorizes it to patch Nodes.
 type access struct {
 	refusal atomic.Pointer[error]
 	lost    chan struct{}
 }
 
-// Barred returns nil unless the token has been rejected, or lacks its RBAC, and no patch has got through since.
+// Barred returns an error if the API server has rejected the token, or RBAC has denied a request. It returns nil again
+// once a patch has passed authentication and authorization.
 func (a *access) Barred() error {
 	if refusal := a.refusal.Load(); refusal != nil {
 		return Explain(*refusal)
@@ -16,16 +17,16 @@ func (a *access) Barred() error {
 	return nil
 }
 
-// AccessLost receives when Barred starts to return an error.
+// AccessLost returns a channel that receives a value when Barred starts to return an error.
 func (a *access) AccessLost() <-chan struct{} {
 	return a.lost
 }
 
-// note takes in the outcome of a patch, or a refusal of a read, and returns it.
-func (a *access) note(err error) error {
+// recordOutcome updates the state from the result of a patch, or from a refused read. It returns err unchanged.
+func (a *access) recordOutcome(err error) error {
 	if err == nil || RefusedContent(err) {
 		a.refusal.Store(nil)
-	} else if barred(err) && a.refusal.Swap(&err) == nil {
+	} else if isAccessDenied(err) && a.refusal.Swap(&err) == nil {
 		select {
 		case a.lost <- struct{}{}:
 		default:

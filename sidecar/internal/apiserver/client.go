@@ -1,5 +1,5 @@
-// Package apiserver holds every request that the sidecar sends. The chart's
-// RBAC grants these and no more.
+// Package apiserver contains every request that the sidecar sends to the API server. The chart's RBAC objects grant the
+// permissions for these requests and no others.
 package apiserver
 
 import (
@@ -26,14 +26,14 @@ import (
 
 const (
 	requestTimeout = 10 * time.Second
-	// writeTimeout is a whole call's: a slow answer is better than none.
+	// writeTimeout is as long as the timeout of a driver's whole call, because a slow response is better than none.
 	writeTimeout = 20 * time.Second
 
 	// FieldManager is the name under which the Node's managedFields list the labels that the sidecar has set.
 	// Every release has used this name, and the writer relies on it to recognize labels from before an upgrade.
 	FieldManager = "nodeward"
-	// proofManager marks the proof's dry runs in the audit log.
-	proofManager = "nodeward-probe"
+	// selfTestManager identifies the dry-run requests of the policy self-test in the audit log.
+	selfTestManager = "nodeward-probe"
 )
 
 // Client talks to the API server about one Node.
@@ -57,7 +57,7 @@ func New(config *rest.Config, node string) (*Client, error) {
 	return &Client{rest: client, node: node, access: access{lost: make(chan struct{}, 1)}}, nil
 }
 
-// read waits out throttling for as long as its time allows.
+// read sends a GET request. If the API server throttles it, read waits and retries until the timeout.
 func read[T runtime.Object](ctx context.Context, req *rest.Request, into T) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -78,13 +78,13 @@ func read[T runtime.Object](ctx context.Context, req *rest.Request, into T) (T, 
 // Node reads the Node.
 func (c *Client) Node(ctx context.Context) (*corev1.Node, error) {
 	node, err := read(ctx, c.rest.Get().Resource("nodes").Name(c.node), &corev1.Node{})
-	if barred(err) {
-		return nil, c.note(err)
+	if isAccessDenied(err) {
+		return nil, c.recordOutcome(err)
 	}
 	return node, err
 }
 
-// WatchNode starts with the Node as the server's cache has it, so no list is needed.
+// WatchNode watches the Node. The first event is the Node from the API server's cache, so no list request is needed.
 func (c *Client) WatchNode(ctx context.Context, lifetime time.Duration) (watch.Interface, error) {
 	return c.rest.Get().Resource("nodes").
 		Param("watch", "true").
@@ -94,21 +94,22 @@ func (c *Client) WatchNode(ctx context.Context, lifetime time.Duration) (watch.I
 		Watch(ctx)
 }
 
-// patchNode never repeats a request by itself, so that an error is that of the only one sent.
+// patchNode builds a request that client-go does not retry. An error then describes the only request that was sent, so
+// the caller can tell whether the patch may have been applied.
 func (c *Client) patchNode(kind types.PatchType, manager string, patch []byte) *rest.Request {
 	return c.rest.Patch(kind).Resource("nodes").Name(c.node).Param("fieldManager", manager).Body(patch).MaxRetries(0)
 }
 
-// PatchLabels sets labels, or removes those that map to nil. Given a resource
-// version, it does so only if the Node is still at that version.
+// PatchLabels sets labels, and removes the labels whose value is nil. If resourceVersion is not empty, the patch
+// applies only if the Node is still at that version.
 func (c *Client) PatchLabels(ctx context.Context, changes policy.Changes, resourceVersion string) (*corev1.Node, error) {
 	node := &corev1.Node{}
-	return node, c.note(c.patchNode(types.StrategicMergePatchType, FieldManager, changes.Patch(resourceVersion)).Timeout(writeTimeout).Do(ctx).Into(node))
+	return node, c.recordOutcome(c.patchNode(types.StrategicMergePatchType, FieldManager, changes.Patch(resourceVersion)).Timeout(writeTimeout).Do(ctx).Into(node))
 }
 
-// Try sends a forbidden write as a dry run.
+// Try sends a forbidden patch of the policy self-test as a dry-run request.
 func (c *Client) Try(ctx context.Context, trial policy.Trial) error {
-	return c.note(c.patchNode(types.MergePatchType, proofManager, trial.Patch).Param("dryRun", metav1.DryRunAll).Timeout(requestTimeout).Do(ctx).Error())
+	return c.recordOutcome(c.patchNode(types.MergePatchType, selfTestManager, trial.Patch).Param("dryRun", metav1.DryRunAll).Timeout(requestTimeout).Do(ctx).Error())
 }
 
 type taintOperation struct {
@@ -117,7 +118,8 @@ type taintOperation struct {
 	Value []corev1.Taint `json:"value"`
 }
 
-// ReplaceTaints fails, and changes nothing, unless the taints are still from.
+// ReplaceTaints sets the Node's taints. It fails and changes nothing if the current taints differ from the list in
+// from.
 func (c *Client) ReplaceTaints(ctx context.Context, from, to []corev1.Taint) error {
 	patch, err := json.Marshal([]taintOperation{
 		{Op: "test", Path: "/spec/taints", Value: from},
@@ -145,8 +147,8 @@ func (c *Client) CreateEvent(ctx context.Context, eventType, reason, message str
 	now := metav1.Now()
 	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "nodeward-"},
-		// The name stands for the UID, as in the kubelet's Events, so that
-		// `kubectl describe node` shows them across a new registration.
+		// The Node's name is used as its UID, as in the kubelet's Events. `kubectl describe node` then shows the Event
+		// even after the Node has been registered again.
 		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: c.node, UID: types.UID(c.node)},
 		Source:         corev1.EventSource{Component: "nodeward", Host: c.node},
 		Type:           eventType,

@@ -12,8 +12,8 @@ import (
 	"github.com/nodeward/nodeward/internal/policy"
 )
 
-// Explain turns the error of a request about the Node into the policy's refusal,
-// or into a gRPC status that names the cause and the cure.
+// Explain converts the error of a request about the Node into an error for a person. The result is a policy.Refusal if
+// nodeward's policy denied the request, and otherwise a gRPC status with the cause and the fix.
 func Explain(err error) error {
 	if denial, ok := policy.DenialOf(err); ok {
 		return denial
@@ -36,19 +36,18 @@ func Explain(err error) error {
 	return status.Errorf(codes.Unavailable, "the API server is unavailable (%v). If this continues, check that this node can reach the API server", err)
 }
 
-// RefusedContent reports whether admission or validation objected to what a
-// write holds, so that a part of it might pass.
+// RefusedContent reports whether admission or validation rejected the content of a request. A smaller patch with only
+// some of the changes might then be accepted.
 func RefusedContent(err error) bool {
 	return apierrors.IsForbidden(err) && !deniedByRBAC(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
-// Refused reports whether the API server turned a request down for a reason
-// that repeating it at once will not cure.
+// Refused reports whether the API server rejected a request for a reason that an immediate retry will not fix.
 func Refused(err error) bool {
 	return RefusedContent(err) || apierrors.IsForbidden(err) || apierrors.IsNotFound(err)
 }
 
-// MayYetApply reports whether a write that failed may have reached the API server all the same.
+// MayYetApply reports whether a failed request may still be applied, for example because only its response was lost.
 func MayYetApply(err error) bool {
 	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" {
 		return false
@@ -57,12 +56,12 @@ func MayYetApply(err error) bool {
 	return !throttled && !Refused(err) && !apierrors.IsUnauthorized(err) && !apierrors.IsConflict(err)
 }
 
-// barred reports whether the API server takes no change at all from this token.
-func barred(err error) bool {
+// isAccessDenied reports whether the request failed authentication or authorization, so that every patch would fail.
+func isAccessDenied(err error) bool {
 	return apierrors.IsUnauthorized(err) || deniedByRBAC(err)
 }
 
-// Only its text tells an authorizer's 403 from admission's.
+// deniedByRBAC looks at the message, because the authorizer and admission both answer with the status 403.
 func deniedByRBAC(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), ` resource "nodes" in API group`)
 }

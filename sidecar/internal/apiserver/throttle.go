@@ -9,11 +9,11 @@ import (
 	"time"
 )
 
-// longestThrottle keeps one absurd Retry-After from stopping the node's mounts for good.
+// longestThrottle limits the wait, so that one absurd Retry-After header cannot block the node's mounts forever.
 const longestThrottle = 5 * time.Minute
 
-// Throttled is the error of a request that got a 429, or was held back because of
-// one. It has surely had no effect.
+// Throttled is the error of a request that got the status 429, or was not sent because of an earlier 429. Such a
+// request has certainly had no effect.
 type Throttled struct{ Until time.Time }
 
 func (t Throttled) Error() string {
@@ -27,9 +27,11 @@ func (t Throttled) EndsWithin(ctx context.Context) bool {
 	return !bounded || t.Until.Before(deadline)
 }
 
-// throttle honours Retry-After across requests. client-go would repeat each one by
-// itself until its deadline, and then report a timeout. Each method, and the watch,
-// is held back apart, so that a limit on Events or a cold cache stops no label.
+// throttle applies a Retry-After header to later requests too. Without it, client-go would retry each request until its
+// deadline and then report only a timeout.
+//
+// Each HTTP method has its own wait, and so does the watch. A rate limit on Events, or a watch cache that is still
+// starting, therefore does not delay label changes.
 type throttle struct {
 	next http.RoundTripper
 
@@ -53,8 +55,8 @@ func (t *throttle) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil || resp.StatusCode != http.StatusTooManyRequests {
 		return resp, err
 	}
-	_ = resp.Body.Close()                                      // The error stands for it.
-	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After")) // Without one, wait a second.
+	_ = resp.Body.Close()                                      // The Throttled error replaces the response.
+	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After")) // Without the header, the wait is one second.
 	until = time.Now().Add(time.Duration(min(max(seconds, 1), int(longestThrottle.Seconds()))) * time.Second)
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -1,6 +1,5 @@
-// Package credential issues and keeps the kubeconfig that Fluid loads. Fluid
-// reads it once, so what it holds must outlive restarts, upgrades and any
-// certificate's lifetime.
+// Package credential generates and stores the kubeconfig that Fluid loads. Fluid reads the file only once, so the
+// credential must stay valid across restarts and upgrades of the sidecar, and its certificates must not expire.
 package credential
 
 import (
@@ -19,21 +18,21 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// credential is what the state directory holds. It opens the kubeconfig port
-// on one node until the next boot, and nothing else.
+// credential is stored in the state directory. It gives access only to the sidecar's kubeconfig port on this node, and
+// only until the next boot.
 type credential struct {
 	// CACert is in DER form, and CAKey in SEC 1 DER form.
 	CACert []byte `json:"caCert"`
 	CAKey  []byte `json:"caKey"`
 	Token  string `json:"token"`
-	// Address is the HOST:PORT that the kubeconfig names.
+	// Address is the HOST:PORT that the kubeconfig points to.
 	Address string `json:"address"`
-	// Issued is when any of the above last changed.
+	// Issued is when any of the other fields last changed.
 	Issued time.Time `json:"issued"`
 }
 
-// timeless is valid whatever the node's clock says.
-func timeless(name string) *x509.Certificate {
+// alwaysValidCertificate returns a template that is valid at any time, so that a wrong clock cannot break mounts.
+func alwaysValidCertificate(name string) *x509.Certificate {
 	return &x509.Certificate{
 		Subject:   pkix.Name{CommonName: name},
 		NotBefore: time.Unix(0, 0),
@@ -46,8 +45,10 @@ func generate() (credential, error) {
 	if err != nil {
 		return credential{}, err
 	}
-	ca := timeless("nodeward CA")
-	ca.IsCA, ca.BasicConstraintsValid, ca.KeyUsage = true, true, x509.KeyUsageCertSign
+	ca := alwaysValidCertificate("nodeward CA")
+	ca.IsCA = true
+	ca.BasicConstraintsValid = true
+	ca.KeyUsage = x509.KeyUsageCertSign
 	c := credential{Token: rand.Text()}
 	if c.CACert, err = x509.CreateCertificate(rand.Reader, ca, ca, key.Public(), key); err != nil {
 		return credential{}, err
@@ -73,7 +74,7 @@ func (c credential) serverCertificate(host string) (tls.Certificate, error) {
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	leaf := timeless("nodeward")
+	leaf := alwaysValidCertificate("nodeward")
 	leaf.KeyUsage, leaf.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	leaf.IPAddresses = []net.IP{net.ParseIP(host)}
 	der, err := x509.CreateCertificate(rand.Reader, leaf, ca, key.Public(), caKey)

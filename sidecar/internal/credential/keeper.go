@@ -17,27 +17,27 @@ import (
 
 const (
 	credentialFile, kubeconfigFile = "credential.json", "kubeconfig"
-	// replacedFile exists while the credential counts as replaced, so that this outlives a restart.
+	// replacedFile exists while Replaced is true, so that the sidecar still reports the replacement after a restart.
 	replacedFile = "credential-replaced"
 
 	restartPlugin = "restart the CSI plugin's pod on this node"
 )
 
-// Keeper holds the credential.
+// Keeper provides the credential that the sidecar's server and the generated kubeconfig share.
 type Keeper struct {
-	// Certificate is the server's, signed by the kubeconfig's CA.
+	// Certificate is the server's certificate, signed by the CA in the kubeconfig.
 	Certificate tls.Certificate
-	// Token is what a caller must present.
+	// Token is the bearer token that a client must send.
 	Token string
-	// Issued is when the kubeconfig last got another meaning.
+	// Issued is when the kubeconfig's CA, token or address last changed.
 	Issued time.Time
 
 	replaced atomic.Bool
 	store    *statefile.Store
 }
 
-// Open loads the stored credential, or issues one if none is usable, and
-// writes the kubeconfig for the address, an IP and a port.
+// Open loads the stored credential, or generates a new one if none is usable. It then writes a kubeconfig that points
+// to address, which must be an IP address and a port.
 func Open(store *statefile.Store, address string, recorder *events.Recorder) (*Keeper, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {
@@ -75,7 +75,7 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 		return nil, err
 	}
 	offered, noKubeconfig := fs.ReadFile(store, kubeconfigFile)
-	// The credential comes first: a kubeconfig without it would not survive a restart.
+	// Save the credential first. If only the kubeconfig were saved, a restart would make that kubeconfig useless.
 	if err := store.Put(credentialFile, stored); err != nil {
 		return nil, err
 	}
@@ -92,7 +92,7 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	case previous != address:
 		replacement = fmt.Sprintf("The address in nodeward's generated kubeconfig changed from %s to %s. The CSI plugin reads the kubeconfig only when it starts, so %s", previous, address, restartPlugin)
 	case noKubeconfig == nil && !bytes.Equal(offered, kubeconfig):
-		// An earlier start may have replaced the credential, and failed before it could say so.
+		// An earlier start may have replaced the credential, and then failed before it reported the replacement.
 		replacement = "The generated kubeconfig did not match nodeward's stored credential, so nodeward wrote it again. If volumes fail to mount, " + restartPlugin
 	}
 	_, unmarked := fs.Stat(store, replacedFile)
@@ -104,13 +104,13 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	return k, store.Put(replacedFile, nil)
 }
 
-// Replaced reports whether the plugin may still hold an earlier kubeconfig. One
-// with another address never reaches the sidecar, so only Confirm can tell.
+// Replaced reports whether the CSI plugin may still use an earlier kubeconfig. A plugin with an outdated address never
+// reaches the sidecar, so Replaced stays true until Confirm is called.
 func (k *Keeper) Replaced() bool {
 	return k.replaced.Load()
 }
 
-// Confirm notes that a driver has got through.
+// Confirm records that a CSI driver has reached the sidecar with a working credential.
 func (k *Keeper) Confirm() {
 	if k.replaced.Swap(false) {
 		k.store.Delete(replacedFile)

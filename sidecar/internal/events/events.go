@@ -1,4 +1,4 @@
-// Package events tells operators, through Events on the Node, what they must know.
+// Package events reports what operators need to know as Kubernetes Events on the Node, and logs the same messages.
 package events
 
 import (
@@ -12,8 +12,8 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 )
 
-// backlog bounds the Events that wait for the API server. It holds
-// the two for each label of a full Node that is registered anew.
+// backlog limits how many Events can wait for the API server. When a Node with the default maximum of 1,000 labels is
+// registered again, each label causes two Events, and all of those fit.
 const backlog = 2048
 
 // Create sends one Event.
@@ -21,13 +21,13 @@ type Create func(ctx context.Context, eventType, reason, message string) error
 
 type event struct{ eventType, reason, message string }
 
-// Recorder sends Events without holding up whoever reports them.
+// Recorder sends Events in the background, so that reporting an Event never blocks.
 type Recorder struct {
 	create Create
 	queue  chan *event
 }
 
-// New returns a recorder, which sends while Run does.
+// New returns a recorder. It sends Events only while Run is running.
 func New(create Create) *Recorder {
 	return &Recorder{create: create, queue: make(chan *event, backlog)}
 }
@@ -38,7 +38,7 @@ func (r *Recorder) Warn(reason, message string) {
 	r.enqueue(&event{corev1.EventTypeWarning, reason, message})
 }
 
-// Inform reports something that went as it should.
+// Inform reports something that happened as expected.
 func (r *Recorder) Inform(reason, message string) {
 	klog.InfoS(message, "event", reason)
 	r.enqueue(&event{corev1.EventTypeNormal, reason, message})
@@ -51,7 +51,7 @@ func (r *Recorder) enqueue(e *event) {
 	}
 }
 
-// Run sends Events until ctx ends, waiting out any outage.
+// Run sends Events until ctx ends. While the API server is unavailable, Run keeps retrying the current Event.
 func (r *Recorder) Run(ctx context.Context) {
 	for {
 		select {

@@ -15,13 +15,14 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/serving"
 )
 
-// answers bounds the large answers of every method. gRPC queues an answer after its
-// call has ended, for as long as the caller does not read, so no limit on calls can.
-// Its interceptors encode the messages, and as the codec it passes them on.
+// answers limits the memory that large responses use. gRPC keeps a response queued after its call has ended, for as
+// long as the client does not read it, so a limit on calls is not enough. The interceptors of answers encode each
+// response, and its codec passes the encoded bytes on.
 type answers struct {
 	encoding.CodecV2
-	held serving.Answers
-	// reporting bounds the statuses that wait to be encoded. Unlike the Node, each is a copy.
+	unread serving.Answers
+	// reporting limits how many GetStatus responses can wait to be encoded. Each is a separate copy, whereas the
+	// responses with the Node share their data.
 	reporting chan struct{}
 }
 
@@ -70,17 +71,18 @@ func (s encodingStream) SendMsg(message any) error {
 }
 
 func (a *answers) encode(ctx context.Context, message proto.Message) (mem.Buffer, error) {
-	// Small answers are not counted, so that health checks and label changes work while large ones are left unread.
-	// gRPC would not report when it has sent them either.
+	// Small responses are not counted, so that health checks and label changes work while large responses are left
+	// unread. gRPC also does not report when it has sent a small response.
 	if mem.IsBelowBufferPoolingThreshold(proto.Size(message)) {
 		data, err := proto.Marshal(message)
 		return mem.SliceBuffer(data), err
 	}
-	answer, err := a.held.Hold(func() ([]byte, error) { return proto.MarshalOptions{Deterministic: true}.Marshal(message) })
+	answer, err := a.unread.Hold(func() ([]byte, error) { return proto.MarshalOptions{Deterministic: true}.Marshal(message) })
 	if err != nil {
 		return nil, err
 	}
-	// gRPC tells a buffer's pool when it has sent the buffer, unless the connection ends first.
+	// gRPC returns a buffer to its pool once it has sent the buffer. It does not if the connection ends first, so the
+	// response is released in that case too.
 	stop := context.AfterFunc(ctx.Value(connections{}).(connection).alive, answer.Release)
 	return mem.NewBuffer(&answer.Data, onPut{sent: func() { stop(); answer.Release() }}), nil
 }
@@ -92,7 +94,7 @@ type onPut struct {
 
 func (p onPut) Put(*[]byte) { p.sent() }
 
-// connections puts its connection into the context of each call. It is the key there too.
+// connections is a stats handler that adds the connection to the context of each call. It is also the context key.
 type connections struct{}
 
 type connection struct {

@@ -24,7 +24,7 @@ func RegisterHealth(server grpc.ServiceRegistrar, ready func() error) *Health {
 	return h
 }
 
-// Check answers with the state as of now.
+// Check reports the current readiness, without waiting for the next periodic update.
 func (h *Health) Check(ctx context.Context, req *healthv1.HealthCheckRequest) (*healthv1.HealthCheckResponse, error) {
 	h.update()
 	return h.Server.Check(ctx, req)

@@ -36,10 +36,10 @@ func NewServer(ctx context.Context, gate *serving.Gate) *Server {
 		grpc.MaxRecvMsgSize(serving.MaxRequestBytes),
 		grpc.MaxHeaderListSize(maxMetadataBytes),
 		grpc.StaticStreamWindowSize(streamWindowBytes),
-		// Above the gate's bound, so that one call too many is refused, not parked.
+		// This limit is above the gate's, so that an excess call is refused by the gate instead of waiting.
 		grpc.MaxConcurrentStreams(2*serving.MaxWaiting),
 		grpc.ConnectionTimeout(5*time.Second),
-		// A connection's own buffers would cost more than all else that it holds.
+		// With gRPC's default sizes, these buffers would be most of the memory that a connection uses.
 		grpc.ReadBufferSize(4<<10), grpc.WriteBufferSize(4<<10),
 		grpc.InTapHandle(yieldToNewCalls),
 		grpc.StatsHandler(connections{}),
@@ -61,7 +61,7 @@ func (s *Server) GetServiceInfo() map[string]grpc.ServiceInfo {
 	return s.grpc.GetServiceInfo()
 }
 
-// endingWith ends watches at the start of a drain, which they would otherwise hold up.
+// endingWith ends all streams when the server starts to shut down. An open watch would otherwise delay the shutdown.
 func endingWith(serving context.Context) grpc.StreamServerInterceptor {
 	return func(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 		ctx, cancel := context.WithCancel(stream.Context())
@@ -86,10 +86,11 @@ func (s boundedStream) Context() context.Context { return s.ctx }
 func (s *Server) Serve(ctx context.Context, socket *Socket) {
 	for ctx.Err() == nil {
 		listener := socket.listener
-		go func() { _ = s.grpc.Serve(listener) }() // It ends when the listener closes; /healthz notices any other end.
+		// Serve returns when the listener is closed. If it stops for another reason, /healthz fails.
+		go func() { _ = s.grpc.Serve(listener) }()
 		socket.awaitReplacement(ctx)
 	}
-	impatience := time.AfterFunc(serving.DrainTimeout, s.grpc.Stop)
-	defer impatience.Stop()
+	forceStop := time.AfterFunc(serving.DrainTimeout, s.grpc.Stop)
+	defer forceStop.Stop()
 	s.grpc.GracefulStop()
 }

@@ -32,7 +32,7 @@ func (s *Service) GetNode(ctx context.Context, _ *nodewardv1.GetNodeRequest) (*n
 	return &nodewardv1.GetNodeResponse{Node: toProto(node)}, nil
 }
 
-// WatchNode follows the sidecar's one watch.
+// WatchNode streams the changes of the Node. All streams share the sidecar's single watch of the API server.
 func (s *Service) WatchNode(_ *nodewardv1.WatchNodeRequest, stream grpc.ServerStreamingServer[nodewardv1.WatchNodeResponse]) error {
 	var sent *nodewardv1.Node
 	for {

@@ -17,7 +17,7 @@ import (
 	"github.com/nodeward/nodeward/internal/statefile"
 )
 
-// maxConnections leaves room for the calls that open one each, as package delegate's do.
+// maxConnections is high because some clients, such as package delegate, open a connection for each call.
 const maxConnections = 512
 
 // Socket is the gRPC server's unix socket, open to the sidecar's user and group.
@@ -26,8 +26,8 @@ type Socket struct {
 	listener net.Listener
 }
 
-// Listen opens the socket. The caller holds the state directory's lock, so a
-// socket that is already there is stale.
+// Listen opens the socket. The caller must have locked the state directory, so an existing socket is left over from an
+// earlier process and can be removed.
 func Listen(ctx context.Context, path string) (*Socket, error) {
 	s := &Socket{path: path}
 	if err := s.listen(ctx); err != nil {
@@ -38,12 +38,12 @@ func Listen(ctx context.Context, path string) (*Socket, error) {
 
 func (s *Socket) listen(ctx context.Context) error {
 	if s.listener != nil {
-		_ = s.listener.Close() // Its file is gone; connections that exist carry on.
+		_ = s.listener.Close() // The socket's file is gone. Existing connections stay open.
 	}
 	if info, err := os.Lstat(s.path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 		return fmt.Errorf("cannot create the gRPC socket, because %s is a regular file with data in it. Check what the file is, and move it away", s.path)
 	}
-	// The socket gets its name only once it has its mode, whatever the umask.
+	// Create the socket under a temporary name, so that clients never see it with the mode that the umask gave it.
 	draft := s.path + "~"
 	for _, stale := range []string{s.path, draft} {
 		if err := os.Remove(stale); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -77,11 +77,12 @@ func (s *Socket) exists() bool {
 	return err == nil && info.Mode().Type() == fs.ModeSocket
 }
 
-// awaitReplacement returns when the socket's file has disappeared and a new
-// one listens, or when ctx ends.
+// awaitReplacement waits until the socket's file disappears, and returns once it has opened a new socket. It also
+// returns when ctx ends.
 func (s *Socket) awaitReplacement(ctx context.Context) {
 	failing := false
-	_ = wait.PollUntilContextCancel(ctx, time.Second, false, func(ctx context.Context) (bool, error) { // Its only error is ctx's.
+	// The poll fails only when ctx ends.
+	_ = wait.PollUntilContextCancel(ctx, time.Second, false, func(ctx context.Context) (bool, error) {
 		if s.exists() {
 			return false, nil
 		}

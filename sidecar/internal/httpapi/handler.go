@@ -1,6 +1,6 @@
-// Package httpapi looks, to unmodified Fluid, like the API server. It answers
-// the two requests that Fluid sends, and is no proxy: nothing of a request
-// travels on but the labels that it names.
+// Package httpapi imitates the API server for an unmodified Fluid. It answers the two requests that Fluid sends: a GET
+// of its Node, and a PATCH of that Node's labels. It is not a proxy. Only the label changes are taken from a request,
+// so nothing else that a client sends can reach the API server.
 package httpapi
 
 import (
@@ -86,7 +86,7 @@ func (h *Handler) checkTarget(r *http.Request) error {
 		switch name {
 		case "timeout", "pretty", "fieldManager", "fieldValidation", "resourceVersion":
 		default:
-			// Ignoring dryRun or watch would do something other than was asked.
+			// Ignoring a parameter such as dryRun or watch would do something that the client did not ask for.
 			return status.Errorf(codes.InvalidArgument, "the query parameter %.64q is not supported. Leave it out of the request", name)
 		}
 	}

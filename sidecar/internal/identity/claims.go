@@ -1,5 +1,5 @@
-// Package identity makes sure that the sidecar speaks as a service account
-// bound to its own node, and keeps that token current.
+// Package identity checks that the sidecar's credential is a service account token that is bound to its own node, and
+// reloads the token when the kubelet rotates it.
 package identity
 
 import (
@@ -16,8 +16,8 @@ const (
 	notKubelet   = "nodeward refuses a kubelet's credential (group system:nodes), because it has all of the kubelet's permissions, is subject to NodeRestriction, and is not restricted by nodeward's admission policy"
 )
 
-// Claims is what a token says about its bearer. The signature is the API
-// server's to check; reading claims here only serves to fail early and clearly.
+// Claims describes whom a token identifies. The API server verifies the token's signature. The sidecar reads the claims
+// only so that it can fail early, with a clear message.
 type Claims struct {
 	Username string
 	Node     string
@@ -34,8 +34,8 @@ type payload struct {
 	} `json:"kubernetes.io"`
 }
 
-// parse returns the claims of a token that is bound to wantNode, or to any
-// node if that is empty. Its errors never quote the token.
+// parse returns the claims of a token that is bound to wantNode, or to any node if wantNode is empty. Its errors never
+// include the token.
 func parse(token, wantNode string) (Claims, error) {
 	body, ok := decode(token)
 	if !ok || !strings.HasPrefix(body.Subject, "system:serviceaccount:") {

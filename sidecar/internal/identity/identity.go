@@ -14,12 +14,12 @@ import (
 
 // Identity is the sidecar's node-bound token.
 type Identity struct {
-	// tokens falls back on the last good token while the file is unusable.
+	// tokens returns the last valid token while the token file is unusable.
 	tokens oauth2.TokenSource
 }
 
-// Load reads the credential in kubeconfig, or the pod's own if that is empty,
-// and returns a client configuration that follows its rotation.
+// Load reads the credential from kubeconfig, or uses the pod's own if kubeconfig is empty. The client configuration
+// that it returns always sends the current token.
 func Load(kubeconfig, nodeName string) (*Identity, *rest.Config, error) {
 	config, err := loadConfig(kubeconfig)
 	if err != nil {
@@ -54,8 +54,7 @@ func loadConfig(kubeconfig string) (*rest.Config, error) {
 	return config, nil
 }
 
-// refuseOtherCredentials rejects whatever the API server would believe in
-// place of the token.
+// refuseOtherCredentials rejects a configuration that could make the API server see another identity than the token's.
 func refuseOtherCredentials(config *rest.Config) error {
 	switch {
 	case config.CertFile != "" || len(config.CertData) > 0:
@@ -72,14 +71,14 @@ func refuseOtherCredentials(config *rest.Config) error {
 
 // Claims describes the token in use.
 func (id *Identity) Claims() Claims {
-	// Load has cached a token that parses, and only such a token replaces it.
+	// Neither call can fail. Load has cached a valid token, and only another valid token replaces it.
 	token, _ := id.tokens.Token()
 	claims, _ := parse(token.AccessToken, "")
 	return claims
 }
 
-// boundToken reads the file, if there is one, and accepts only a token of the node.
-// It sets no expiry, so the file is read for every request, which costs microseconds.
+// boundToken is a token source that accepts only a token that is bound to the node. It sets no expiry, so a token file
+// is read again for every request. That takes only microseconds.
 type boundToken struct{ file, token, node string }
 
 func (b *boundToken) Token() (*oauth2.Token, error) {

@@ -1,6 +1,5 @@
-// Package metrics is what the sidecar tells of itself, in /metrics and to
-// `nodeward status`. No metric carries a label's key, because keys name datasets
-// and the endpoint is open to the network.
+// Package metrics reports the sidecar's state, at /metrics and to `nodeward status`. No metric includes the key of a
+// Node label, because those keys contain the names of datasets and the endpoint is open to the network.
 package metrics
 
 import (
@@ -22,11 +21,11 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
-// Metrics is one sidecar's registry.
+// Metrics contains the Prometheus metrics of one sidecar.
 type Metrics struct {
 	// StaleCredentials counts the clients whose kubeconfig is not the current one.
 	StaleCredentials prometheus.Counter
-	// StartupTaint is 1 while the Node has the taint.
+	// StartupTaint is 1 while the Node has the startup taint.
 	StartupTaint prometheus.Gauge
 
 	registry    *prometheus.Registry
@@ -58,7 +57,7 @@ func New() *Metrics {
 			Name: "nodeward_writes_total", Help: "Number of label patches that the sidecar sent to the API server, by result (success, conflict or error).",
 		}, []string{"result"}),
 	}
-	// Series that start at zero let an alert see the first failure.
+	// Create these series at zero, so that an alert on their increase sees the first failure.
 	for _, result := range []string{"success", "conflict", "error"} {
 		m.writes.WithLabelValues(result)
 	}
@@ -72,17 +71,17 @@ func New() *Metrics {
 
 // Handler serves the metrics.
 func (m *Metrics) Handler() http.Handler {
-	// A compressor's buffers would outweigh the few kilobytes that they save.
+	// Compression is off, because its buffers would use more memory than the few kilobytes that it saves.
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 4})
 }
 
-// ObserveCall counts a call to one of the two APIs.
+// ObserveCall records a call to the gRPC API or the kubeconfig API.
 func (m *Metrics) ObserveCall(api string, code codes.Code, took time.Duration) {
 	m.calls.WithLabelValues(api, code.String()).Inc()
 	m.callSeconds.WithLabelValues(api).Observe(took.Seconds())
 }
 
-// ExportWriter adds the writer's figures.
+// ExportWriter adds the metrics about queued changes and about lost and restored labels.
 func (m *Metrics) ExportWriter(w *writer.Writer) {
 	add := promauto.With(m.registry)
 	add.NewGaugeFunc(prometheus.GaugeOpts{
@@ -99,7 +98,8 @@ func (m *Metrics) ExportWriter(w *writer.Writer) {
 	}, func() float64 { return float64(w.Counts().Missing) })
 }
 
-// ExportProof adds what an alert must take off the API server's count of denials.
+// ExportProof adds the number of denials that the policy self-test has caused. An alert subtracts them from the API
+// server's count of denials.
 func (m *Metrics) ExportProof(prover *proof.Prover) {
 	promauto.With(m.registry).NewCounterFunc(prometheus.CounterOpts{
 		Name: "nodeward_policy_proof_denials_total", Help: "Number of dry-run requests of the policy self-test that the admission policy denied. These denials are expected.",

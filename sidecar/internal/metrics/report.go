@@ -17,10 +17,10 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
-// scanTimeout keeps a report prompt while the API server hangs.
+// scanTimeout limits how long a status report waits for PersistentVolumes, so that it works while the API server hangs.
 const scanTimeout = 2 * time.Second
 
-// Reporter reads the parts that know something.
+// Reporter collects the sidecar's status from its parts.
 type Reporter struct {
 	Identity *identity.Identity
 	Prover   *proof.Prover
@@ -38,7 +38,7 @@ func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
 		Identity:       &nodewardv1.Identity{NodeName: claims.Node, Username: claims.Username, TokenExpiry: timestamppb.New(claims.Expiry)},
 		Ready:          notReady == nil,
 		NotReadyReason: status.Convert(notReady).Message(),
-		Proof:          describeProof(r.Prover.State()),
+		Proof:          describeSelfTest(r.Prover.State()),
 	}
 	node, _ := r.View.Current()
 	if node == nil {
@@ -63,7 +63,7 @@ func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
 	return report
 }
 
-func describeProof(state proof.State) *nodewardv1.Proof {
+func describeSelfTest(state proof.State) *nodewardv1.Proof {
 	described := &nodewardv1.Proof{Verdict: nodewardv1.Proof_VERDICT_UNPROVEN, Detail: state.Detail}
 	switch state.Verdict {
 	case proof.Enforced:

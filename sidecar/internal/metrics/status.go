@@ -8,14 +8,15 @@ import (
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 )
 
-// ExportStatus adds the gauges that are read off the status at each scrape.
+// ExportStatus adds the gauges that are computed from the sidecar's status at each scrape.
 func (m *Metrics) ExportStatus(status func(context.Context) *nodewardv1.GetStatusResponse) {
 	m.registry.MustRegister(statusCollector(status))
 }
 
 type statusCollector func(context.Context) *nodewardv1.GetStatusResponse
 
-// Describe sends nothing, since the other way to describe is to collect.
+// Describe sends nothing, which makes this an unchecked collector. Describing by collecting would compute a status
+// before the sidecar has started.
 func (statusCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (status statusCollector) Collect(out chan<- prometheus.Metric) {

@@ -1,4 +1,4 @@
-// Package nodeview keeps the newest known state of the own Node.
+// Package nodeview keeps the newest known state of the sidecar's own Node.
 package nodeview
 
 import (
@@ -19,13 +19,13 @@ type API interface {
 	WatchNode(ctx context.Context, lifetime time.Duration) (watch.Interface, error)
 }
 
-// View merges what the watch, reads and writes learn about the Node. The Nodes
-// that it hands out are shared and must not be changed.
+// View combines the states of the Node that come from the watch, from reads and from the responses to patches. The Node
+// objects that it returns are shared, so callers must not change them.
 type View struct {
 	api API
 
-	// reads counts those that have started, and finished is the number of lastRead.
-	// reading is a lock whose wait can be cancelled, and guards lastRead.
+	// Reads are numbered. reads is the number of the last read that has started, and finished is the number of the read
+	// that returned lastRead. reading is the lock for lastRead. It is a channel so that a wait can be cancelled.
 	reads, finished atomic.Int64
 	reading         chan struct{}
 	lastRead        *corev1.Node
@@ -36,20 +36,19 @@ type View struct {
 	changed chan struct{}
 }
 
-// New returns an empty view; Run fills it.
+// New returns an empty view, which Run keeps up to date.
 func New(api API) *View {
 	return &View{api: api, reading: make(chan struct{}, 1), changed: make(chan struct{})}
 }
 
-// Current returns the Node, or nil while it is unknown or deleted, and a
-// channel that closes at its next change.
+// Current returns the Node, or nil while the Node is unknown or deleted. The channel is closed at the next change.
 func (v *View) Current() (*corev1.Node, <-chan struct{}) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.node, v.changed
 }
 
-// Observe takes in a state of the Node, unless a newer one is known.
+// Observe records a state of the Node, unless the view already has a newer one.
 func (v *View) Observe(node *corev1.Node) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -61,12 +60,12 @@ func (v *View) Get(ctx context.Context) (*corev1.Node, error) {
 	if node, _ := v.Current(); node != nil {
 		return node, nil
 	}
-	// A read that is under way will do.
+	// A read that has already started is recent enough.
 	return v.readAfter(ctx, v.finished.Load())
 }
 
-// Refresh returns the Node from a read that started after this call did. Callers
-// that wait together share one, so that many of them cost no more memory than one.
+// Refresh returns the Node from a read that started after this call did. Concurrent callers share one read, so that
+// many callers need no more memory than one.
 func (v *View) Refresh(ctx context.Context) (*corev1.Node, error) {
 	return v.readAfter(ctx, v.reads.Load())
 }
@@ -102,7 +101,7 @@ func (v *View) read(ctx context.Context) (*corev1.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A read is the truth even when its version is lower, as after etcd was restored.
+	// Trust a read even if its resource version is lower than the known one, which happens after etcd is restored.
 	if v.node == before && v.version != node.ResourceVersion {
 		v.version = ""
 	}
@@ -110,7 +109,7 @@ func (v *View) read(ctx context.Context) (*corev1.Node, error) {
 	return node, nil
 }
 
-// advance reports false for a version that is older than the known one.
+// advance stores the Node if its version is newer than the known one. It returns false if the version is older.
 func (v *View) advance(node *corev1.Node, version string) bool {
 	if order, err := resourceversion.CompareResourceVersion(version, v.version); err == nil && order <= 0 {
 		return order == 0

@@ -14,7 +14,7 @@ import (
 // Run watches the Node until ctx ends.
 func (v *View) Run(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
-		// The server ends a watch after its lifetime, which spreads them over its replicas.
+		// The API server ends the watch after this time. Reconnecting spreads the nodes' watches over its replicas.
 		lifetime, started := wait.Jitter(30*time.Minute, 1), time.Now()
 		if err := v.watch(ctx, lifetime); err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "The watch of this Node failed. nodeward will start it again, so nothing is needed unless this repeats")
@@ -23,8 +23,8 @@ func (v *View) Run(ctx context.Context) {
 		if lasted > lifetime-time.Minute {
 			continue
 		}
-		// Every node loses its watch at once, so each waits 1 to 10 s, and 5 to 20 s in
-		// a longer outage. Writes do not wait for the watch.
+		// When an API server stops, every node loses its watch at once. Each sidecar therefore waits a random 1 to 10
+		// seconds, or 5 to 20 seconds in a longer outage. Label changes do not wait for the watch.
 		pause := wait.Jitter(time.Second, 9)
 		if lasted > time.Minute {
 			failures = 0
@@ -40,10 +40,10 @@ func (v *View) Run(ctx context.Context) {
 }
 
 func (v *View) watch(ctx context.Context, lifetime time.Duration) error {
-	// The deadline is for a watch that has stalled.
+	// The deadline ends a watch that has stalled without being closed.
 	ctx, cancel := context.WithTimeout(ctx, lifetime+time.Minute)
 	defer cancel()
-	// A watch starts from a cache, which may be older than what an earlier sidecar has written.
+	// Read the Node first. A watch starts from a cache, which may not have the last patch of the previous sidecar yet.
 	if _, err := v.Get(ctx); err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
@@ -52,8 +52,9 @@ func (v *View) watch(ctx context.Context, lifetime time.Duration) error {
 		return err
 	}
 	defer watcher.Stop()
-	// A watch opens with the Node. Silence is all that it says of one deleted in between.
-	silence := time.AfterFunc(5*time.Second, func() { _, _ = v.Refresh(ctx) }) // The view takes in the outcome.
+	// A watch normally starts with an event for the Node. If the Node has just been deleted, no event comes, so read
+	// the Node after a short silence. Refresh stores the result in the view.
+	silence := time.AfterFunc(5*time.Second, func() { _, _ = v.Refresh(ctx) })
 	defer silence.Stop()
 	opening := true
 	for event := range watcher.ResultChan() {
@@ -69,7 +70,8 @@ func (v *View) watch(ctx context.Context, lifetime time.Duration) error {
 		v.mu.Lock()
 		current := v.advance(node, version)
 		v.mu.Unlock()
-		// Either this server's cache lags, or etcd was restored and versions went back. A read tells which.
+		// The first event is older than the known Node. Either this API server's cache is behind, or etcd was restored
+		// and the versions went back. A read shows which is true.
 		if opening && !current {
 			if _, err := v.Refresh(ctx); err != nil {
 				return err

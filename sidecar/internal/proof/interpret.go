@@ -9,8 +9,9 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 )
 
-// Interpret says what the answer to a dry run against the rule shows: Unproven if nothing.
-// An empty policyName accepts any policy that the chart rendered.
+// Interpret returns what the response to a forbidden dry-run request shows about the rule that should deny it. The
+// verdict is Unproven if the response shows nothing. If policyName is empty, a denial by any of the chart's policies
+// counts.
 func Interpret(rule policy.Rule, err error, policyName string) (verdict Verdict, detail string) {
 	const fix = "Restore the chart's ValidatingAdmissionPolicy and its binding, with validationActions set to Deny. `nodeward check` shows what differs"
 	denial, ours := policy.DenialOf(err)

@@ -1,5 +1,5 @@
-// Package proof finds out whether the admission policy really confines the
-// sidecar's token, by trying forbidden writes as dry runs.
+// Package proof runs the policy self-test. It sends forbidden patches as dry-run requests, to find out whether the
+// admission policy really restricts the sidecar's token.
 package proof
 
 import (
@@ -19,7 +19,7 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
 )
 
-// Verdict is what the dry runs have shown of a rule, or of the whole policy.
+// Verdict is the result of the self-test for one rule, or for the whole policy.
 type Verdict int
 
 // The verdicts.
@@ -29,23 +29,25 @@ const (
 	NotEnforced
 )
 
-// State is what the dry runs have found.
+// State is the current result of the self-test.
 type State struct {
-	// Verdict is Enforced once every rule has denied its dry run, and NotEnforced
-	// from when one has not until that same rule does.
+	// Verdict becomes Enforced once every rule has denied its dry-run request. If a request gets past a rule, Verdict
+	// is NotEnforced until that same rule denies a request again.
 	Verdict Verdict
-	// Time is that of the last conclusive dry run.
+	// Time is when a dry-run request last had a conclusive result.
 	Time time.Time
-	// Detail describes the dry run that stands in the way of Enforced, or else the last.
+	// Detail describes the request that keeps Verdict from being Enforced. If there is none, it describes the last
+	// request.
 	Detail string
-	// everDenied tells a policy that has gone from one that never came.
+	// everDenied distinguishes a policy that was removed from a policy that was never enforced.
 	everDenied bool
 }
 
-// API is the part of the API server that the proof needs.
+// API is the part of the API server's client that the self-test needs.
 type API interface {
 	Try(context.Context, policy.Trial) error
-	// Barred and AccessLost tell whether, and when, it stops taking the token's changes.
+	// Barred returns an error while the API server rejects the token or RBAC denies its requests. AccessLost signals
+	// when that starts.
 	Barred() error
 	AccessLost() <-chan struct{}
 }
@@ -56,15 +58,15 @@ type Events interface {
 	Inform(reason, message string)
 }
 
-// Prover tests the policy.
+// Prover runs the policy self-test.
 type Prover struct {
 	api      API
 	view     *nodeview.View
 	events   Events
 	settings *settings.Live
 
-	// These belong to the goroutine of Run. rules has each one's last conclusive
-	// verdict, and inconclusive counts the dry runs since the last such.
+	// Only the goroutine of Run uses rules and inconclusive. rules has the last conclusive verdict of each rule.
+	// inconclusive counts the dry-run requests since the last conclusive one.
 	rules        map[policy.Rule]Verdict
 	inconclusive int
 	denials      atomic.Int64
@@ -73,8 +75,8 @@ type Prover struct {
 	state State
 }
 
-// New returns a prover that knows nothing yet. It tries every rule before it says
-// Enforced, so a restart ends no alarm.
+// New returns a prover with no result yet. The prover tests every rule before it reports Enforced, so restarting the
+// sidecar cannot clear an alert about a missing rule.
 func New(api API, view *nodeview.View, events Events, live *settings.Live) *Prover {
 	return &Prover{
 		api: api, view: view, events: events, settings: live, rules: map[policy.Rule]Verdict{},
@@ -82,19 +84,19 @@ func New(api API, view *nodeview.View, events Events, live *settings.Live) *Prov
 	}
 }
 
-// State returns what is known.
+// State returns the current result of the self-test.
 func (p *Prover) State() State {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.state
 }
 
-// Denials counts the dry runs that a policy of the chart's has denied.
+// Denials returns how many dry-run requests the chart's policies have denied.
 func (p *Prover) Denials() int64 { return p.denials.Load() }
 
-// Permit returns nil if the sidecar may write. A policy that goes after its
-// proof does not stop writes unless that was asked for: that would stop mounts,
-// and would not stop the use of a stolen token.
+// Permit returns nil if the sidecar may change labels. If the policy disappears after the self-test has passed, the
+// sidecar keeps working unless proof.strict is set. Stopping would block mounts, and would not stop an attacker who has
+// stolen the token.
 func (p *Prover) Permit() error {
 	switch state := p.State(); {
 	case !state.everDenied:
@@ -105,7 +107,8 @@ func (p *Prover) Permit() error {
 	return nil
 }
 
-// Run tries until ctx ends: rarely while all is well, and often while writes wait or the policy is known to be gone.
+// Run repeats the self-test until ctx ends. It runs rarely while the test passes, and often while label changes are
+// blocked or the policy is known not to be enforced.
 func (p *Prover) Run(ctx context.Context) {
 	soon := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Cap: time.Hour, Steps: math.MaxInt}
 	retry := soon
@@ -130,8 +133,8 @@ func (p *Prover) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-changed: // The policy has changed with them.
-		case <-p.api.AccessLost(): // Only a request can show that it is back.
+		case <-changed: // The chart changes the policy together with the settings.
+		case <-p.api.AccessLost(): // Only another request can show that access has been restored.
 		case <-time.After(pause):
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 )
 
-// round tries the rules that have not been seen to hold, and one other in turn.
+// round tests every rule that is not known to be enforced. It also tests one of the other rules, in rotation.
 func (p *Prover) round(ctx context.Context, turn int) State {
 	state := p.State()
 	node, err := p.view.Get(ctx)
@@ -47,7 +47,8 @@ func (p *Prover) round(ctx context.Context, turn int) State {
 		if p.rules[trial.Rule] != Enforced {
 			obstacle = detail
 		}
-		// Every node does this, so a policy or a server that is gone gets one request, and not one for each rule.
+		// Every node runs this test. If the policy or the API server is gone, send one request instead of one for each
+		// rule.
 		if verdict == NotEnforced || verdict == Unproven && !apiserver.RefusedContent(err) {
 			break
 		}
@@ -62,15 +63,16 @@ func (p *Prover) round(ctx context.Context, turn int) State {
 	return p.conclude(state, trials, !slices.ContainsFunc(trials, func(t policy.Trial) bool { return p.rules[t.Rule] != Enforced }))
 }
 
-// conclude lets Enforced expire once as many dry runs as there are rules have shown nothing.
-func (p *Prover) conclude(state State, trials []policy.Trial, allHeld bool) State {
+// conclude sets the verdict for the whole policy. Enforced expires after as many inconclusive requests in a row as
+// there are rules.
+func (p *Prover) conclude(state State, trials []policy.Trial, allEnforced bool) State {
 	switch {
 	case slices.Contains(slices.Collect(maps.Values(p.rules)), NotEnforced):
 		state.Verdict = NotEnforced
 	case p.inconclusive >= len(trials):
 		state.Verdict = Unproven
 		clear(p.rules)
-	case allHeld:
+	case allEnforced:
 		state.Verdict = Enforced
 	case state.Verdict == NotEnforced:
 		state.Verdict = Unproven
@@ -78,8 +80,9 @@ func (p *Prover) conclude(state State, trials []policy.Trial, allHeld bool) Stat
 	return state
 }
 
-// trials leaves out the chart's default restrictions. After an upgrade that lifts
-// one, the settings file lags behind the policy, and a dry run would raise a false alarm.
+// trials returns the forbidden patches to send. It ignores the restrictions in the settings file, and tests only those
+// in the Node's annotations. After an upgrade that lifts a restriction, the settings file is updated later than the
+// policy, so testing that restriction would raise a false alarm.
 func (p *Prover) trials(node *corev1.Node) []policy.Trial {
 	current := p.settings.Get()
 	current.Restrictions = settings.Restrictions{MaxLabels: math.MaxInt32, AllowedLabels: []string{"*"}}

@@ -10,18 +10,18 @@ import (
 )
 
 const (
-	// MaxUnreadBytes bounds the answers that one API's callers have yet to read.
+	// MaxUnreadBytes limits the total size of the responses that the clients of one API have not read yet.
 	MaxUnreadBytes = 16 << 20
-	// readerBytes is about what each of those callers costs besides.
+	// readerBytes estimates the memory that each such client uses in addition to its response.
 	readerBytes = 2 << 10
 )
 
-// Answers holds encoded answers until their callers have read them. Most are the same
-// Node, so equal ones share their bytes, and a caller that stalls costs next to nothing.
+// Answers keeps encoded responses until their clients have read them. Most responses contain the same Node, so equal
+// responses share their bytes. A client that stops reading then uses almost no memory.
 type Answers struct {
-	mu    sync.Mutex
-	held  []*shared
-	bytes int
+	mu     sync.Mutex
+	unread []*shared
+	bytes  int
 }
 
 type shared struct {
@@ -29,15 +29,16 @@ type shared struct {
 	readers int
 }
 
-// Answer is one caller's.
+// Answer is the response for one client.
 type Answer struct {
-	// Data must not be changed.
+	// Data is shared with other clients, and must not be changed.
 	Data []byte
-	// Release says that the caller has read it, or never will. It may be called again.
+	// Release must be called once the client has read the response, or never will. Further calls do nothing.
 	Release func()
 }
 
-// Hold encodes an answer, one at a time. Its error is Unavailable if there is no room.
+// Hold encodes a response and keeps it until it is released. Only one response is encoded at a time. Hold returns
+// Unavailable if the unread responses have reached MaxUnreadBytes.
 func (a *Answers) Hold(encode func() ([]byte, error)) (*Answer, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -48,11 +49,11 @@ func (a *Answers) Hold(encode func() ([]byte, error)) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(a.held, func(s *shared) bool { return bytes.Equal(s.data, data) })
+	i := slices.IndexFunc(a.unread, func(s *shared) bool { return bytes.Equal(s.data, data) })
 	if i < 0 {
-		i, a.held, a.bytes = len(a.held), append(a.held, &shared{data: data}), a.bytes+cap(data)
+		i, a.unread, a.bytes = len(a.unread), append(a.unread, &shared{data: data}), a.bytes+cap(data)
 	}
-	s := a.held[i]
+	s := a.unread[i]
 	s.readers++
 	a.bytes += readerBytes
 	return &Answer{s.data, sync.OnceFunc(func() { a.release(s) })}, nil
@@ -64,6 +65,6 @@ func (a *Answers) release(s *shared) {
 	a.bytes -= readerBytes
 	if s.readers--; s.readers == 0 {
 		a.bytes -= cap(s.data)
-		a.held = slices.DeleteFunc(a.held, func(other *shared) bool { return other == s })
+		a.unread = slices.DeleteFunc(a.unread, func(other *shared) bool { return other == s })
 	}
 }

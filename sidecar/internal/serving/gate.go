@@ -1,4 +1,5 @@
-// Package serving bounds what callers can make the sidecar spend: calls, connections and time.
+// Package serving limits the calls, connections and time that clients can use, so that no client can exhaust the
+// sidecar's memory.
 package serving
 
 import (
@@ -20,8 +21,8 @@ const (
 	MaxWaiting = 1024
 	// MaxRequestBytes bounds a request on either API.
 	MaxRequestBytes = 64 << 10
-	// Timeout bounds a call whose caller set no shorter deadline. Fluid sets
-	// none, and holds the volume's lock meanwhile.
+	// Timeout limits a call whose client set no shorter deadline. Fluid sets no deadline, and keeps the volume locked
+	// while it waits.
 	Timeout = 20 * time.Second
 	// DrainTimeout is how long calls may go on after SIGTERM.
 	DrainTimeout = 10 * time.Second
@@ -30,19 +31,19 @@ const (
 // Observer is told how each call ended.
 type Observer func(api string, code codes.Code, took time.Duration)
 
-// Gate admits calls.
+// Gate limits the number and the duration of the calls that wait for the API server.
 type Gate struct {
 	slots   chan struct{}
 	observe Observer
 }
 
-// NewGate returns an open gate.
+// NewGate returns a gate that reports each call to observe.
 func NewGate(observe Observer) *Gate {
 	return &Gate{slots: make(chan struct{}, MaxWaiting), observe: observe}
 }
 
-// Do runs call under the deadline, or refuses at once if too many are under way.
-// Its error is a gRPC status.
+// Do runs call with a deadline of Timeout. If MaxWaiting calls are already running, Do refuses the call at once. Its
+// error is a gRPC status.
 func (g *Gate) Do(ctx context.Context, api, method string, call func(context.Context) error) (err error) {
 	started := time.Now()
 	defer func() { g.observe(api, status.Code(err), time.Since(started)) }()
@@ -54,7 +55,7 @@ func (g *Gate) Do(ctx context.Context, api, method string, call func(context.Con
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	// Requests are never logged: a CSI request may hold secrets.
+	// Never log the request itself, because a CSI request may contain secrets.
 	if err = toStatus(call(ctx)); err != nil {
 		klog.InfoS("A call to the sidecar failed", "front", api, "method", method, "code", status.Code(err).String(), "reason", status.Convert(err).Message())
 	} else {
@@ -63,7 +64,8 @@ func (g *Gate) Do(ctx context.Context, api, method string, call func(context.Con
 	return err
 }
 
-// toStatus gives a refusal its code, and its rule and key as details.
+// toStatus converts a policy.Refusal to a gRPC status, with the rule and the key as details. Other errors are
+// unchanged.
 func toStatus(err error) error {
 	refusal, ok := errors.AsType[policy.Refusal](err)
 	if !ok {

@@ -25,27 +25,28 @@ func MarkAuthenticated(w http.ResponseWriter, r *http.Request) {
 	recordProgress(r, authenticated)
 }
 
-// Serve answers until ctx ends, then lets running requests finish. It calls
-// distrusted for each client that rejects the server's certificate.
-func Serve(ctx context.Context, listener net.Listener, handler http.Handler, distrusted func()) error {
+// Serve answers requests until ctx ends, and then lets running requests finish. It calls onCertificateRejected for each
+// client that rejects the server's certificate.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, onCertificateRejected func()) error {
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			recordProgress(r, requested)
 			w.Header().Set("Connection", "close")
 			handler.ServeHTTP(w, r)
-			// The server reads an announced body before it closes, and one may never come.
+			// Before the server closes a connection, it reads the body that the request announced. That body may never
+			// come. Setting the deadline fails only if the connection is already closed.
 			if w.Header().Get("Connection") != "" {
-				_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // It fails only on a closed connection.
+				_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 			}
 		}),
 		ConnContext:       withConnection,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       Timeout + 5*time.Second,
 		WriteTimeout:      Timeout + 10*time.Second,
-		// Longer than client-go's, so that it is the client that closes.
+		// This is longer than client-go's idle timeout, so that the client closes an idle connection first.
 		IdleTimeout:    2 * time.Minute,
 		MaxHeaderBytes: 16 << 10,
-		ErrorLog:       log.New(errorLog{distrusted}, "", 0),
+		ErrorLog:       log.New(errorLog{onCertificateRejected}, "", 0),
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -62,16 +63,16 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, dis
 	return nil
 }
 
-// errorLog is the only place where net/http tells of failed handshakes. It keeps
-// port scanners out of the default log.
-type errorLog struct{ distrusted func() }
+// errorLog receives the log of net/http, which is the only place where failed TLS handshakes are reported. It logs them
+// only at a higher verbosity, so that port scanners do not fill the log.
+type errorLog struct{ onCertificateRejected func() }
 
 func (l errorLog) Write(line []byte) (int, error) {
 	switch text := strings.TrimSpace(string(line)); {
 	case strings.Contains(text, "panic"):
 		klog.ErrorS(nil, "An HTTP request handler panicked. This is a bug in nodeward, so please report it", "detail", text)
 	case strings.Contains(text, "remote error: tls: ") && strings.Contains(text, "certificate"):
-		l.distrusted()
+		l.onCertificateRejected()
 		fallthrough
 	default:
 		klog.V(1).InfoS("A client's HTTP connection to the sidecar failed", "detail", text)

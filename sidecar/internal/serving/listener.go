@@ -20,7 +20,7 @@ const (
 	gracePeriod = 100 * time.Millisecond
 )
 
-// Listen opens the address that flag gave.
+// Listen opens a TCP address. flag is the name of the flag that set the address, for use in errors.
 func Listen(ctx context.Context, flag, address string) (net.Listener, error) {
 	tcp, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	switch {

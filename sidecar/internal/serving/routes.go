@@ -24,6 +24,6 @@ func probe(check func(context.Context) error) http.HandlerFunc {
 			http.Error(w, status.Convert(err).Message(), http.StatusServiceUnavailable)
 			return
 		}
-		_, _ = io.WriteString(w, "ok\n") // A prober that has left needs no answer.
+		_, _ = io.WriteString(w, "ok\n") // This fails only if the client has disconnected.
 	}
 }

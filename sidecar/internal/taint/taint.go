@@ -1,4 +1,5 @@
-// Package taint opens a new node to pods once they can mount.
+// Package taint removes the startup taint from a new Node, so that pods are scheduled there only once they can mount
+// their volumes.
 package taint
 
 import (
@@ -18,8 +19,7 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
 )
 
-// Remover takes the startup taint off the Node whenever it is there and the
-// driver and the sidecar are ready.
+// Remover removes the startup taint whenever the Node has it and both the CSI driver and the sidecar are ready.
 type Remover struct {
 	Settings *settings.Live
 	API      *apiserver.Client
@@ -29,7 +29,7 @@ type Remover struct {
 	Present  prometheus.Gauge
 }
 
-// Run works until ctx ends. It asks the API server only while the taint is there.
+// Run watches for the taint until ctx ends. It sends requests to the API server only while the Node has the taint.
 func (r *Remover) Run(ctx context.Context) {
 	soon := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Steps: 8}
 	pause, lastReason, lastRemoval := soon, "", time.Time{}
@@ -79,8 +79,8 @@ func (r *Remover) remove(ctx context.Context) error {
 	if !registered {
 		return fmt.Errorf("CSI driver %s has not registered with the kubelet. If this continues, check the driver's pod on this node", current.Driver.Name)
 	}
-	// Taints are one list, which other agents edit at just this time. Read it
-	// last, and replace it only if it is still the same.
+	// A patch replaces the whole list of taints, and other agents remove their own startup taints at about this time.
+	// So read the list as late as possible, and replace it only if it has not changed since.
 	node, err := r.View.Refresh(ctx)
 	if err != nil {
 		return err

@@ -25,8 +25,8 @@ const (
 	csiPluginsVolume = "kubelet-csi-plugins"
 )
 
-// kubeletPart is a directory that a CSI plugin needs from the kubelet's. They
-// are mounted one by one, since a mount that hid pki/ would propagate to the host.
+// kubeletPart is a subdirectory of the kubelet's directory that a CSI plugin needs. Each one is mounted separately. The
+// alternative, a mount over pki/ that hides the kubelet's keys, would propagate to the host.
 type kubeletPart struct{ volume, dir string }
 
 func kubeletParts() []kubeletPart {
@@ -57,7 +57,7 @@ func (o Options) daemonSet(set manifest.Object) (json.RawMessage, error) {
 	if kubeletDir == "" || !slices.ContainsFunc(before.Containers, func(c corev1.Container) bool { return c.Name == fluid.PluginContainer }) {
 		return nil, fmt.Errorf("DaemonSet %s lacks the container %q or the hostPath volume %q. Use the manifests of Fluid's chart, v1.0.0 or later", o.DaemonSet, fluid.PluginContainer, fluid.KubeletDirVolume)
 	}
-	// With no mounts to see, labels in use would be shown as idle.
+	// A volume that is published by a symbolic link is not in the mount table, so its label would look idle.
 	o.Mounts = o.Mounts && !fluid.PublishesBySymlink(before)
 	pod := &parsed.Spec.Template
 	if err := o.edit(pod, kubeletDir); err != nil {
@@ -89,7 +89,7 @@ func podSpec(set manifest.Object) (corev1.PodSpec, error) {
 	return typed.Spec.Template.Spec, err
 }
 
-// edit removes what an earlier injection added before it adds, which makes it idempotent.
+// edit adds the sidecar to the pod template. It first removes what an earlier run added, so that it is idempotent.
 func (o Options) edit(pod *template, kubeletDir string) error {
 	added, err := o.additions(kubeletDir)
 	if err != nil {
@@ -137,7 +137,7 @@ func (o Options) additions(kubeletDir string) (corev1.PodTemplateSpec, error) {
 	for _, part := range kubeletParts() {
 		source := &corev1.HostPathVolumeSource{Path: path.Join(kubeletDir, part.dir), Type: new(corev1.HostPathDirectory)}
 		if part.volume == csiPluginsVolume {
-			// The plugin makes this one, where the kubelet makes the others.
+			// The CSI plugin creates this directory, so it may not exist yet. The kubelet creates the others.
 			source.Type = new(corev1.HostPathDirectoryOrCreate)
 		}
 		added.Spec.Volumes = append(added.Spec.Volumes, corev1.Volume{Name: part.volume, VolumeSource: corev1.VolumeSource{HostPath: source}})
@@ -177,14 +177,14 @@ func editContainer(container *item[corev1.Container]) (err error) {
 	return err
 }
 
-// narrow replaces a mount of the whole kubelet directory.
+// narrow replaces a mount of the kubelet's whole directory with mounts of the subdirectories that the container needs.
 func narrow(container string, whole corev1.VolumeMount) ([]corev1.VolumeMount, error) {
 	if whole.SubPath != "" || whole.SubPathExpr != "" {
 		return nil, fmt.Errorf("container %q mounts a subPath of volume %q, but `nodeward inject` removes that volume. Give the container a hostPath volume of its own", container, whole.Name)
 	}
 	var mounts []corev1.VolumeMount
 	for _, part := range kubeletParts() {
-		// The registrar needs the plugin's socket, and not every pod's token.
+		// The registrar needs only the plugin's socket, and should not be able to read every pod's token.
 		if container != fluid.RegistrarContainer || part.volume == csiPluginsVolume {
 			mount := whole
 			mount.Name, mount.MountPath = part.volume, path.Join(whole.MountPath, part.dir)

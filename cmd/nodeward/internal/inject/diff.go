@@ -9,15 +9,16 @@ import (
 	"strings"
 )
 
-// operation is one of a JSON patch.
+// operation is one operation of a JSON patch.
 type operation struct {
 	Op    string          `json:"op"`
 	Path  string          `json:"path"`
 	Value json.RawMessage `json:"value,omitempty"`
 }
 
-// diff returns a JSON patch for an injection, which removes no field and reorders no list. The patch
-// tests what it removes or overwrites, so that on other manifests it fails, and does not do harm.
+// diff returns a JSON patch from before to after. It supports only what an injection does, so after must not remove a
+// field or reorder a list. The patch tests each value that it removes or overwrites, so that it fails on different
+// manifests instead of damaging them.
 func diff(path string, before, after json.RawMessage) (patch []operation) {
 	var oldFields, newFields map[string]json.RawMessage
 	var oldItems, newItems []json.RawMessage
@@ -36,7 +37,7 @@ func diff(path string, before, after json.RawMessage) (patch []operation) {
 }
 
 func diffList(path string, before, after []json.RawMessage) (patch []operation) {
-	// A container is edited in place, so that the patch does not pin its image.
+	// Match containers by name and edit them in place, so that the patch does not depend on their images.
 	identity := func(item json.RawMessage) json.RawMessage {
 		var container struct{ Name json.RawMessage }
 		if strings.HasSuffix(strings.ToLower(path), "containers") && json.Unmarshal(item, &container) == nil {

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// item is a list's element: typed for reading, and raw for writing back.
+// item is an element of a list. It is read from typed and written back from raw, so that unknown fields are kept.
 type item[T any] struct {
 	typed T
 	raw   json.RawMessage

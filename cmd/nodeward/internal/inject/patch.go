@@ -71,8 +71,9 @@ func (e edit) patches(d manifest.Document) (texts []string, err error) {
 	return append(texts, string(text)), err
 }
 
-// withoutRepeatedKey is for Fluid 1.0.7 and 1.0.8, whose plugin has imagePullPolicy twice. Kustomize can apply no
-// JSON patch to that. A merge patch removes the key, and names every container, or it would reorder them.
+// withoutRepeatedKey works around Fluid 1.0.7 and 1.0.8, whose plugin container has the key imagePullPolicy twice.
+// Kustomize cannot apply a JSON patch to such a manifest. The merge patch removes the key, and the restore operations
+// add it again. The merge patch lists every container, because Kustomize would otherwise reorder them.
 func withoutRepeatedKey(daemonSet string, containers []corev1.Container) (merge string, restore []operation) {
 	merge = fmt.Sprintf("# This chart has a key twice.\napiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: %q}\nspec:\n  template:\n    spec:\n      containers:\n", daemonSet)
 	for i, c := range containers {

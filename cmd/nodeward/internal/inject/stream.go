@@ -18,12 +18,12 @@ type Options struct {
 	Image string
 	// DaemonSet is the name of the CSI DaemonSet.
 	DaemonSet string
-	// Mounts lets the sidecar follow the pods' mounts.
+	// Mounts lets the sidecar read the mount table.
 	Mounts bool
 }
 
-// Stream returns the manifests in with the sidecar added. Other documents keep
-// their every byte; the DaemonSet's keeps its fields, known or not.
+// Stream reads manifests and returns them with the sidecar added. The DaemonSet keeps all of its fields, even unknown
+// ones. The other documents are returned byte for byte.
 func Stream(in io.Reader, options Options) (output []byte, err error) {
 	err = options.each(in, func(d manifest.Document, edits []edit) (err error) {
 		if len(edits) > 0 {
@@ -38,13 +38,13 @@ func Stream(in io.Reader, options Options) (output []byte, err error) {
 	return output, nil
 }
 
-// edit is one DaemonSet, without the sidecar and with it.
+// edit has one DaemonSet before and after the sidecar was added.
 type edit struct {
 	before manifest.Object
 	after  json.RawMessage
 }
 
-// each visits every document, with the sidecar added to its Values and not to its Text.
+// each visits every document. The sidecar has been added to the document's Values, but its Text is unchanged.
 func (o Options) each(in io.Reader, visit func(manifest.Document, []edit) error) error {
 	if o.Image == "" || strings.ContainsFunc(o.Image, func(r rune) bool { return r <= ' ' }) {
 		return fmt.Errorf("--image %q is not an image reference. Pass the nodeward image that you pushed, as REPOSITORY:TAG", o.Image)
@@ -70,7 +70,7 @@ func (o Options) each(in io.Reader, visit func(manifest.Document, []edit) error)
 	return err
 }
 
-// format writes the document's values as its text was written.
+// format encodes the document's values in the format of its original text, with the same line endings.
 func format(d manifest.Document) ([]byte, error) {
 	var text bytes.Buffer
 	if d.IsJSON {
@@ -86,7 +86,7 @@ func format(d manifest.Document) ([]byte, error) {
 			return nil, err
 		}
 		if len(d.Marker) > 0 && !bytes.HasSuffix(d.Marker, []byte("\n")) {
-			text.WriteByte('\n') // A block cannot start on its marker's line.
+			text.WriteByte('\n') // A YAML block cannot start on the same line as "---".
 		}
 		text.Write(d.Preamble())
 		for line := range bytes.Lines(body) {

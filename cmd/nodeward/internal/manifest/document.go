@@ -1,5 +1,5 @@
-// Package manifest reads Kubernetes manifests as people have them: YAML or JSON,
-// with Lists, from any editor. It refuses input that would take too much memory.
+// Package manifest reads Kubernetes manifests in the forms that users have: YAML or JSON, with or without Lists, and in
+// the encodings that common editors write. It refuses input that would need too much memory.
 package manifest
 
 import (
@@ -15,30 +15,33 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// ErrNoManifest marks a fault in an input that shows no sign of being one.
+// ErrNoManifest is wrapped in the error for an input that cannot be read and does not look like a manifest.
 var ErrNoManifest = errors.New("the input is not a Kubernetes manifest")
 
-// Document is the text between two of YAML's markers, or a piece of that if it is a List.
+// Document is the text between two YAML document markers. A List is split into several Documents.
 type Document struct {
-	// Marker is what opens the document, such as "---\n". With Text, the documents add up to the input.
+	// Marker is the text that starts the document, such as "---\n". Joining the Marker and Text of all documents gives
+	// the input again.
 	Marker, Text []byte
-	// Values are the text in JSON: one, none if it has only comments, or several in a row as jq prints them.
+	// Values has the text converted to JSON. There is usually one value. There is none if the text has only comments,
+	// and there are several if the text is a sequence of JSON values, as jq prints them.
 	Values []json.RawMessage
 	IsJSON bool
-	// Indent is that of the dash, if the text is an item of a List. Its value is then an array of that item.
+	// Indent is the indentation of the dash, if the text is an item of a List. The value is then an array with that one
+	// item.
 	Indent []byte
 
 	list header
 }
 
 var (
-	// YAML allows these at the start of a line nowhere but between documents.
+	// At the start of a line, YAML allows these markers only between documents.
 	marker = regexp.MustCompile(`(?m)^(---|\.\.\.)([ \t]*(\r?\n|\z)|[ \t]+(#.*(\n|\z))?)`)
-	// Blank lines, comments, and directives such as %YAML.
+	// preamble matches blank lines, comments, and directives such as %YAML.
 	preamble = regexp.MustCompile(`\A(\s*[#%].*(\n|\z))*`)
-	// No YAML that a person writes starts as JSON does and has no end.
+	// opensJSON matches the start of JSON. Text that starts like this and is incomplete is truncated JSON, not YAML.
 	opensJSON = regexp.MustCompile(`\A\s*[{\[]\s*["{]`)
-	// An object, or a template that may make one.
+	// signOfManifest matches a Kubernetes object, or a template that may produce one.
 	signOfManifest = regexp.MustCompile(`\bkind["']?\s*:|\{\{`)
 	helmSummary    = regexp.MustCompile(`(?m)^NAME: .*\nLAST DEPLOYED: `)
 	topKind        = regexp.MustCompile(`(?m)^kind:`)
@@ -115,10 +118,10 @@ func (d *Document) parse(limit *limits) error {
 		d.Values, d.IsJSON = values, true
 	case errors.Is(err, errTooManyEntries):
 		return err
-	// Read as YAML, JSON values in a row would end after the first, in silence.
+	// The YAML parser would read only the first of several JSON values, and report no error.
 	case opensJSON.Match(d.Text) && (len(values) > 0 || errors.Is(err, io.ErrUnexpectedEOF)):
 		return fmt.Errorf("the JSON is truncated or damaged (%w). Export it again", err)
-	// The parser would keep the last, in silence.
+	// The YAML parser would keep only the last of the repeated keys, and report no error.
 	case len(topKind.FindAllIndex(d.Text, 2)) > 1:
 		return errors.New("the document contains several objects. To separate them, put a line with --- between them")
 	default:

@@ -8,19 +8,19 @@ import (
 	yaml "go.yaml.in/yaml/v3"
 )
 
-// Each is many times what a large chart needs, CRDs included.
+// Each limit is many times what a large chart needs, including its CRDs.
 const (
 	maxInput    = 64 << 20
 	maxEntries  = 500_000
 	maxDepth    = 100
 	maxExpanded = 8 << 20
-	// maxObject is the largest request that the API server takes.
+	// maxObject is the size of the largest request that the API server accepts.
 	maxObject = 3 << 20
 )
 
 var errTooManyEntries = fmt.Errorf("the document has over %d entries. Split it into several documents", maxEntries)
 
-// limits holds what the documents of one input have used between them.
+// limits counts the bytes that YAML aliases add, over all documents of one input.
 type limits struct{ expanded int }
 
 func hasTooManyEntries(text []byte) bool {
@@ -45,7 +45,7 @@ func (l *limits) checkYAML(text []byte) error {
 	return nil
 }
 
-// expand counts what aliases add, and stops at the limit, which also ends a cycle.
+// expand counts the bytes that aliases add. It returns false at the limit, which also ends a cycle of aliases.
 func (l *limits) expand(node *yaml.Node, aliased bool) bool {
 	const perNode = 16
 	if aliased {
@@ -65,7 +65,7 @@ func (l *limits) expand(node *yaml.Node, aliased bool) bool {
 	return true
 }
 
-// checkDepth guards whoever prints the value, since indentation grows with the square of the depth.
+// checkDepth protects the code that prints the value, because the total indentation grows with the square of the depth.
 func checkDepth(value json.RawMessage) error {
 	depth, quoted := 0, false
 	for i := 0; i < len(value) && depth <= maxDepth; i++ {

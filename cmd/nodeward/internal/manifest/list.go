@@ -7,15 +7,17 @@ import (
 )
 
 var (
-	// A block sequence under a key `items` at the top, with the indentation of its first dash.
+	// items matches a block sequence under the top-level key `items`, and captures the indentation of its first dash.
 	items = regexp.MustCompile(`(?m)^items:[ \t]*\r?\n( *)-\s`)
-	// The next key at the top.
+	// topKey matches the start of a top-level key.
 	topKey = regexp.MustCompile(`(?m)^[^\s#-]`)
 )
 
-// splitList cuts a YAML List into its items and the text around them, and parses each piece by itself: the
-// parser needs fifty times the size of its input. It returns nothing if the document is no such List, or
-// if a piece does not stand alone, as with an alias or a quoted text that spans a cut.
+// splitList splits a YAML List into its items and the text around them, and parses each piece separately. This saves
+// memory, because the parser needs fifty times the size of its input.
+//
+// splitList returns nil if the document is not such a List, or if a piece cannot be parsed alone. That happens when an
+// alias or a quoted string spans two pieces.
 func (d Document) splitList(limit *limits) (pieces []Document) {
 	found := items.FindSubmatchIndex(d.Text)
 	if found == nil || hasTooManyEntries(d.Text) {

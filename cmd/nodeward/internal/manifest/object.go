@@ -13,15 +13,16 @@ import (
 
 // Object is one Kubernetes object.
 type Object struct {
-	// Group is empty for the core group, and for an item of a typed list that names none. Kind is empty for what is no such object.
+	// Group is empty for the core group, and for an item of a typed list that has no apiVersion. Kind is empty if the
+	// value is not a Kubernetes object.
 	Group, Kind, Namespace, Name string
 	JSON                         json.RawMessage
 }
 
-// NewObject reads the names from the value.
+// NewObject reads the group, kind, namespace and name from the value.
 func NewObject(value json.RawMessage) Object { return headerOf(value).object(value) }
 
-// Decode reads the object as the API server would, to which the case of a field's name matters.
+// Decode decodes the object as the API server does, so the names of fields are case-sensitive.
 func Decode[T any](o Object) (typed T, err error) {
 	if len(o.JSON) > maxObject {
 		return typed, fmt.Errorf("%s %s is over %d MiB, which is more than the API server accepts. Remove it from the input", o.Kind, o.Name, maxObject>>20)
@@ -40,10 +41,10 @@ func Objects(in io.Reader, visit func(Object) error) error {
 	})
 }
 
-// Editor returns what is to replace the object, or nil to keep it.
+// Editor returns the replacement for an object, or nil to keep the object.
 type Editor func(Object) (json.RawMessage, error)
 
-// Edit passes each object of the document to edit, those in Lists and arrays too, and updates Values.
+// Edit passes each object of the document to edit, including the objects in Lists and arrays, and updates Values.
 func (d Document) Edit(edit Editor) (changed bool, err error) {
 	return edit.each(d.Values, d.list)
 }
@@ -58,13 +59,13 @@ type header struct {
 	Items json.RawMessage `json:"items"`
 }
 
-// headerOf leaves a field of the wrong type empty. Whoever decodes that kind reports it.
+// headerOf leaves a field empty if it has the wrong type. Decode reports that error later, if the object is needed.
 func headerOf(value json.RawMessage) (head header) {
 	_ = kjson.UnmarshalCaseSensitivePreserveInts(value, &head)
 	return head
 }
 
-// isList is false for a custom resource whose kind only ends that way.
+// isList also checks for items, because the kind of a custom resource may end in "List" too.
 func (h header) isList() bool { return strings.HasSuffix(h.Kind, "List") && h.Items != nil }
 
 func (h header) object(value json.RawMessage) Object {
