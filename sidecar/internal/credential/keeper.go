@@ -45,14 +45,14 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	}
 	k := &Keeper{store: store}
 
-	c, unusable := statefile.Load[credential](store, credentialFile)
-	if errors.Is(unusable, fs.ErrPermission) {
-		return nil, fmt.Errorf("cannot read the stored credential (%w). The CSI plugin may still use it, so nodeward does not replace it. Make user %d the owner of the file", unusable, os.Getuid())
+	c, loadErr := statefile.Load[credential](store, credentialFile)
+	if errors.Is(loadErr, fs.ErrPermission) {
+		return nil, fmt.Errorf("cannot read the stored credential (%w). The CSI plugin may still use it, so nodeward does not replace it. Make user %d the owner of the file", loadErr, os.Getuid())
 	}
-	if unusable == nil {
-		k.Certificate, unusable = c.serverCertificate(host)
+	if loadErr == nil {
+		k.Certificate, loadErr = c.serverCertificate(host)
 	}
-	if unusable != nil {
+	if loadErr != nil {
 		if c, err = generate(); err != nil {
 			return nil, err
 		}
@@ -74,7 +74,7 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	if err != nil {
 		return nil, err
 	}
-	offered, noKubeconfig := fs.ReadFile(store, kubeconfigFile)
+	existing, kubeconfigErr := fs.ReadFile(store, kubeconfigFile)
 	// Save the credential first. If only the kubeconfig were saved, a restart would make that kubeconfig useless.
 	if err := store.Put(credentialFile, stored); err != nil {
 		return nil, err
@@ -85,18 +85,18 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 
 	var replacement string
 	switch {
-	case errors.Is(unusable, fs.ErrNotExist) && noKubeconfig != nil:
+	case errors.Is(loadErr, fs.ErrNotExist) && kubeconfigErr != nil:
 		recorder.Inform("CredentialIssued", "nodeward generated a kubeconfig for the CSI plugin, as it does after every boot. Usually nothing is needed. If the plugin was already running, "+restartPlugin)
-	case unusable != nil:
-		replacement = fmt.Sprintf("nodeward could not use its stored credential (%v), and has generated a new kubeconfig. The CSI plugin reads the kubeconfig only when it starts, so %s", unusable, restartPlugin)
+	case loadErr != nil:
+		replacement = fmt.Sprintf("nodeward could not use its stored credential (%v), and has generated a new kubeconfig. The CSI plugin reads the kubeconfig only when it starts, so %s", loadErr, restartPlugin)
 	case previous != address:
 		replacement = fmt.Sprintf("The address in nodeward's generated kubeconfig changed from %s to %s. The CSI plugin reads the kubeconfig only when it starts, so %s", previous, address, restartPlugin)
-	case noKubeconfig == nil && !bytes.Equal(offered, kubeconfig):
+	case kubeconfigErr == nil && !bytes.Equal(existing, kubeconfig):
 		// An earlier start may have replaced the credential, and then failed before it reported the replacement.
 		replacement = "The generated kubeconfig did not match nodeward's stored credential, so nodeward wrote it again. If volumes fail to mount, " + restartPlugin
 	}
-	_, unmarked := fs.Stat(store, replacedFile)
-	k.replaced.Store(replacement != "" || unmarked == nil)
+	_, markerErr := fs.Stat(store, replacedFile)
+	k.replaced.Store(replacement != "" || markerErr == nil)
 	if replacement == "" {
 		return k, nil
 	}

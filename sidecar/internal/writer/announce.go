@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// told is what operators have heard of a label that is still lost, so that they hear it once.
-type told struct {
+// reported records which Events have been sent about a label that is still lost, so that each is sent only once.
+type reported struct {
 	loss     bool
 	obstacle string
 }
@@ -21,7 +21,7 @@ func (r *repairer) announceLoss(key, node string, pods []string) {
 	if r.missing[key].loss || r.records[key].State != lost {
 		return
 	}
-	r.missing[key] = told{loss: true}
+	r.missing[key] = reported{loss: true}
 	r.losses++
 	r.config.Events.Warn("LabelLost", fmt.Sprintf("Label %s was removed from the Node while it was in use by %s. If the removal stopped the FUSE pod, the mounts of those pods are broken. "+
 		"Fluid's FuseRecovery feature can repair the mounts once the label is back. Otherwise, restart the pods. To find the pods, run: "+
@@ -34,25 +34,25 @@ func (r *repairer) announceObstacle(key string, err error) {
 	defer r.mu.Unlock()
 	cause := status.Convert(err)
 	obstacle := cause.Message()
-	// An outage has another wording at each try.
+	// The error's text differs at each attempt during an outage. Treat all such errors as one, to send only one Event.
 	if code := cause.Code(); code == codes.Unavailable || code == codes.DeadlineExceeded {
 		obstacle = codes.Unavailable.String()
 	}
-	if heard := r.missing[key]; heard.obstacle != obstacle && r.records[key].State == lost {
-		r.missing[key] = told{heard.loss, obstacle}
+	if earlier := r.missing[key]; earlier.obstacle != obstacle && r.records[key].State == lost {
+		r.missing[key] = reported{earlier.loss, obstacle}
 		r.config.Events.Warn("LabelNotRestored", fmt.Sprintf("Cannot restore label %s, so new pods may fail to mount its volume. nodeward keeps trying. The cause: %s", key, cause.Message()))
 	}
 }
 
-// announceRestored does nothing if operators have heard of it already. The caller holds mu.
+// announceRestored sends the LabelRestored Event, unless it has been sent already. The caller must hold mu.
 func (r *repairer) announceRestored(key string) {
 	if _, missing := r.missing[key]; !missing {
 		return
 	}
 	delete(r.missing, key)
-	r.fights.Next(key, time.Now())
+	r.repairBackoff.Next(key, time.Now())
 	r.restores++
-	r.config.Events.Inform("LabelRestored", fmt.Sprintf("Restored label %s, so that new pods can mount its volume. If the label is removed again, nodeward waits up to %s before restoring it.", key, r.fights.Get(key)))
+	r.config.Events.Inform("LabelRestored", fmt.Sprintf("Restored label %s, so that new pods can mount its volume. If the label is removed again, nodeward waits up to %s before restoring it.", key, r.repairBackoff.Get(key)))
 }
 
 func (r *repairer) announceWithdrawn(key string, was record) {

@@ -16,20 +16,22 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 )
 
-// attempt judges the batch, writes what is admitted, and records it. The Node and the verdicts hold only if the error is nil.
+// attempt checks the calls of the batch, sends one patch with the admitted changes, and records the result. The Node
+// and the verdicts are valid only if the error is nil.
 func (w *Writer) attempt(ctx context.Context, batch []*call, reread bool) (node *corev1.Node, verdicts []verdict, err error) {
 	if node, _ = w.config.View.Current(); node == nil || reread {
 		_, err = w.config.View.Refresh(ctx)
 		reread = true
-		// A failed read must not fail the calls that had no need of it.
+		// If the read fails, continue with the known Node, so that calls that did not need the read can succeed.
 		if node, _ = w.config.View.Current(); node == nil {
 			return nil, nil, cmp.Or(err, errors.New("the Node object has just been deleted"))
 		}
 	}
 	w.mu.Lock()
 	verdicts, patch := w.judge(node, batch)
-	// Only removals are conditional, since a condition would make mounts lose to other
-	// writers. An addition that arrives after its label was removed is withdrawn.
+	// Only a patch that removes labels is conditional on the resource version. A conditional addition could conflict
+	// with other clients' updates, and that would delay a mount. If an addition arrives late, after its label has been
+	// removed, the repairer removes the label again.
 	version := ""
 	if len(patch.Removals()) > 0 {
 		version = node.ResourceVersion
@@ -40,10 +42,10 @@ func (w *Writer) attempt(ctx context.Context, batch []*call, reread bool) (node 
 	}
 	if len(patch) == 0 {
 		defer w.mu.Unlock()
-		w.enter(verdicts)
+		w.recordCommitted(verdicts)
 		return node, verdicts, nil
 	}
-	before := w.expect(node, verdicts, patch)
+	before := w.recordUnanswered(node, verdicts, patch)
 	w.mu.Unlock()
 
 	node, err = w.config.Patch(ctx, patch, version)
@@ -65,23 +67,23 @@ func (w *Writer) attempt(ctx context.Context, batch []*call, reread bool) (node 
 		w.records.save(w.config.Store)
 		return nil, nil, err
 	}
-	// Together with the records, so that repair never sees one without the other.
+	// Update the view and the records under the same lock, so that the repairer never sees one without the other.
 	w.config.View.Observe(node)
-	w.enter(verdicts)
+	w.recordCommitted(verdicts)
 	notify(w.repairer.committed)
 	return node, verdicts, nil
 }
 
-// mayBeStale reports whether a newer Node could change the verdict. The watch may
-// lag, and no driver is refused for a limit that has been lifted. A repair can wait for it.
+// mayBeStale reports whether a newer state of the Node could change the verdict. The watch may be behind, and a driver
+// must not be refused because of a limit that has been lifted. A repair can wait for the watch instead.
 func (v verdict) mayBeStale() bool {
 	refusal, refused := errors.AsType[policy.Refusal](v.err)
 	return v.repair == nil && (refused && refusal.Rule != policy.InUse || v.again || status.Code(v.err) == codes.Unavailable)
 }
 
-// expect saves the patch as unanswered before it is sent, since the process may not
-// live to see the answer. It returns the records as they were.
-func (w *Writer) expect(node *corev1.Node, verdicts []verdict, patch policy.Changes) records {
+// recordUnanswered records the patch as unanswered before it is sent, because the process may exit before the response arrives.
+// It returns the previous records.
+func (w *Writer) recordUnanswered(node *corev1.Node, verdicts []verdict, patch policy.Changes) records {
 	before := records{}
 	for key, value := range patch {
 		r := w.records[key]
@@ -105,8 +107,8 @@ func (w *Writer) expect(node *corev1.Node, verdicts []verdict, patch policy.Chan
 	return before
 }
 
-// enter records the calls that the API server has committed. A refused one changes nothing.
-func (w *Writer) enter(verdicts []verdict) {
+// recordCommitted records the calls that the API server has committed. A refused call changes no record.
+func (w *Writer) recordCommitted(verdicts []verdict) {
 	for _, v := range verdicts {
 		acknowledged := v.ctx.Err() == nil && !v.again
 		var restoredFor []string
@@ -114,7 +116,8 @@ func (w *Writer) enter(verdicts []verdict) {
 			restoredFor = v.repair.volumes
 		}
 		for key, value := range v.admitted {
-			// A removal that no driver hears of is like anyone else's: a mount that has come meanwhile gets the label back.
+			// If the driver never learns that its removal succeeded, treat it like a removal by another client. The
+			// label is then restored if a volume that needs it has been mounted meanwhile.
 			if value != nil || acknowledged {
 				w.records[key] = w.records[key].written(value, restoredFor, time.Now())
 			}

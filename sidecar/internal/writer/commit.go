@@ -12,14 +12,14 @@ import (
 )
 
 const (
-	// maxConflicts is how often a removal may lose to other writers.
+	// maxConflicts is how many conflicts with other clients' updates a removal may have before it fails.
 	maxConflicts = 10
-	// A few quick retries ride out a blip, which would otherwise cost a pod the
-	// kubelet's far longer delay. Each pause is four times the last.
+	// A few quick retries cover a short outage. Without them, a pod would wait for the kubelet's much longer backoff.
+	// Each pause is four times as long as the previous one.
 	maxRetries, firstPause = 3, 100 * time.Millisecond
 )
 
-// commit makes one attempt at the batch. The calls that it does not answer stay in the queue.
+// commit makes one attempt to apply the batch. Calls that get no result stay in the queue for the next attempt.
 func (w *Writer) commit(ctx context.Context, batch []*call) {
 	node, verdicts, err := w.attempt(ctx, batch, false)
 	giveUp := func(on func(*call) bool) {
@@ -42,10 +42,11 @@ func (w *Writer) commit(ctx context.Context, batch []*call) {
 		giveUp(func(c *call) bool { c.conflicts++; return c.conflicts >= maxConflicts })
 	case isThrottled:
 		giveUp(func(c *call) bool { return !throttled.EndsWithin(c.ctx) })
-		// A newcomer that cannot wait that long is told at once too.
+		// A new call ends the pause, so that it fails at once if its deadline is too near.
 		pause(ctx, time.Until(throttled.Until), w.queue.arrived)
 	case apiserver.RefusedContent(err) && len(batch) > 1:
-		// The policy is stricter than the rules. Halving finds whom it objects to.
+		// The API server refused a change that the sidecar's copy of the rules admitted. Split the batch in halves to
+		// find the call that caused the refusal.
 		first, second := batch[:len(batch)/2], batch[len(batch)/2:]
 		if w.commit(ctx, first); !w.queue.anyWaits(first) {
 			w.commit(ctx, second)

@@ -18,22 +18,22 @@ import (
 )
 
 var (
-	// errUnread parks a removal until the mounted volumes have been read.
+	// errUnread makes a removal wait in the queue until the PVs of all mounted volumes have been read.
 	errUnread = status.Error(codes.Unavailable, "nodeward has not yet read the PersistentVolume of a mounted volume. Repeat the call")
-	// errNotNow answers a repair that is no longer called for, or comes too soon after the last.
+	// errNotNow is the result of a repair that is no longer needed, or that comes too soon after the previous one.
 	errNotNow = errors.New("the repair is no longer needed, or must wait")
 )
 
-// verdict is what becomes of one call: its changes go into the patch, or it gets the error.
+// verdict is the decision about one call. Either its changes go into the patch, or the call fails with err.
 type verdict struct {
 	*call
 	admitted policy.Changes
 	err      error
-	// again is set if the changes only clear the way, and the call needs another turn.
+	// again is true if admitted only completes an earlier removal. The call's own changes then need another turn.
 	again bool
 }
 
-// turn judges the calls of one batch in their order, each as if those before it had been written.
+// turn checks the calls of one batch in order. It checks each call as if the calls before it had been applied.
 type turn struct {
 	facts
 	records records
@@ -41,20 +41,22 @@ type turn struct {
 	ledger  *policy.Ledger
 	// patch has the admitted changes. The last change of a key wins.
 	patch policy.Changes
-	// staged and unstaged have the volumes that this turn has admitted so far: the first by label.
+	// staged maps a label's key to the volumes that this turn has staged with that label. unstaged has the volumes that
+	// this turn has unstaged.
 	staged   map[string][]string
 	unstaged sets.Set[string]
 }
 
-// judge returns the verdicts of the first calls of the batch, and the patch that carries them out.
+// judge returns the verdicts for the batch, and the patch that applies the admitted changes. A call gets no verdict if
+// it must wait for a PV to be read, or if it comes after a call that needs another turn.
 func (w *Writer) judge(node *corev1.Node, batch []*call) (verdicts []verdict, patch policy.Changes) {
 	t := turn{
 		facts: factsAbout(node), records: w.records, rules: w.rules(), ledger: w.rules().Open(node),
 		patch: policy.Changes{}, staged: map[string][]string{}, unstaged: sets.New[string](),
 	}
 	var mountsChanged <-chan struct{}
-	// A plain addition has no use for the mount table.
-	if slices.ContainsFunc(batch, func(c *call) bool { return c.removes() || c.repair != nil || len(t.exposed(c)) > 0 }) {
+	// Scan the mount table only if a call needs it. A plain addition does not.
+	if slices.ContainsFunc(batch, func(c *call) bool { return c.removes() || c.repair != nil || len(t.pendingRemovals(c)) > 0 }) {
 		t.usage, mountsChanged = w.config.Mounts.Scan()
 	}
 	for _, c := range batch {
@@ -74,14 +76,14 @@ func (w *Writer) judge(node *corev1.Node, batch []*call) (verdicts []verdict, pa
 
 func (t *turn) admit(c *call) verdict {
 	v := verdict{call: c}
-	switch exposed := t.exposed(c); {
+	switch pendingRemovals := t.pendingRemovals(c); {
 	case c.ctx.Err() != nil:
-		// Its caller has left, and may since have been told that the volume is unstaged.
+		// The caller has stopped waiting, and may since have been told that the volume is unstaged.
 		v.err = unconfirmed(c.ctx)
 	case c.repair != nil && !t.stillDue(c.repair):
 		v.err = errNotNow
-	case c.repair == nil && len(exposed) > 0:
-		v.admitted, v.err = t.outrun(c, exposed)
+	case c.repair == nil && len(pendingRemovals) > 0:
+		v.admitted, v.err = t.completeRemovals(c, pendingRemovals)
 		v.again = v.err == nil
 	default:
 		v.admitted, v.err = t.removable(c.changes, c.unstage)
@@ -105,7 +107,8 @@ func (t *turn) admit(c *call) verdict {
 	return v
 }
 
-// stillDue asks again whether the label calls for this repair. Much may have happened while its volumes were read.
+// stillDue checks again that the label needs this repair, because the Node or the mounts may have changed while the
+// label's PVs were being read.
 func (t *turn) stillDue(repair *repair) bool {
 	f := t.facts
 	f.deletions = repair.deletions
@@ -114,8 +117,9 @@ func (t *turn) stillDue(repair *repair) bool {
 	return step == repair.step && !taken
 }
 
-// removable is the one place that decides whether a label may go. An unstage leaves the
-// labels that another volume needs, so of two that leave together, the second removes what they share.
+// removable is the only place that decides whether a label may be removed. It returns the changes to apply. Unstaging
+// keeps the labels that another volume needs. If two volumes that share a label are unstaged together, the second one
+// therefore removes that label.
 func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes, error) {
 	changes = maps.Clone(changes)
 	for _, key := range changes.Removals() {
@@ -123,16 +127,16 @@ func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes
 		own := slices.ContainsFunc(users, func(pv string) bool { return pv == unstage || t.usage.Volumes[pv].Handle == unstage })
 		switch {
 		case t.usage.Blind():
-			return nil, doubt(t.usage)
+			return nil, usageUnknownError(t.usage)
 		case len(users) > 0 && (unstage == "" || own):
 			return nil, policy.Refusal{
 				Rule: policy.InUse, Key: key,
 				Message: "label " + key + " is in use by " + describePods(podsOf(users, t.usage)) + ". The label can be removed once the volume is unmounted",
 			}
 		case overlap(users, t.usage.Unread):
-			// Whose mount that is remains to be seen.
-		case len(users) > 0 || unstage != "" && t.heldByAnother(key, unstage):
-			// Another volume's mount shows that it is staged, even where its record is lost.
+			// The PV of that mount has not been read yet. Keep the removal, which waits or fails below.
+		case len(users) > 0 || unstage != "" && t.stagedByAnother(key, unstage):
+			// Another volume needs the label. Its mount shows that it is staged, even if its record was lost.
 			delete(changes, key)
 		}
 	}
@@ -140,24 +144,25 @@ func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes
 	case len(changes.Removals()) == 0 || !t.usage.InDoubt():
 		return changes, nil
 	case t.usage.Err != nil:
-		return nil, doubt(t.usage)
+		return nil, usageUnknownError(t.usage)
 	}
 	return nil, errUnread
 }
 
-func doubt(usage csi.Usage) error {
+func usageUnknownError(usage csi.Usage) error {
 	cause := status.Convert(usage.Err)
 	return status.Errorf(cause.Code(), "nodeward cannot tell whether a mounted volume needs the label: %s", cause.Message())
 }
 
-func (t *turn) heldByAnother(key, id string) bool {
-	holders := slices.AppendSeq(slices.Clone(t.staged[key]), maps.Keys(t.records[key].Staged))
-	return slices.ContainsFunc(holders, func(other string) bool { return other != id && !t.unstaged.Has(other) })
+func (t *turn) stagedByAnother(key, id string) bool {
+	stagedVolumes := slices.AppendSeq(slices.Clone(t.staged[key]), maps.Keys(t.records[key].Staged))
+	return slices.ContainsFunc(stagedVolumes, func(other string) bool { return other != id && !t.unstaged.Has(other) })
 }
 
-// exposed returns the labels that the call sets, and that an unanswered removal could still take away.
-// Setting them would leave the Node at the version that the removal waits for.
-func (t *turn) exposed(c *call) (keys []string) {
+// pendingRemovals returns the labels that the call sets and that an unanswered removal could still remove. Those labels are
+// still on the Node, so setting them would not change its resource version, and the removal's condition would stay
+// true.
+func (t *turn) pendingRemovals(c *call) (keys []string) {
 	for key, value := range c.changes {
 		if value != nil && t.records[key].RemovalAt == t.node.ResourceVersion {
 			keys = append(keys, key)
@@ -166,10 +171,10 @@ func (t *turn) exposed(c *call) (keys []string) {
 	return keys
 }
 
-// outrun carries out those removals, which moves the Node's version past their condition.
-// It does so only if the call could then set the labels again.
-func (t *turn) outrun(c *call, exposed []string) (policy.Changes, error) {
-	changes, err := t.removable(each(exposed, nil), "")
+// completeRemovals returns changes that remove those labels now. That changes the Node's resource version, so the unanswered
+// removal can no longer apply. It fails unless the call would be allowed to set the labels again afterwards.
+func (t *turn) completeRemovals(c *call, pendingRemovals []string) (policy.Changes, error) {
+	changes, err := t.removable(each(pendingRemovals, nil), "")
 	if err == nil {
 		trial := t.rules.Open(t.node)
 		err = cmp.Or(trial.Admit(changes), trial.Admit(c.changes))
@@ -187,15 +192,15 @@ func podsOf(volumes []string, usage csi.Usage) (uids []string) {
 	return union(uids)
 }
 
-// mostPods keeps a message short.
-const mostPods = 10
+// maxPodsInMessage is how many pods a message lists, which keeps the message short.
+const maxPodsInMessage = 10
 
 func describePods(uids []string) string {
 	switch {
 	case len(uids) == 1:
 		return "pod " + uids[0]
-	case len(uids) > mostPods:
-		return fmt.Sprintf("pods %s and %d more", strings.Join(uids[:mostPods], ", "), len(uids)-mostPods)
+	case len(uids) > maxPodsInMessage:
+		return fmt.Sprintf("pods %s and %d more", strings.Join(uids[:maxPodsInMessage], ", "), len(uids)-maxPodsInMessage)
 	}
 	return "pods " + strings.Join(uids, ", ")
 }

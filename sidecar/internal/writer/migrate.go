@@ -5,7 +5,7 @@ import (
 	"io/fs"
 )
 
-// Release 0.1.0 kept a label's state in these.
+// Release 0.1.0 kept the state of labels in these files.
 const (
 	stagedDir     = "staged"
 	witnessedFile = "witnessed.json"
@@ -13,7 +13,8 @@ const (
 	removalsFile  = "removals.json"
 )
 
-// migrate takes in those files. It does not know a restored label's value unless that was witnessed, so it is given one.
+// migrate adds the contents of those files to the records. The files have a restored label's value only if the label is
+// also in witnessedFile. Otherwise migrate uses the given value.
 func (all records) migrate(dir fs.FS, value string) error {
 	update := func(key string, change func(*record)) {
 		r := all[key]

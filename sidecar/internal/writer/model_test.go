@@ -307,12 +307,12 @@ func (m *model) checkAtRest(labels []Label, counts Counts) {
 		mounted, _ := m.mounted(d, anyPV)
 		needed, _ := m.mounted(d, m.live)
 		refused := policy.NewRules(m.sidecar.config.Settings.Get()).Open(m.node()).Admit(policy.Changes{d.key: new("true")}) != nil
-		told := slices.ContainsFunc(m.events, func(e string) bool { return strings.HasPrefix(e, "LabelNotRestored: Cannot restore label "+d.key) })
+		reported := slices.ContainsFunc(m.events, func(e string) bool { return strings.HasPrefix(e, "LabelNotRestored: Cannot restore label "+d.key) })
 		idle := slices.ContainsFunc(labels, func(l Label) bool { return l.Key == d.key && l.Idle })
 		known, _ := m.mounted(d, m.exists)
 		switch {
 		case d.claim == owed && needed && !m.has(d.key):
-			if missing++; !refused || !told || counts.Missing < missing {
+			if missing++; !refused || !reported || counts.Missing < missing {
 				m.breach(d, "1: it is missing under a mount, with no restriction or with no alarm")
 			}
 		case d.claim == unstaged && m.has(d.key) && !mounted:

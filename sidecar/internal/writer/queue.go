@@ -13,16 +13,16 @@ import (
 
 type call struct {
 	changes policy.Changes
-	// stage or unstage is the id of the volume that the changes are for, if there is one.
+	// stage and unstage are the ID of the volume that the call stages or unstages. At most one of them is set.
 	stage, unstage string
-	// repair is set if no driver has asked for the change.
+	// repair is set if the call comes from the repairer instead of a driver.
 	repair *repair
 
 	ctx    context.Context
 	answer chan answer
-	// conflicts and failures count its attempts that ended so.
+	// conflicts counts the attempts that ended in a conflict, and failures counts those that ended in another error.
 	conflicts, failures int
-	// parked, if set, keeps it from its turn until that closes.
+	// parked, if set, keeps the call out of batches until the channel is closed.
 	parked <-chan struct{}
 }
 
@@ -35,8 +35,8 @@ func (c *call) removes() bool {
 	return len(c.changes.Removals()) > 0
 }
 
-// queue holds the calls whose callers are still waiting, in order: those that
-// the gate has admitted, and at most one repair per label.
+// queue has the calls whose callers are still waiting, in order of arrival. Its length is bounded, because serving.Gate
+// limits the drivers' calls and each label has at most one repair.
 type queue struct {
 	arrived chan struct{}
 
@@ -51,7 +51,7 @@ func (q *queue) add(c *call) {
 	notify(q.arrived)
 }
 
-// notify never waits: one signal stands for all that have not been taken.
+// notify sends a signal without blocking. If a signal is already pending, that one is enough.
 func notify(signals chan<- struct{}) {
 	select {
 	case signals <- struct{}{}:
@@ -59,7 +59,7 @@ func notify(signals chan<- struct{}) {
 	}
 }
 
-// remove returns the calls that came before c, and are still waiting.
+// remove takes c out of the queue. It returns the calls that arrived before c and are still waiting.
 func (q *queue) remove(c *call) (earlier []*call) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -70,7 +70,7 @@ func (q *queue) remove(c *call) (earlier []*call) {
 	return earlier
 }
 
-// anyWaits reports whether one of the calls is still to have its turn.
+// anyWaits reports whether any of the calls is still in the queue and not parked.
 func (q *queue) anyWaits(calls []*call) bool {
 	return slices.ContainsFunc(q.snapshot(), func(c *call) bool { return c.parked == nil && slices.Contains(calls, c) })
 }
@@ -81,8 +81,8 @@ func (q *queue) snapshot() []*call {
 	return slices.Clone(q.calls)
 }
 
-// next returns the calls for one PATCH, and what the parked ones wait for. Only removals
-// meet conflicts, so after one, additions go first and alone: a mount must not wait for an unmount.
+// next returns the calls for one patch, and the channel that the parked calls wait for. After a conflict, the additions
+// are sent first in a patch of their own. Only removals can conflict, and a mount must not wait for an unmount.
 func (q *queue) next() (batch []*call, parked <-chan struct{}) {
 	batch = slices.DeleteFunc(q.snapshot(), func(c *call) bool {
 		select {
@@ -109,7 +109,8 @@ func (q *queue) next() (batch []*call, parked <-chan struct{}) {
 	return batch, parked
 }
 
-// succeed answers c. A removal that a driver has overtaken counts as done, and undone by that driver.
+// succeed returns the Node to the caller of c. If c is a driver's call that sets a label, any earlier removal of that
+// label that is still waiting is dropped. The result is the same as if the calls had been applied in order.
 func (q *queue) succeed(c *call, node *corev1.Node) {
 	for _, overtaken := range q.remove(c) {
 		maps.DeleteFunc(overtaken.changes, func(key string, value *string) bool { return value == nil && c.changes[key] != nil && c.repair == nil })

@@ -12,38 +12,40 @@ import (
 	"github.com/nodeward/nodeward/csi"
 )
 
-// This file decides when a label is restored, withdrawn or forgotten. It does no I/O:
-// repair.go brings the facts, paces the steps, and takes them.
+// This file decides when a label is restored, withdrawn or forgotten. To withdraw a label is to remove it although no
+// driver asks for that now. The file does no I/O: repair.go collects the facts, and schedules and performs the steps.
 
-// state is where a label stands.
+// state describes what last happened to a label.
 type state string
 
 const (
-	// unseen: nothing has been committed, and the Node has not been seen to have it.
+	// unseen means that no change of the label has been committed, and that the label has not been seen on the Node.
 	unseen state = ""
-	// set: a driver has set it, or it was found on the Node.
+	// set means that a driver has set the label, or that it was found on the Node.
 	set state = "set"
-	// lost: someone else removed it while a volume that needs it was mounted, or may have been.
+	// lost means that another client removed the label while a volume that needs it was, or may have been, mounted.
 	lost state = "lost"
-	// restored: it is on the Node only because nodeward put it back.
+	// restored means that the label is on the Node only because nodeward put it back.
 	restored state = "restored"
-	// removed: a driver removed it, or it went while nothing needed it and is forgotten.
+	// removed means that a driver removed the label, or that it disappeared while no volume needed it.
 	removed state = "removed"
 )
 
-// record is all that is known of one label. It is saved before each patch that names the label, and after it.
-// Its lists and its map are replaced and never changed, so a copy can be read without the lock.
+// record is everything that is known about one label. It is saved before and after each patch that changes the label.
+// Its slices and its map are replaced instead of modified, so a copy can be read without the lock.
 type record struct {
 	State state  `json:"state,omitempty"`
 	Value string `json:"value,omitempty"`
-	// Volumes are the PVs that were seen to need the label. Each goes when it is unmounted, unless the label is restored.
+	// Volumes are the PVs that were seen to need the label. A PV is dropped when it is unmounted, unless the label's
+	// state is restored.
 	Volumes []string `json:"volumes,omitempty"`
-	// Suspects were mounted when the label was lost, and their PVs have yet to be read.
+	// Suspects are the volumes that were mounted when the label was lost, and whose PVs have not been read yet.
 	Suspects []string `json:"suspects,omitempty"`
-	// Mounted is true once a mount has needed the label since a driver last set it.
-	// Until then its volume may be about to be mounted, or be published by symlink.
+	// Mounted is true if a mount has needed the label since a driver last set it. Until then the label is not reported
+	// as idle, because its volume may be about to be mounted, or may be published by a symbolic link.
 	Mounted bool `json:"mounted,omitempty"`
-	// Staged has the ids of the volumes staged through gRPC, and whether each stage was acknowledged.
+	// Staged has the IDs of the volumes that were staged through gRPC. The value is true if the driver was told that
+	// staging succeeded.
 	Staged map[string]bool `json:"staged,omitempty"`
 	unanswered
 
@@ -53,21 +55,23 @@ type record struct {
 	addedSinceStart bool
 }
 
-// anyVolume is the suspect of a lost label until the mount table has been read.
+// anyVolume stands in Suspects for all mounted volumes, until the mount table has been read.
 const anyVolume = "*"
 
 // unanswered describes the patches that got no answer, and may yet arrive.
 type unanswered struct {
-	// AdditionUntil is how long an addition is still expected.
+	// AdditionUntil is the time until which a patch that sets the label may still arrive.
 	AdditionUntil time.Time `json:"additionUntil,omitzero"`
-	// RemovalAt is the version of the Node that a removal was conditional on. It can apply only to that.
+	// RemovalAt is the resource version that a removal was conditional on. The removal can apply only while the Node is
+	// at that version.
 	RemovalAt string `json:"removalAt,omitempty"`
 }
 
-// longestDelay is well past the 15 minutes for which TCP goes on sending a request.
+// longestDelay is how long an unanswered patch is expected. It is well above the 15 minutes for which TCP retransmits.
 const longestDelay = time.Hour
 
-// facts are what is known of the world. The Node is read first, since a label goes after its mount comes.
+// facts are the current state of the Node and the mounts. The Node must be read before the mounts. Otherwise a volume
+// could be mounted and its label removed between the two reads, and the label would look unused.
 type facts struct {
 	now   time.Time
 	node  *corev1.Node
@@ -86,24 +90,24 @@ func factsAbout(node *corev1.Node) facts {
 	}
 }
 
-// deletions are PVs that were deleted, by reads that started at that time.
+// deletions has the PVs that were found to be deleted, and the time at which those reads started.
 type deletions struct {
 	deleted []string
 	asked   time.Time
 }
 
-// step is what a label calls for.
+// step is the action that a label needs next.
 type step int
 
 const (
-	rest step = iota
-	// restore it, once its volumes have been read and not all are deleted.
+	noStep step = iota
+	// restore puts the label back, once its PVs have been read and at least one of them still exists.
 	restore
-	// report that it has gone, and that nodeward cannot tell whether a mount needs it.
+	// report sends an Event that the label is missing, and that nodeward cannot tell whether a mount needs it.
 	report
-	// poll its volumes, since it must go once they are deleted.
+	// poll reads the PVs of a restored label, because the label must be removed once they are deleted.
 	poll
-	// withdraw it from the Node.
+	// withdraw removes the label from the Node.
 	withdraw
 )
 
@@ -126,14 +130,14 @@ func (r record) next(key string, f facts) (record, step) {
 	case r.State == removed && present && unused:
 		return r, withdraw
 	}
-	return r, rest
+	return r, noStep
 }
 
-// follow takes in what others have done to the Node and the mounts.
+// follow updates the record with the changes that others have made to the Node and the mounts.
 func (r record) follow(key string, f facts) record {
 	needing := f.usage.Needing[key]
 	value, present := f.node.Labels[key]
-	// Another value stops a FUSE pod as a removal does.
+	// A changed value stops the FUSE pod just as a removal does, so it counts as a loss while the label is needed.
 	intact := present && (value == r.Value || len(needing) == 0 && !f.usage.InDoubt())
 
 	switch {
@@ -141,7 +145,7 @@ func (r record) follow(key string, f facts) record {
 		r.become(set, f.now)
 	case r.State == lost && intact && r.mayBeLateAddition(key, f) && len(r.Volumes) > 0:
 		r.become(restored, f.now)
-	// Otherwise it may be a late repair, and its suspects have yet to show whether that is needed.
+	// If the label may come from a late repair, it stays lost until its suspects show whether it is needed.
 	case r.State == lost && intact && !r.mayBeLateAddition(key, f):
 		r.become(set, f.now)
 	// Another client may have set it for a volume that nodeward has never seen, so nodeward must not withdraw it.
@@ -162,7 +166,7 @@ func (r record) follow(key string, f facts) record {
 		r = r.whileLost(needing, f)
 	}
 
-	// A late addition that has arrived stays expected until it is found to be needed, or has been withdrawn.
+	// If a late addition has arrived, keep AdditionUntil until the label turns out to be needed or has been withdrawn.
 	if f.now.After(r.AdditionUntil) && (r.State != removed && r.State != lost || !present) {
 		r.AdditionUntil = time.Time{}
 	}
@@ -172,17 +176,17 @@ func (r record) follow(key string, f facts) record {
 	return r
 }
 
-// whileLost forgets the label once no volume that was mounted at its loss needs it, or may.
-// Only those count, so that no later mount of a tenant's brings it back.
+// whileLost updates the record of a lost label. It forgets the label once none of the volumes that were mounted at the
+// time of the loss can need it. Later mounts do not count, so that a tenant cannot bring the label back.
 func (r record) whileLost(needing []string, f facts) record {
 	atLoss := union(r.Volumes, r.Suspects)
-	// After a repair that got no answer, the label may have been back and lost again, with nobody looking.
-	if slices.Contains(r.Suspects, anyVolume) || r.expected() && len(r.Volumes) > 0 {
+	// After a repair that got no response, the label may have been restored and lost again without being seen.
+	if slices.Contains(r.Suspects, anyVolume) || r.additionExpected() && len(r.Volumes) > 0 {
 		atLoss = union(atLoss, needing, f.usage.Unread)
 	}
 	unread := func(pv string) bool { return f.usage.Blind() || slices.Contains(f.usage.Unread, pv) }
 	r.Volumes, r.Suspects = filter(r.Volumes, unread), filter(atLoss, unread)
-	// Fluid removes a label on purpose once it has deleted the volume, mounted or not.
+	// Fluid removes a label on purpose after it has deleted the PV, even if the volume is still mounted.
 	if overlap(needing, atLoss) && !r.allDeleted(needing, f) {
 		r.Volumes = union(r.Volumes, needing)
 	}
@@ -192,7 +196,8 @@ func (r record) whileLost(needing []string, f facts) record {
 	return r
 }
 
-// written takes in a change that the API server has committed: a driver's, or else a repair for those volumes.
+// written updates the record with a change that the API server has committed. restoredFor is empty for a driver's
+// change. For a repair, it lists the volumes that needed the label.
 func (r record) written(value *string, restoredFor []string, now time.Time) record {
 	switch {
 	case value == nil:
@@ -214,20 +219,21 @@ func (r *record) become(s state, now time.Time) {
 	}
 }
 
-func (r record) expected() bool { return !r.AdditionUntil.IsZero() }
+func (r record) additionExpected() bool { return !r.AdditionUntil.IsZero() }
 
 // mayBeLateAddition reports whether the label on the Node can come from a patch of nodeward's that got no answer.
 func (r record) mayBeLateAddition(key string, f facts) bool {
-	return r.expected() && r.lastSetByNodeward(key, f)
+	return r.additionExpected() && r.lastSetByNodeward(key, f)
 }
 
-// dependents returns the PVs whose deletion decides the label's fate. A staged volume's id usually names one.
+// dependents returns the PVs that must all be deleted before a restored label is withdrawn. The ID of a staged volume
+// is usually the name of its PV.
 func (r record) dependents() []string {
 	return union(r.Volumes, slices.Collect(maps.Keys(r.Staged)))
 }
 
-// users returns the mounted volumes that keep the label from being removed. One
-// whose PV is gone, or cannot be read, counts if it was seen to need the label.
+// users returns the mounted volumes that prevent the removal of the label. A volume whose PV is deleted or cannot be
+// read counts if it was seen to need the label earlier.
 func (r record) users(key string, usage csi.Usage) []string {
 	return union(usage.Needing[key], filter(r.Volumes, func(pv string) bool {
 		volume, mounted := usage.Volumes[pv]
@@ -235,13 +241,14 @@ func (r record) users(key string, usage csi.Usage) []string {
 	}))
 }
 
-// allDeleted ignores an answer from before the label's present state: the PVs may have been made anew since.
+// allDeleted reports whether all of the PVs are deleted. It ignores reads from before the label's current state,
+// because the PVs may have been created again since.
 func (r record) allDeleted(volumes []string, f facts) bool {
 	return len(volumes) > 0 && !f.asked.Before(r.since) && sets.New(f.deleted...).HasAll(volumes...)
 }
 
-// spent reports whether the record says nothing that the Node does not.
-func (r record) spent() bool {
+// isRedundant reports whether the record can be dropped, because it has no information that the Node lacks.
+func (r record) isRedundant() bool {
 	return (r.State == unseen || r.State == removed) && len(r.Staged) == 0 && r.unanswered == unanswered{}
 }
 

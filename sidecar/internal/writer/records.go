@@ -21,11 +21,11 @@ type Store interface {
 	Delete(name string)
 }
 
-// records has each label's, by key.
+// records maps a label's key to its record.
 type records map[string]record
 
-// loadRecords leaves out what is damaged, and names it in the error. A label
-// with no record is never restored or withdrawn, so damage changes no Node.
+// loadRecords skips damaged records, and lists them in the error. A label without a record is never restored or
+// withdrawn, so damage cannot cause a change to the Node.
 func loadRecords(store Store, value string) (records, error) {
 	all := records{}
 	stored, err := loadIfThere[records](store, recordsFile)
@@ -53,20 +53,20 @@ func loadIfThere[T any](dir fs.FS, name string) (T, error) {
 }
 
 func (r record) valid() bool {
-	// What cannot name a PV would pass for a deleted one.
-	unnamed := func(pv string) bool { return len(validation.IsDNS1123Subdomain(pv)) > 0 }
+	// A name that is not valid for a PV would be mistaken for a deleted PV.
+	invalidName := func(pv string) bool { return len(validation.IsDNS1123Subdomain(pv)) > 0 }
 	return slices.Contains([]state{unseen, set, lost, restored, removed}, r.State) &&
-		!slices.ContainsFunc(r.Volumes, unnamed) && (r.State != restored || len(r.Volumes) > 0)
+		!slices.ContainsFunc(r.Volumes, invalidName) && (r.State != restored || len(r.Volumes) > 0)
 }
 
-// save goes on from memory if the disk fails: a full directory must not stop the node's mounts.
+// save ignores a failed write, which the store reports and retries. A full disk must not block the node's mounts.
 func (all records) save(store Store) {
-	maps.DeleteFunc(all, func(_ string, r record) bool { return r.spent() })
+	maps.DeleteFunc(all, func(_ string, r record) bool { return r.isRedundant() })
 	data, _ := statefile.Encode(all) // Strings and times always marshal.
 	_ = store.Put(recordsFile, data)
 }
 
-// withStaged returns the record with the volume among those that hold the label.
+// withStaged returns the record with the volume added to the staged volumes that need the label.
 func (r record) withStaged(id string, acknowledged bool) record {
 	staged := map[string]bool{}
 	maps.Copy(staged, r.Staged)

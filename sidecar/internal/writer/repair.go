@@ -17,7 +17,7 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/serving"
 )
 
-// repair is a step that waits for the writer's turn, in which the label's record is asked again.
+// repair is a step that waits in the writer's queue. The writer checks that it is still needed before sending it.
 type repair struct {
 	key     string
 	step    step
@@ -25,27 +25,28 @@ type repair struct {
 	deletions
 }
 
-// repairer takes the steps that the records call for. Each label has a goroutine
-// of its own for that, so that none waits for another's volumes.
+// repairer restores and withdraws labels as their records require. Each label is handled in its own goroutine, so that
+// a slow read of one label's PVs does not delay another label.
 type repairer struct {
 	*Writer
-	// due holds the labels that have a step to take. The sidecar may not watch PVs, and not every
-	// cure changes the Node, so one that is not settled comes back by itself, ever less often.
+	// due is the queue of the labels that need a step. The sidecar has no permission to watch PVs, and an obstacle can
+	// disappear without any change to the Node. An unfinished label is therefore retried with a backoff.
 	due workqueue.TypedRateLimitingInterface[string]
-	// fights slows the patches of a label whose repairs someone keeps undoing.
-	fights *flowcontrol.Backoff
+	// repairBackoff slows down the repairs of a label if another client keeps undoing them.
+	repairBackoff *flowcontrol.Backoff
 
-	// committed tells of a write, whose record may be behind what the watch has shown already.
+	// committed signals that a patch was recorded. The watch may already have shown a later change, so the records must
+	// be compared with the Node again.
 	committed chan struct{}
 
-	// The writer's mu guards these.
-	missing          map[string]told
+	// The writer's mu guards the fields below.
+	missing          map[string]reported
 	losses, restores int
 }
 
 func newRepairer(w *Writer) *repairer {
 	return &repairer{
-		Writer: w, fights: flowcontrol.NewBackOff(time.Second, 5*time.Minute), committed: make(chan struct{}, 1), missing: map[string]told{},
+		Writer: w, repairBackoff: flowcontrol.NewBackOff(time.Second, 5*time.Minute), committed: make(chan struct{}, 1), missing: map[string]reported{},
 		due: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute)),
 	}
 }
@@ -69,7 +70,7 @@ func (r *repairer) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		reconfigured := r.config.Settings.Changed()
 		_, nodeChanged := r.config.View.Current()
-		// This also reads the table before the records are locked.
+		// Scanning here also keeps the slow read of the mount table outside the lock on the records.
 		_, mountsChanged := r.config.Mounts.Scan()
 		r.observe()
 		select {
@@ -83,8 +84,8 @@ func (r *repairer) run(ctx context.Context) {
 	}
 }
 
-// look returns the facts, with no Node while that is unknown or deleted. The caller holds mu.
-func (w *Writer) look() facts {
+// currentFacts returns the current facts. Their Node is nil while it is unknown or deleted. The caller must hold mu.
+func (w *Writer) currentFacts() facts {
 	node, _ := w.config.View.Current()
 	f := factsAbout(node)
 	f.usage, _ = w.config.Mounts.Scan()
@@ -95,7 +96,7 @@ func (w *Writer) look() facts {
 func (r *repairer) observe() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f, owned := r.look(), r.config.Settings.Get().Driver.Labels
+	f, owned := r.currentFacts(), r.config.Settings.Get().Driver.Labels
 	if f.node == nil {
 		return
 	}
@@ -111,38 +112,38 @@ func (r *repairer) observe() {
 			continue
 		}
 		switch _, step := r.advance(key, f); {
-		case step == rest:
+		case step == noStep:
 		case r.due.NumRequeues(key) == 0:
 			r.due.Add(key)
 		case step != poll:
-			// The change may have cured what held it up.
+			// The change may have removed the obstacle, so retry sooner than the backoff would.
 			r.due.AddAfter(key, 2*time.Second)
 		}
 	}
 	r.records.save(r.config.Store)
-	r.fights.GC()
+	r.repairBackoff.GC()
 }
 
-// advance updates one record. The caller holds mu, and saves.
+// advance updates one record and returns its next step. The caller must hold mu, and must save the records.
 func (r *repairer) advance(key string, f facts) (record, step) {
 	rec, step := r.records[key].next(key, f)
 	r.records[key] = rec
 	if rec.State == restored {
-		r.announceRestored(key) // Its patch may have got no answer.
+		r.announceRestored(key) // The patch that restored the label may have got no response.
 	} else if rec.State != lost {
 		delete(r.missing, key)
 	}
 	return rec, step
 }
 
-// decide is advance for one label, given what is known of its volumes.
+// decide calls advance for one label, with the current facts and the PVs that are known to be deleted.
 func (r *repairer) decide(key string, known deletions) (record, step, facts) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f := r.look()
+	f := r.currentFacts()
 	f.deletions = known
 	if f.node == nil || !r.config.Settings.Get().Driver.Labels.Owns(key) {
-		return record{}, rest, f
+		return record{}, noStep, f
 	}
 	before := r.records[key].State
 	rec, step := r.advance(key, f)
@@ -152,7 +153,7 @@ func (r *repairer) decide(key string, known deletions) (record, step, facts) {
 	return rec, step, f
 }
 
-// work takes the label's step, and reports whether that has settled it.
+// work performs the label's next step. It returns false if the label must be tried again later.
 func (r *repairer) work(ctx context.Context, key string) (settled bool) {
 	rec, step, f := r.decide(key, deletions{})
 	if step == restore || step == poll {
@@ -162,16 +163,16 @@ func (r *repairer) work(ctx context.Context, key string) (settled bool) {
 	switch step {
 	case restore:
 		// The label may have been lost anew while its volumes were read.
-		return !f.asked.Before(rec.since) && r.putBack(ctx, key, rec, f)
+		return !f.asked.Before(rec.since) && r.restoreLabel(ctx, key, rec, f)
 	case report:
-		r.announceObstacle(key, doubt(f.usage))
+		r.announceObstacle(key, usageUnknownError(f.usage))
 	case withdraw:
-		return r.takeBack(ctx, key, rec, f)
+		return r.withdrawLabel(ctx, key, rec, f)
 	}
-	return step == rest
+	return step == noStep
 }
 
-func (r *repairer) putBack(ctx context.Context, key string, rec record, f facts) (settled bool) {
+func (r *repairer) restoreLabel(ctx context.Context, key string, rec record, f facts) (settled bool) {
 	r.announceLoss(key, f.node.Name, podsOf(rec.Volumes, f.usage))
 	if !r.config.Settings.Get().Mounts.Repair {
 		return false
@@ -182,7 +183,7 @@ func (r *repairer) putBack(ctx context.Context, key string, rec record, f facts)
 		defer r.mu.Unlock()
 		r.announceRestored(key)
 		return true
-	// A first try may come before the policy has been proven.
+	// A first attempt may come before the policy self-test has passed, which is not worth an Event.
 	case errors.Is(err, errNotNow), ctx.Err() != nil, status.Code(err) == codes.Unavailable && r.due.NumRequeues(key) == 0:
 	default:
 		r.announceObstacle(key, err)
@@ -190,23 +191,23 @@ func (r *repairer) putBack(ctx context.Context, key string, rec record, f facts)
 	return false
 }
 
-func (r *repairer) takeBack(ctx context.Context, key string, rec record, f facts) (settled bool) {
+func (r *repairer) withdrawLabel(ctx context.Context, key string, rec record, f facts) (settled bool) {
 	node, err := r.propose(ctx, &repair{key, withdraw, nil, f.deletions}, nil)
 	if err != nil {
 		klog.V(1).InfoS("Cannot yet remove a label that is no longer needed. nodeward will try again", "key", key, "err", err)
 		return false
 	}
-	r.fights.Next(key, time.Now())
+	r.repairBackoff.Next(key, time.Now())
 	if _, setAgain := node.Labels[key]; !setAgain {
 		r.announceWithdrawn(key, rec)
 	}
 	return true
 }
 
-// propose queues the change like a driver's.
+// propose queues the repair in the same way as a driver's change, and waits for the result.
 func (r *repairer) propose(ctx context.Context, repair *repair, value *string) (*corev1.Node, error) {
-	if r.fights.IsInBackOffSinceUpdate(repair.key, time.Now()) {
-		r.due.AddAfter(repair.key, r.fights.Get(repair.key)/4)
+	if r.repairBackoff.IsInBackOffSinceUpdate(repair.key, time.Now()) {
+		r.due.AddAfter(repair.key, r.repairBackoff.Get(repair.key)/4)
 		return nil, errNotNow
 	}
 	ctx, cancel := context.WithTimeout(ctx, serving.Timeout)

@@ -8,16 +8,17 @@ import (
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
-// Label is an owned label on the Node.
+// Label describes one of the driver's labels on the Node.
 type Label struct {
 	Key, Value string
-	// Pods have a volume mounted that needs it.
+	// Pods are the UIDs of the pods that have mounted a volume that needs the label.
 	Pods []string
-	// Idle is true only if it is known that no pod needs it.
+	// Idle is true only if it is certain that no pod needs the label.
 	Idle bool
 }
 
-// Labels returns them in the order of their keys. Until ctx ends, it waits for mounted volumes that are being read.
+// Labels returns the driver's labels, sorted by key. It first waits until the PVs of the mounted volumes have been
+// read, or ctx ends.
 func (w *Writer) Labels(ctx context.Context) (labels []Label) {
 	for usage, changed := w.config.Mounts.Scan(); len(usage.Unread) > 0 && usage.Err == nil && ctx.Err() == nil; usage, changed = w.config.Mounts.Scan() {
 		select {
@@ -27,14 +28,14 @@ func (w *Writer) Labels(ctx context.Context) (labels []Label) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	f := w.look()
+	f := w.currentFacts()
 	if f.node == nil {
 		return nil
 	}
 	owned := w.rules().Owned(f.node.Labels)
 	for _, key := range slices.Sorted(maps.Keys(owned)) {
 		r := w.records[key].follow(key, f)
-		// The mounts of one volume do not show how the others that share a label are published.
+		// A shared label is never idle. Another volume may need it and be published by a symbolic link, with no mount.
 		shared := slices.ContainsFunc(w.config.Settings.Get().Driver.Volumes.ExtraLabels, func(extra settings.ExtraLabel) bool { return extra.Key == key })
 		pods := podsOf(r.users(key, f.usage), f.usage)
 		labels = append(labels, Label{key, owned[key], pods, len(pods) == 0 && f.usage.Complete && r.Mounted && !shared})
@@ -42,15 +43,15 @@ func (w *Writer) Labels(ctx context.Context) (labels []Label) {
 	return labels
 }
 
-// Counts are the writer's figures.
+// Counts has the numbers for the writer's metrics.
 type Counts struct {
-	// Waiting counts the changes that have not had their answer.
+	// Waiting is the number of calls that have no result yet.
 	Waiting int
-	// Lost and Restored count labels since the start, and Missing those that are lost now.
+	// Lost and Restored count labels since the process started. Missing is the number of labels that are lost now.
 	Lost, Restored, Missing int
 }
 
-// Counts returns them as of now.
+// Counts returns the current numbers.
 func (w *Writer) Counts() Counts {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -2,9 +2,9 @@
 // PATCH at a time, and puts whatever arrives meanwhile into the next: concurrent
 // patches of one Node would spend their time retrying each other's conflicts.
 //
-// A driver's call enters in writer.go, and waits in queue.go. attempt.go has judge.go admit it,
-// sends the patch and records it, and commit.go answers or tries again. repair.go follows
-// the Node and the mounts, and makes calls of its own when record.go says so.
+// A driver's call enters in writer.go and waits in queue.go. judge.go decides whether the call is allowed, and
+// attempt.go sends the patch and records it. commit.go returns the result to the caller, or tries again. repair.go
+// watches the Node and the mounts, and queues calls of its own when record.go decides that a label needs a repair.
 package writer
 
 import (
@@ -22,7 +22,7 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
 )
 
-// Patch writes labels, on condition of the resource version if there is one.
+// Patch changes the Node's labels. If resourceVersion is not empty, the Node must still be at that version.
 type Patch func(ctx context.Context, changes policy.Changes, resourceVersion string) (*corev1.Node, error)
 
 // Events tells operators what has happened.
@@ -31,7 +31,7 @@ type Events interface {
 	Inform(reason, message string)
 }
 
-// Config holds what a writer works with.
+// Config contains the writer's dependencies.
 type Config struct {
 	Settings *settings.Live
 	View     *nodeview.View
@@ -39,11 +39,11 @@ type Config struct {
 	Store    Store
 	Events   Events
 	Patch    Patch
-	// Permit returns nil while changes are accepted, and else the reason.
+	// Permit returns nil while the writer may change labels, and otherwise the reason why it may not.
 	Permit func() error
 }
 
-// Writer judges and batches label changes, and repairs those of others.
+// Writer checks and batches label changes. It also restores labels that others remove while a volume needs them.
 type Writer struct {
 	config   Config
 	queue    queue
@@ -53,7 +53,7 @@ type Writer struct {
 	mu      sync.Mutex
 	records records
 
-	// outdated is the last version of the Node that met a conflict. It belongs to the goroutine that commits.
+	// outdated is the last resource version that caused a conflict. Only the goroutine of Run uses it.
 	outdated string
 }
 
@@ -87,30 +87,31 @@ func (w *Writer) Run(ctx context.Context) {
 	}
 }
 
-// Change applies the changes whole or not at all, and returns the Node that the API
-// server has committed with them. Its error is a policy.Refusal or a gRPC status.
+// Change applies all of the changes or none of them, and returns the Node as the API server committed it. Its error is
+// a policy.Refusal or a gRPC status.
 func (w *Writer) Change(ctx context.Context, changes policy.Changes) (*corev1.Node, error) {
 	return w.submit(ctx, &call{changes: maps.Clone(changes)})
 }
 
-// Stage sets the labels, and has the volume hold them.
+// Stage sets the labels, and records that the volume needs them.
 func (w *Writer) Stage(ctx context.Context, id string, keys []string) error {
 	_, err := w.submit(ctx, &call{changes: each(keys, &w.config.Settings.Get().Driver.Labels.Values[0]), stage: id})
 	return err
 }
 
-// Unstage lets go of the volume's labels, and removes those that no other volume needs.
+// Unstage records that the volume is no longer staged, and removes those of the labels that no other volume needs.
 func (w *Writer) Unstage(ctx context.Context, id string, keys []string) error {
 	_, err := w.submit(ctx, &call{changes: each(keys, nil), unstage: id})
 	return err
 }
 
-// Staged returns the labels that the volume holds, and whether any stage of it was acknowledged.
+// Staged returns the labels that are recorded for the volume, and whether a driver was ever told that the volume had
+// been staged.
 func (w *Writer) Staged(id string) (keys []string, acknowledged bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for key, r := range w.records {
-		if answered, holds := r.Staged[id]; holds {
+		if answered, staged := r.Staged[id]; staged {
 			keys, acknowledged = append(keys, key), acknowledged || answered
 		}
 	}
