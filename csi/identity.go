@@ -14,11 +14,15 @@ type identityService struct {
 	ready func() error
 }
 
-func (*identityService) GetPluginInfo(context.Context, *spec.GetPluginInfoRequest) (*spec.GetPluginInfoResponse, error) {
+func (*identityService) GetPluginInfo(
+	context.Context, *spec.GetPluginInfoRequest,
+) (*spec.GetPluginInfoResponse, error) {
 	return &spec.GetPluginInfoResponse{Name: "nodeward.io", VendorVersion: version.String()}, nil
 }
 
-func (*identityService) GetPluginCapabilities(context.Context, *spec.GetPluginCapabilitiesRequest) (*spec.GetPluginCapabilitiesResponse, error) {
+func (*identityService) GetPluginCapabilities(
+	context.Context, *spec.GetPluginCapabilitiesRequest,
+) (*spec.GetPluginCapabilitiesResponse, error) {
 	return &spec.GetPluginCapabilitiesResponse{}, nil
 }
 

@@ -49,8 +49,12 @@ type Mounts struct {
 // NewMounts returns a Mounts that watches the table while Run is running. If table is nil, the usage stays unknown.
 func NewMounts(config Config, table Table) *Mounts {
 	return &Mounts{
-		config: config, table: table, reconfigured: config.Settings.Changed(), changed: make(chan struct{}),
-		reads: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute)),
+		config:       config,
+		table:        table,
+		reconfigured: config.Settings.Changed(),
+		changed:      make(chan struct{}),
+		reads: workqueue.NewTypedRateLimitingQueue(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute)),
 	}
 }
 
@@ -83,7 +87,8 @@ func (m *Mounts) Scan() (Usage, <-chan struct{}) {
 	defer m.mu.Unlock()
 	select {
 	case <-m.reconfigured:
-		m.reconfigured, m.pvs = m.config.Settings.Changed(), nil
+		m.reconfigured = m.config.Settings.Changed()
+		m.pvs = nil
 	default:
 	}
 	if m.table.Changed() || m.pvs == nil {
@@ -97,7 +102,8 @@ func (m *Mounts) Scan() (Usage, <-chan struct{}) {
 
 func (m *Mounts) notifyChanged() {
 	close(m.changed)
-	m.usage, m.changed = nil, make(chan struct{})
+	m.usage = nil
+	m.changed = make(chan struct{})
 }
 
 func (m *Mounts) readTable() {
@@ -122,14 +128,20 @@ func (m *Mounts) readTable() {
 				m.reads.Add(name)
 			}
 		}
-		pv.pods, pvs[name] = now, pv
+		pv.pods = now
+		pvs[name] = pv
 	}
 	m.pvs = pvs
 	m.notifyChanged()
 }
 
 func (m *Mounts) summarize() *Usage {
-	usage := &Usage{Visible: m.visible, Complete: m.visible, Volumes: map[string]MountedVolume{}, Needing: map[string][]string{}}
+	usage := &Usage{
+		Visible:  m.visible,
+		Complete: m.visible,
+		Volumes:  map[string]MountedVolume{},
+		Needing:  map[string][]string{},
+	}
 	if m.tableErr != nil {
 		usage.Err = status.Errorf(codes.Unavailable, "cannot read the node's mount table: %v", m.tableErr)
 	}
@@ -142,7 +154,11 @@ func (m *Mounts) summarize() *Usage {
 			usage.Complete = usage.Complete && !strings.HasPrefix(mount.Filesystem, "fuse")
 			continue
 		}
-		usage.Volumes[mount.Volume] = MountedVolume{pv.handle, pv.keys, append(usage.Volumes[mount.Volume].Pods, mount.Pod)}
+		usage.Volumes[mount.Volume] = MountedVolume{
+			Handle: pv.handle,
+			Keys:   pv.keys,
+			Pods:   append(usage.Volumes[mount.Volume].Pods, mount.Pod),
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.pvs)) {
 		for _, key := range usage.Volumes[name].Keys {

@@ -25,14 +25,18 @@ func (s *nodeService) NodeGetInfo(context.Context, *spec.NodeGetInfoRequest) (*s
 	return &spec.NodeGetInfoResponse{NodeId: s.config.NodeName}, nil
 }
 
-func (*nodeService) NodeGetCapabilities(context.Context, *spec.NodeGetCapabilitiesRequest) (*spec.NodeGetCapabilitiesResponse, error) {
+func (*nodeService) NodeGetCapabilities(
+	context.Context, *spec.NodeGetCapabilitiesRequest,
+) (*spec.NodeGetCapabilitiesResponse, error) {
 	stage := &spec.NodeServiceCapability_RPC{Type: spec.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME}
 	return &spec.NodeGetCapabilitiesResponse{
 		Capabilities: []*spec.NodeServiceCapability{{Type: &spec.NodeServiceCapability_Rpc{Rpc: stage}}},
 	}, nil
 }
 
-func (s *nodeService) NodeStageVolume(ctx context.Context, req *spec.NodeStageVolumeRequest) (*spec.NodeStageVolumeResponse, error) {
+func (s *nodeService) NodeStageVolume(
+	ctx context.Context, req *spec.NodeStageVolumeRequest,
+) (*spec.NodeStageVolumeResponse, error) {
 	err := s.exclusively(req, func(id string) error {
 		if req.GetVolumeCapability() == nil {
 			return missing("volume_capability")
@@ -45,7 +49,9 @@ func (s *nodeService) NodeStageVolume(ctx context.Context, req *spec.NodeStageVo
 	return &spec.NodeStageVolumeResponse{}, nil
 }
 
-func (s *nodeService) NodeUnstageVolume(ctx context.Context, req *spec.NodeUnstageVolumeRequest) (*spec.NodeUnstageVolumeResponse, error) {
+func (s *nodeService) NodeUnstageVolume(
+	ctx context.Context, req *spec.NodeUnstageVolumeRequest,
+) (*spec.NodeUnstageVolumeResponse, error) {
 	if err := s.exclusively(req, func(id string) error { return s.unstage(ctx, id) }); err != nil {
 		return nil, err
 	}
@@ -68,14 +74,16 @@ func (s *nodeService) exclusively(req stagingRequest, work func(id string) error
 		return missing("staging_target_path")
 	}
 	if _, taken := s.busy.LoadOrStore(id, true); taken {
-		return status.Errorf(codes.Aborted, "another operation on volume %.128q is in progress. Repeat the call when it has finished", id)
+		return status.Errorf(codes.Aborted,
+			"another operation on volume %.128q is in progress. Repeat the call when it has finished", id)
 	}
 	defer s.busy.Delete(id)
 	return work(id)
 }
 
 func missing(field string) error {
-	return status.Errorf(codes.InvalidArgument, "the request has no %s, which is required. Forward that field from the kubelet's request", field)
+	return status.Errorf(codes.InvalidArgument,
+		"the request has no %s, which is required. Forward that field from the kubelet's request", field)
 }
 
 func (s *nodeService) stage(ctx context.Context, id string, attributes map[string]string) error {
@@ -91,7 +99,9 @@ func (s *nodeService) stage(ctx context.Context, id string, attributes map[strin
 	if recorded, acknowledged := s.labeler.Staged(id); len(recorded) > 0 && !acknowledged {
 		undo := s.labeler.Unstage(ctx, id, recorded)
 		if refusal, _ := errors.AsType[policy.Refusal](undo); undo != nil && refusal.Rule != policy.InUse {
-			return status.Errorf(codes.Unavailable, "%s. The labels that an earlier attempt set could not be removed yet: %s", status.Convert(err).Message(), status.Convert(undo).Message())
+			return status.Errorf(codes.Unavailable,
+				"%s. The labels that an earlier attempt set could not be removed yet: %s",
+				status.Convert(err).Message(), status.Convert(undo).Message())
 		}
 	}
 	return err
@@ -100,7 +110,8 @@ func (s *nodeService) stage(ctx context.Context, id string, attributes map[strin
 // refused reports whether the error shows that staging has certainly changed nothing.
 func refused(err error) bool {
 	_, byRule := errors.AsType[policy.Refusal](err)
-	return byRule || slices.Contains([]codes.Code{codes.NotFound, codes.PermissionDenied, codes.FailedPrecondition}, status.Code(err))
+	refusals := []codes.Code{codes.NotFound, codes.PermissionDenied, codes.FailedPrecondition}
+	return byRule || slices.Contains(refusals, status.Code(err))
 }
 
 func (s *nodeService) unstage(ctx context.Context, id string) (err error) {

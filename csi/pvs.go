@@ -56,10 +56,12 @@ func (m *Mounts) resolve(ctx context.Context, name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if pv.err = err; err == nil {
-		pv.description, pv.readsCompleted = found, readsRequested
+		pv.description = found
+		pv.readsCompleted = readsRequested
 		m.reads.Forget(name)
 	} else {
-		klog.V(1).InfoS("Cannot read the PersistentVolume of a mounted volume. nodeward will try again", "pv", name, "err", err)
+		klog.V(1).InfoS("Cannot read the PersistentVolume of a mounted volume. nodeward will try again",
+			"pv", name, "err", err)
 		m.reads.AddRateLimited(name)
 	}
 	m.notifyChanged()
@@ -77,13 +79,16 @@ func (m *Mounts) describe(ctx context.Context, name string) (description, error)
 	keys, err := resolver.KeysOf(ctx, pv)
 	if code := status.Code(err); code == codes.NotFound || code == codes.FailedPrecondition {
 		// Return no error. Reading the PV again would not help, and an unread PV blocks the removal of every label.
-		klog.ErrorS(err, "Cannot tell which Node label a mounted volume needs, so nodeward cannot protect that label from removal", "pv", name)
+		klog.ErrorS(err,
+			"Cannot tell which Node label a mounted volume needs, so nodeward cannot protect that label from removal",
+			"pv", name)
 		return description{handle: pv.Spec.CSI.VolumeHandle, labelUnknown: true}, nil
 	}
 	found := description{handle: pv.Spec.CSI.VolumeHandle, keys: keys}
 	// Fluid publishes a mount only if its line in the mount table contains the type. If the FUSE daemon's path contains
 	// the type too, any filesystem passes Fluid's check, so the type cannot identify the mount.
-	names, attributes := resolver.Driver.Volumes, pv.Spec.CSI.VolumeAttributes
+	names := resolver.Driver.Volumes
+	attributes := pv.Spec.CSI.VolumeAttributes
 	if kind := attributes[names.TypeAttribute]; !strings.Contains(attributes[names.PathAttribute], kind) {
 		found.filesystem = kind
 	}
@@ -123,7 +128,9 @@ func (m *Mounts) Deleted(ctx context.Context, names []string) []string {
 		})
 	}
 	if err := reads.Wait(); err != nil {
-		klog.V(1).InfoS("Cannot tell whether a PersistentVolume has been deleted, so nodeward assumes that it still exists", "err", err)
+		klog.V(1).InfoS(
+			"Cannot tell whether a PersistentVolume has been deleted, so nodeward assumes that it still exists",
+			"err", err)
 	}
 	return slices.DeleteFunc(deleted, func(name string) bool { return name == "" })
 }

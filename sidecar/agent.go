@@ -54,8 +54,13 @@ type agent struct {
 func assemble(config Config, live *settings.Live, id *identity.Identity, api *apiserver.Client) (*agent, error) {
 	var err error
 	a := &agent{
-		config: config, settings: live, api: api, view: nodeview.New(api), events: events.New(api.CreateEvent), metrics: metrics.New(),
-		volumes: csi.Config{Settings: live, NodeName: id.Claims().Node, GetPV: api.PersistentVolume},
+		config:   config,
+		settings: live,
+		api:      api,
+		view:     nodeview.New(api),
+		events:   events.New(api.CreateEvent),
+		metrics:  metrics.New(),
+		volumes:  csi.Config{Settings: live, NodeName: id.Claims().Node, GetPV: api.PersistentVolume},
 	}
 	var table csi.Table
 	if config.KubeletDir != "" {
@@ -65,7 +70,8 @@ func assemble(config Config, live *settings.Live, id *identity.Identity, api *ap
 	}
 	// Lock the state directory before reading any state, because the previous sidecar may write there until it exits.
 	if a.store, err = statefile.Open(config.StateDir, func(err error) {
-		a.events.Warn("StateUnwritable", "nodeward cannot save its state files. It keeps working from memory, but a restart would lose the unsaved state. The cause: "+err.Error())
+		a.events.Warn("StateUnwritable", "nodeward cannot save its state files. "+
+			"It keeps working from memory, but a restart would lose the unsaved state. The cause: "+err.Error())
 	}); err != nil {
 		return nil, err
 	}
@@ -79,7 +85,14 @@ func assemble(config Config, live *settings.Live, id *identity.Identity, api *ap
 		Settings: live, View: a.view, Mounts: a.mounts, Store: a.store, Events: a.events,
 		Patch: a.metrics.CountWrites(api.PatchLabels), Permit: a.prover.Permit,
 	})
-	a.reporter = &metrics.Reporter{Identity: id, Prover: a.prover, View: a.view, Settings: live, Writer: a.writer, Ready: a.ready}
+	a.reporter = &metrics.Reporter{
+		Identity: id,
+		Prover:   a.prover,
+		View:     a.view,
+		Settings: live,
+		Writer:   a.writer,
+		Ready:    a.ready,
+	}
 	a.metrics.ExportStatus(a.reporter.Status)
 	a.metrics.ExportWriter(a.writer)
 	a.metrics.ExportProof(a.prover)
@@ -129,7 +142,11 @@ func (a *agent) close() {
 func (a *agent) startServers(ctx context.Context, group *errgroup.Group) {
 	server := grpcapi.NewServer(ctx, a.gate)
 	csi.Register(server, a.volumes, a.writer, a.ready)
-	nodewardv1.RegisterNodewardServer(server, &grpcapi.Service{Writer: a.writer, View: a.view, Status: a.reporter.Status})
+	nodewardv1.RegisterNodewardServer(server, &grpcapi.Service{
+		Writer: a.writer,
+		View:   a.view,
+		Status: a.reporter.Status,
+	})
 	health := grpcapi.RegisterHealth(server, a.ready)
 	group.Go(func() error { health.Run(ctx); return nil })
 	group.Go(func() error { server.Serve(ctx, a.socket); return nil })
@@ -139,7 +156,14 @@ func (a *agent) startServers(ctx context.Context, group *errgroup.Group) {
 	encrypted := tls.NewListener(a.secure, &tls.Config{
 		Certificates: []tls.Certificate{a.keeper.Certificate}, MinVersion: tls.VersionTLS13,
 	})
-	handler := &httpapi.Handler{NodeName: a.volumes.NodeName, Token: a.keeper.Token, Gate: a.gate, Writer: a.writer, View: a.view, Unauthenticated: a.metrics.StaleCredentials.Inc}
+	handler := &httpapi.Handler{
+		NodeName:        a.volumes.NodeName,
+		Token:           a.keeper.Token,
+		Gate:            a.gate,
+		Writer:          a.writer,
+		View:            a.view,
+		Unauthenticated: a.metrics.StaleCredentials.Inc,
+	}
 	group.Go(func() error { return serving.Serve(ctx, encrypted, handler, a.metrics.StaleCredentials.Inc) })
 
 	if a.endpoint != nil {

@@ -45,7 +45,8 @@ func (c *Config) complete() (err error) {
 		return fmt.Errorf("--listen takes HOST:PORT, with IPv6 in brackets: %w", err)
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
-		return fmt.Errorf("--listen %s has no specific address for the generated kubeconfig to point to. Use the node's IP address, or 127.0.0.1 if nodeward runs in the CSI plugin's pod", c.Listen)
+		return fmt.Errorf("--listen %s has no specific address for the generated kubeconfig to point to. "+
+			"Use the node's IP address, or 127.0.0.1 if nodeward runs in the CSI plugin's pod", c.Listen)
 	}
 	return nil
 }

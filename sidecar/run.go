@@ -42,13 +42,22 @@ func Run(ctx context.Context, config Config) error {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	defer stopWork()
-	for _, run := range []func(context.Context){a.settings.Follow, a.view.Run, a.mounts.Run, a.writer.Run, a.prover.Run, a.events.Run, a.store.Run} {
+	for _, run := range []func(context.Context){
+		a.settings.Follow, a.view.Run, a.mounts.Run, a.writer.Run, a.prover.Run, a.events.Run, a.store.Run,
+	} {
 		workers.Go(func() { run(working) })
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
 	a.startServers(ctx, group)
-	remover := &taint.Remover{Settings: live, API: api, View: a.view, Ready: a.ready, Events: a.events, Present: a.metrics.StartupTaint}
+	remover := &taint.Remover{
+		Settings: live,
+		API:      api,
+		View:     a.view,
+		Ready:    a.ready,
+		Events:   a.events,
+		Present:  a.metrics.StartupTaint,
+	}
 	group.Go(func() error { remover.Run(ctx); return nil })
 	return group.Wait()
 }

@@ -42,7 +42,8 @@ that it can no longer read the kubelet's keys. You need this only for nodeward's
 	flags := command.Flags()
 	flags.StringVar(&options.Image, "image", "", "nodeward's image, with its tag or digest (required)")
 	flags.StringVar(&options.DaemonSet, "daemonset", fluid.DaemonSet, "the name of the CSI plugin's DaemonSet")
-	flags.BoolVar(&options.Mounts, "mounts", true, "let the sidecar read the mount table, so that it can protect labels that are in use")
+	flags.BoolVar(&options.Mounts, "mounts", true,
+		"let the sidecar read the mount table, so that it can protect labels that are in use")
 	flags.VarP(output, "output", "o", "what to print; patch is for a kustomization or a Flux HelmRelease")
 	_ = command.MarkFlagRequired("image") // It fails only for a flag that is not defined.
 	return command

@@ -50,7 +50,8 @@ func handOver(dir string, user, group int) error {
 		}
 	}
 	if err := os.Chown(dir, user, group); err != nil {
-		return fmt.Errorf("cannot change the owner of the state directory (%w). Run this command as root with CAP_CHOWN. Under SELinux, also set the chart's seLinuxOptions", err)
+		return fmt.Errorf("cannot change the owner of the state directory (%w). "+
+			"Run this command as root with CAP_CHOWN. Under SELinux, also set the chart's seLinuxOptions", err)
 	}
 	return nil
 }

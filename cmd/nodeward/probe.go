@@ -20,7 +20,8 @@ runs this for "helm test".`,
 			if err := sidecar.Probe(command.Context(), config); err != nil {
 				return err
 			}
-			_, err := fmt.Fprintln(command.OutOrStdout(), "The policy is in force: it denied a forbidden dry-run request.")
+			_, err := fmt.Fprintln(command.OutOrStdout(),
+				"The policy is in force: it denied a forbidden dry-run request.")
 			return err
 		}),
 	}

@@ -53,10 +53,14 @@ generated kubeconfig for Fluid, and gRPC on a unix socket for other drivers.`,
 	}
 	flags := command.Flags()
 	addIdentityFlags(flags, &config)
-	flags.StringVar(&config.StateDir, "state-dir", settings.DefaultStateDir, "the directory for the generated kubeconfig and the socket; it must be emptied at boot")
-	flags.StringVar(&config.Listen, "listen", "127.0.0.1:9741", "the HOST:PORT to serve the generated kubeconfig's requests on")
-	flags.StringVar(&config.HTTPEndpoint, "http-endpoint", "", "the HOST:PORT for /healthz, /readyz and /metrics (default: not served)")
-	flags.StringVar(&config.KubeletDir, "kubelet-dir", "", "the kubelet's directory as this process sees it (default: the mount table is not read)")
+	flags.StringVar(&config.StateDir, "state-dir", settings.DefaultStateDir,
+		"the directory for the generated kubeconfig and the socket; it must be emptied at boot")
+	flags.StringVar(&config.Listen, "listen", "127.0.0.1:9741",
+		"the HOST:PORT to serve the generated kubeconfig's requests on")
+	flags.StringVar(&config.HTTPEndpoint, "http-endpoint", "",
+		"the HOST:PORT for /healthz, /readyz and /metrics (default: not served)")
+	flags.StringVar(&config.KubeletDir, "kubelet-dir", "",
+		"the kubelet's directory as this process sees it (default: the mount table is not read)")
 	flags.Var(format, "logging-format", "log format")
 
 	logging := flag.NewFlagSet("klog", flag.ContinueOnError)
@@ -68,7 +72,8 @@ generated kubeconfig for Fluid, and gRPC on a unix socket for other drivers.`,
 }
 
 func addIdentityFlags(flags *pflag.FlagSet, config *sidecar.Config) {
-	flags.StringVar(&config.Kubeconfig, "kubeconfig", "", "a kubeconfig with a token that is bound to a node (default: the pod's own token)")
+	flags.StringVar(&config.Kubeconfig, "kubeconfig", "",
+		"a kubeconfig with a token that is bound to a node (default: the pod's own token)")
 	flags.StringVar(&config.NodeName, "node-name", "", "the node that the token must be bound to (default: any)")
 	flags.StringVar(&config.SettingsFile, "settings", "", "the chart's settings file (default: the settings for Fluid)")
 }

@@ -42,11 +42,14 @@ func Interceptor(socket string) grpc.UnaryServerInterceptor {
 	// stages has an entry for each volume for which nodeward may have set a label. The value is true once the driver
 	// has staged the volume.
 	var stages sync.Map
-	return func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
+	return func(
+		ctx context.Context, req any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
+	) (resp any, err error) {
 		switch req := req.(type) {
 		case *csi.NodeStageVolumeRequest:
 			id := req.GetVolumeId()
-			if err = forward(ctx, socket, csi.NodeClient.NodeStageVolume, withoutSecrets(req)); err == nil || !isFinal(err) {
+			err = forward(ctx, socket, csi.NodeClient.NodeStageVolume, withoutSecrets(req))
+			if err == nil || !isFinal(err) {
 				stages.LoadOrStore(id, false)
 			}
 			if err == nil {
@@ -61,8 +64,11 @@ func Interceptor(socket string) grpc.UnaryServerInterceptor {
 			}
 			// If the label could not be removed, return a code that is not final, so that the kubelet unstages the
 			// volume later. FailedPrecondition means that a pod needs the label, which should then stay.
-			if undo := unstage(ctx, socket, id, req.GetStagingTargetPath()); undo != nil && status.Code(undo) != codes.FailedPrecondition {
-				return nil, status.Errorf(codes.Unavailable, "%s. The volume's label could not be removed afterwards: %s", status.Convert(err).Message(), status.Convert(undo).Message())
+			undo := unstage(ctx, socket, id, req.GetStagingTargetPath())
+			if undo != nil && status.Code(undo) != codes.FailedPrecondition {
+				return nil, status.Errorf(codes.Unavailable,
+					"%s. The volume's label could not be removed afterwards: %s",
+					status.Convert(err).Message(), status.Convert(undo).Message())
 			}
 			stages.Delete(id)
 			return resp, err
@@ -89,11 +95,17 @@ func isFinal(err error) bool {
 		// The gRPC server converts a context's error to a status in the same way.
 		code = status.FromContextError(err).Code()
 	}
-	return !slices.Contains([]codes.Code{codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.ResourceExhausted, codes.Aborted}, code)
+	notFinal := []codes.Code{
+		codes.Canceled, codes.DeadlineExceeded, codes.Unavailable, codes.ResourceExhausted, codes.Aborted,
+	}
+	return !slices.Contains(notFinal, code)
 }
 
 func unstage(ctx context.Context, socket, volume, path string) error {
-	return forward(ctx, socket, csi.NodeClient.NodeUnstageVolume, &csi.NodeUnstageVolumeRequest{VolumeId: volume, StagingTargetPath: path})
+	return forward(ctx, socket, csi.NodeClient.NodeUnstageVolume, &csi.NodeUnstageVolumeRequest{
+		VolumeId:          volume,
+		StagingTargetPath: path,
+	})
 }
 
 // withoutSecrets copies only the fields that nodeward needs, so that a field that CSI adds later is not forwarded.
@@ -112,7 +124,12 @@ func withoutSecrets(req *csi.NodeStageVolumeRequest) *csi.NodeStageVolumeRequest
 
 // forward opens a new connection for each call. That is cheap on a unix socket, and the driver then has nothing to
 // close.
-func forward[Req, Resp any](ctx context.Context, socket string, method func(csi.NodeClient, context.Context, Req, ...grpc.CallOption) (Resp, error), req Req) error {
+func forward[Req, Resp any](
+	ctx context.Context,
+	socket string,
+	method func(csi.NodeClient, context.Context, Req, ...grpc.CallOption) (Resp, error),
+	req Req,
+) error {
 	conn, err := Dial(socket)
 	if err != nil {
 		return status.Errorf(codes.Internal, "nodeward: cannot create a client for the socket %s: %v", socket, err)

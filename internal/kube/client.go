@@ -12,7 +12,8 @@ import (
 // NewClient returns a client whose paths start at /api/v1. Use AbsPath for other API groups. The client can decode the
 // core and storage types, and the types that addTypes registers.
 func NewClient(config *rest.Config, addTypes ...func(*runtime.Scheme) error) (*rest.RESTClient, error) {
-	scheme, builder := runtime.NewScheme(), append(runtime.SchemeBuilder{corev1.AddToScheme, storagev1.AddToScheme}, addTypes...)
+	scheme := runtime.NewScheme()
+	builder := append(runtime.SchemeBuilder{corev1.AddToScheme, storagev1.AddToScheme}, addTypes...)
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
 	}

@@ -15,7 +15,8 @@ type changes int
 func openChanges() (changes, error) {
 	fd, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return 0, fmt.Errorf("cannot open the mount table, /proc/self/mountinfo (%w). To run without it, omit --kubelet-dir", err)
+		return 0, fmt.Errorf(
+			"cannot open the mount table, /proc/self/mountinfo (%w). To run without it, omit --kubelet-dir", err)
 	}
 	return changes(fd), nil
 }

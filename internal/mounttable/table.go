@@ -53,7 +53,8 @@ func Open(kubeletDir string) (t *Table, err error) {
 // Read returns each CSI mount once. visible is false until a volume of any pod has been seen. nodeward's own pod has a
 // volume, so a table without any means that the kubelet's directory is set wrongly.
 func (t *Table) Read() (mounts []Mount, visible bool, err error) {
-	csi, subPaths := map[Mount]bool{}, map[Mount]bool{}
+	csi := map[Mount]bool{}
+	subPaths := map[Mount]bool{}
 	_, err = mountinfo.GetMounts(func(info *mountinfo.Info) (skip, stop bool) {
 		kind, use := classify(t.podsDir, info.Mountpoint)
 		t.visible = t.visible || kind != elsewhere

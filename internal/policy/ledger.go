@@ -58,11 +58,14 @@ func (r Restrictions) admit(added []string, count int) error {
 	}
 	for _, key := range added {
 		if !r.allows(key) {
-			return refuse(AllowedLabels, key, "%s on this Node does not allow %s. Add the label to that annotation or, if the Node has none, to the chart's restrictions", AllowedLabelsAnnotation, key)
+			return refuse(AllowedLabels, key, "%s on this Node does not allow %s. "+
+				"Add the label to that annotation or, if the Node has none, to the chart's restrictions",
+				AllowedLabelsAnnotation, key)
 		}
 	}
 	if count > r.MaxLabels {
-		return refuse(MaxLabels, added[0], "%s on this Node is %d, so %s cannot be added: "+QuotaCure, MaxLabelsAnnotation, r.MaxLabels, added[0])
+		return refuse(MaxLabels, added[0], "%s on this Node is %d, so %s cannot be added: "+QuotaCure,
+			MaxLabelsAnnotation, r.MaxLabels, added[0])
 	}
 	return nil
 }

@@ -38,7 +38,8 @@ func refuse(rule Rule, key, format string, args ...any) error {
 	return Refusal{Rule: rule, Key: key, Message: fmt.Sprintf(format, args...)}
 }
 
-var denialText = regexp.MustCompile(`ValidatingAdmissionPolicy '([^']+)' with binding '[^']+' denied request: nodeward/([a-z-]+): (.*)`)
+var denialText = regexp.MustCompile(
+	`ValidatingAdmissionPolicy '([^']+)' with binding '[^']+' denied request: nodeward/([a-z-]+): (.*)`)
 
 // DenialOf returns the Refusal if err is a denial by one of the chart's policies. It returns false for every other
 // error, including a 403 from RBAC, a webhook or another policy.

@@ -60,7 +60,9 @@ func (r Rules) Restrictions(node *corev1.Node) Restrictions {
 func parseQuota(text string) (int, error) {
 	entries := entrySyntax.FindAllString(text, 2)
 	if len(entries) != 1 || !quotaSyntax.MatchString(entries[0]) {
-		return 0, refuse(MaxSyntax, MaxLabelsAnnotation, "Node annotation %s is %.40q, which is not valid. Set it to one number of up to six digits", MaxLabelsAnnotation, text)
+		return 0, refuse(MaxSyntax, MaxLabelsAnnotation,
+			"Node annotation %s is %.40q, which is not valid. Set it to one number of up to six digits",
+			MaxLabelsAnnotation, text)
 	}
 	return strconv.Atoi(entries[0])
 }
@@ -68,11 +70,15 @@ func parseQuota(text string) (int, error) {
 func parsePatterns(text string) ([]string, error) {
 	entries := entrySyntax.FindAllString(text, maxPatterns+1)
 	if len(entries) > maxPatterns {
-		return nil, refuse(AllowedSyntax, AllowedLabelsAnnotation, "Node annotation %s has more than %d entries. Shorten the list by using prefixes that end in *", AllowedLabelsAnnotation, maxPatterns)
+		return nil, refuse(AllowedSyntax, AllowedLabelsAnnotation,
+			"Node annotation %s has more than %d entries. Shorten the list by using prefixes that end in *",
+			AllowedLabelsAnnotation, maxPatterns)
 	}
 	for _, entry := range entries {
 		if !patternSyntax.MatchString(entry) {
-			return nil, refuse(AllowedSyntax, AllowedLabelsAnnotation, "Node annotation %s has the invalid entry %.80q. List only label keys, or prefixes that end in *", AllowedLabelsAnnotation, entry)
+			return nil, refuse(AllowedSyntax, AllowedLabelsAnnotation,
+				"Node annotation %s has the invalid entry %.80q. List only label keys, or prefixes that end in *",
+				AllowedLabelsAnnotation, entry)
 		}
 	}
 	return entries, nil

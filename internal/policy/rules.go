@@ -68,17 +68,21 @@ func (r Rules) Check(changes Changes) error {
 	case n == 0:
 		return refuse(Request, "", "the request changes no label. List at least one label to set or remove")
 	case n > MaxChanges:
-		return refuse(Request, "", "the request changes %d labels, and the limit is %d. Split it into smaller requests", n, MaxChanges)
+		return refuse(Request, "", "the request changes %d labels, and the limit is %d. Split it into smaller requests",
+			n, MaxChanges)
 	}
 	for _, key := range slices.Sorted(maps.Keys(changes)) {
 		if problems := validation.IsQualifiedName(key); len(problems) > 0 {
 			return refuse(Request, "", "%.320q is not a valid label key: %s", key, problems[0])
 		}
 		if !r.owned.Owns(key) {
-			return refuse(LabelKey, key, "label %s is not owned by this CSI driver, which may change only %s. If the driver needs the label, add it to driver.labels in the chart's values", key, r.describeOwned())
+			return refuse(LabelKey, key, "label %s is not owned by this CSI driver, which may change only %s. "+
+				"If the driver needs the label, add it to driver.labels in the chart's values", key, r.describeOwned())
 		}
 		if value := changes[key]; value != nil && !slices.Contains(r.owned.Values, *value) {
-			return refuse(LabelValue, key, "label %s may not have the value %.64q. Use one of %q, or add the value to driver.labels.values in the chart's values", key, *value, r.owned.Values)
+			return refuse(LabelValue, key, "label %s may not have the value %.64q. "+
+				"Use one of %q, or add the value to driver.labels.values in the chart's values",
+				key, *value, r.owned.Values)
 		}
 	}
 	return nil

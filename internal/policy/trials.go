@@ -28,7 +28,8 @@ func (r Rules) Trials() []Trial {
 		{Annotations, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, key, value)},
 		{Metadata, fmt.Appendf(nil, `{"metadata":{"generateName":%q}}`, value)},
 		{LabelValue, Changes{r.ownedKey(0): &value}.Patch("")},
-		{ManagedFields, fmt.Appendf(nil, `{"metadata":{"managedFields":[{"manager":%q,"operation":"Apply","apiVersion":"v1","fieldsType":"FieldsV1","fieldsV1":{"f:spec":{"f:taints":{}}}}]}}`, value)},
+		{ManagedFields, fmt.Appendf(nil, `{"metadata":{"managedFields":[{"manager":%q,"operation":"Apply",`+
+			`"apiVersion":"v1","fieldsType":"FieldsV1","fieldsV1":{"f:spec":{"f:taints":{}}}}]}}`, value)},
 	}
 }
 

@@ -49,7 +49,8 @@ func (l *Live) Follow(ctx context.Context) {
 	wait.Until(func() {
 		s, err := load(l.path)
 		if err != nil && !failing {
-			klog.ErrorS(err, "Cannot load the settings file. nodeward keeps its current settings until the file is fixed")
+			klog.ErrorS(err,
+				"Cannot load the settings file. nodeward keeps its current settings until the file is fixed")
 		}
 		if failing = err != nil; !failing && !reflect.DeepEqual(s, l.Get()) {
 			close(l.current.Swap(&generation{settings: s, replaced: make(chan struct{})}).replaced)

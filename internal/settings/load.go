@@ -18,7 +18,8 @@ func load(path string) (Settings, error) {
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return Settings{}, fmt.Errorf("cannot read the settings file (%w). Mount the chart's ConfigMap at that path, or omit --settings", err)
+		return Settings{}, fmt.Errorf(
+			"cannot read the settings file (%w). Mount the chart's ConfigMap at that path, or omit --settings", err)
 	}
 	s, err := Parse(data)
 	if err != nil {
@@ -36,12 +37,15 @@ func Parse(data []byte) (Settings, error) {
 	}
 	// Refuse an empty file, so that a sidecar for another driver does not switch to Fluid's defaults by accident.
 	if string(document) == "null" {
-		return Settings{}, errors.New("the file is empty. Restore the chart's ConfigMap with `helm upgrade`, or write {} to use the defaults for Fluid")
+		return Settings{}, errors.New("the file is empty. Restore the chart's ConfigMap with `helm upgrade`, " +
+			"or write {} to use the defaults for Fluid")
 	}
-	s, decoder := Default(), json.NewDecoder(bytes.NewReader(document))
+	s := Default()
+	decoder := json.NewDecoder(bytes.NewReader(document))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&s); err != nil {
-		return Settings{}, fmt.Errorf("%w. Correct the file, and put quotes around text that looks like a number or a boolean. If the chart is newer than nodeward's image, upgrade the image", err)
+		return Settings{}, fmt.Errorf("%w. Correct the file, and put quotes around text that looks like a number or "+
+			"a boolean. If the chart is newer than nodeward's image, upgrade the image", err)
 	}
 	return s, s.validate()
 }
@@ -52,18 +56,22 @@ func (s Settings) validate() error {
 	case s.Driver.Name == "":
 		return errors.New("driver.name is empty. Set it to the CSI driver's name")
 	case len(owned.Prefixes)+len(owned.Keys) == 0:
-		return errors.New("driver.labels lists no label. Add a prefix to driver.labels.prefixes, or a key to driver.labels.keys")
+		return errors.New(
+			"driver.labels lists no label. Add a prefix to driver.labels.prefixes, or a key to driver.labels.keys")
 	case len(owned.Values) == 0:
 		return errors.New("driver.labels.values is empty. List the value that a label gets when its volume is staged")
 	case owned.Owns(ProofLabel) || slices.Contains(owned.Prefixes, ""):
-		return fmt.Errorf("driver.labels includes %s, but the policy self-test needs that label to be forbidden. Use a longer prefix, or remove that key", ProofLabel)
+		return fmt.Errorf("driver.labels includes %s, but the policy self-test needs that label to be forbidden. "+
+			"Use a longer prefix, or remove that key", ProofLabel)
 	case s.Proof.Interval.Duration < time.Second:
 		return fmt.Errorf("proof.interval is %s, which is too short. Set it to 1s or more", s.Proof.Interval.Duration)
 	}
 	for i, pool := range s.Restrictions.Pools {
 		for key := range pool.NodeSelector {
 			if owned.Owns(key) {
-				return fmt.Errorf("restrictions.pools[%d] selects Nodes by the label %s. The CSI driver may set that label, so it could choose its pool. Select Nodes by another label", i, key)
+				return fmt.Errorf("restrictions.pools[%d] selects Nodes by the label %s. "+
+					"The CSI driver may set that label, so it could choose its pool. Select Nodes by another label",
+					i, key)
 			}
 		}
 	}

@@ -32,7 +32,9 @@ func Load[T any](dir fs.FS, name string) (T, error) {
 		return none, fmt.Errorf("the state file %s is damaged: %w", name, err)
 	}
 	if file.Format != format {
-		return none, fmt.Errorf("the state file %s has format version %d, but this release of nodeward reads only version %d", name, file.Format, format)
+		return none, fmt.Errorf(
+			"the state file %s has format version %d, but this release of nodeward reads only version %d",
+			name, file.Format, format)
 	}
 	return file.Data, nil
 }

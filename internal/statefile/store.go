@@ -43,9 +43,18 @@ func Open(dir string, warn func(error)) (*Store, error) {
 		return nil, Unwritable(err)
 	}
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot lock the state directory, because another nodeward uses %s (%w). Stop that process, or choose another --state-dir", dir, err), lock.Close())
+		return nil, errors.Join(fmt.Errorf("cannot lock the state directory, because another nodeward uses %s (%w). "+
+			"Stop that process, or choose another --state-dir", dir, err), lock.Close())
 	}
-	return &Store{FS: os.DirFS(dir), dir: dir, lock: lock, warn: warn, files: map[string][]byte{}, obsolete: sets.New[string](), failed: map[string]error{}}, nil
+	return &Store{
+		FS:       os.DirFS(dir),
+		dir:      dir,
+		lock:     lock,
+		warn:     warn,
+		files:    map[string][]byte{},
+		obsolete: sets.New[string](),
+		failed:   map[string]error{},
+	}, nil
 }
 
 // Close unlocks the directory.
@@ -55,7 +64,8 @@ func (s *Store) Close() error {
 
 // Unwritable adds the fix to an error from writing in the state directory.
 func Unwritable(err error) error {
-	return fmt.Errorf("%w. The state directory must have free space and be writable by user %d, and must have no directory where nodeward expects a file", err, os.Getuid())
+	return fmt.Errorf("%w. The state directory must have free space and be writable by user %d, "+
+		"and must have no directory where nodeward expects a file", err, os.Getuid())
 }
 
 // Put writes the file. If the write fails, Run keeps retrying it, and Err reports the failure meanwhile.
@@ -100,7 +110,8 @@ func (s *Store) Run(ctx context.Context) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for name, data := range s.files {
-			if (s.failed[name] != nil || !s.hasContent(name, data)) && s.recordResult(name, s.write(name, data)) == nil {
+			if (s.failed[name] != nil || !s.hasContent(name, data)) &&
+				s.recordResult(name, s.write(name, data)) == nil {
 				klog.InfoS("Wrote a state file again, because it was missing, damaged or not yet saved", "file", name)
 			}
 		}
@@ -141,7 +152,8 @@ func (s *Store) write(name string, data []byte) error {
 		return err
 	}
 	// The temporary file has a fixed name, so that such files do not pile up if the process is killed while writing.
-	path, draft := filepath.Join(s.dir, name), filepath.Join(s.dir, "."+name+".tmp")
+	path := filepath.Join(s.dir, name)
+	draft := filepath.Join(s.dir, "."+name+".tmp")
 	if err := os.WriteFile(draft, data, 0o600); err != nil {
 		_ = os.Remove(draft) // The file may not exist. Report the error of the write instead.
 		return err

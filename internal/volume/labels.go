@@ -32,11 +32,13 @@ func (r Resolver) PV(ctx context.Context, name string) (*corev1.PersistentVolume
 	case apierrors.IsNotFound(err):
 		return nil, status.Errorf(codes.NotFound, "there is no PersistentVolume %s", name)
 	case apierrors.IsForbidden(err):
-		return nil, status.Errorf(codes.PermissionDenied, "nodeward's service account may not read PersistentVolumes (%v). Restore the chart's RBAC objects with `helm upgrade`", err)
+		return nil, status.Errorf(codes.PermissionDenied, "nodeward's service account may not read PersistentVolumes "+
+			"(%v). Restore the chart's RBAC objects with `helm upgrade`", err)
 	case err != nil:
 		return nil, status.Errorf(codes.Unavailable, "cannot read PersistentVolume %s: %v", name, err)
 	case pv.Spec.CSI == nil || pv.Spec.CSI.Driver != r.Driver.Name:
-		return nil, status.Errorf(codes.NotFound, "PersistentVolume %s does not belong to CSI driver %s", name, r.Driver.Name)
+		return nil, status.Errorf(codes.NotFound,
+			"PersistentVolume %s does not belong to CSI driver %s", name, r.Driver.Name)
 	}
 	return pv, nil
 }
@@ -78,7 +80,9 @@ func (r Resolver) keys(attributes map[string]string, named func() (*corev1.Persi
 	if key == "" {
 		pv, err := named()
 		if status.Code(err) == codes.NotFound {
-			return nil, status.Errorf(codes.NotFound, "%s, and the volume's attributes do not say which Node label it needs. Set the volume attribute %s to the label's key", status.Convert(err).Message(), r.Driver.Volumes.KeyAttribute)
+			return nil, status.Errorf(codes.NotFound, "%s, and the volume's attributes do not say which Node label "+
+				"it needs. Set the volume attribute %s to the label's key",
+				status.Convert(err).Message(), r.Driver.Volumes.KeyAttribute)
 		}
 		if err != nil {
 			return nil, err
@@ -126,7 +130,8 @@ func (r Resolver) keyFromPV(pv *corev1.PersistentVolume) (string, error) {
 		}
 	}
 	if len(ids) != 1 {
-		return "", status.Errorf(codes.FailedPrecondition, "cannot tell which Node label PersistentVolume %s needs. Give it the volume attribute %s, or exactly one label that starts with %s",
+		return "", status.Errorf(codes.FailedPrecondition, "cannot tell which Node label PersistentVolume %s needs. "+
+			"Give it the volume attribute %s, or exactly one label that starts with %s",
 			pv.Name, volumes.KeyAttribute, volumes.PVLabelPrefix)
 	}
 	return volumes.KeyPrefix + ids[0], nil

@@ -102,14 +102,18 @@ func (c *Client) patchNode(kind types.PatchType, manager string, patch []byte) *
 
 // PatchLabels sets labels, and removes the labels whose value is nil. If resourceVersion is not empty, the patch
 // applies only if the Node is still at that version.
-func (c *Client) PatchLabels(ctx context.Context, changes policy.Changes, resourceVersion string) (*corev1.Node, error) {
+func (c *Client) PatchLabels(
+	ctx context.Context, changes policy.Changes, resourceVersion string,
+) (*corev1.Node, error) {
 	node := &corev1.Node{}
-	return node, c.recordOutcome(c.patchNode(types.StrategicMergePatchType, FieldManager, changes.Patch(resourceVersion)).Timeout(writeTimeout).Do(ctx).Into(node))
+	request := c.patchNode(types.StrategicMergePatchType, FieldManager, changes.Patch(resourceVersion))
+	return node, c.recordOutcome(request.Timeout(writeTimeout).Do(ctx).Into(node))
 }
 
 // Try sends a forbidden patch of the policy self-test as a dry-run request.
 func (c *Client) Try(ctx context.Context, trial policy.Trial) error {
-	return c.recordOutcome(c.patchNode(types.MergePatchType, selfTestManager, trial.Patch).Param("dryRun", metav1.DryRunAll).Timeout(requestTimeout).Do(ctx).Error())
+	request := c.patchNode(types.MergePatchType, selfTestManager, trial.Patch).Param("dryRun", metav1.DryRunAll)
+	return c.recordOutcome(request.Timeout(requestTimeout).Do(ctx).Error())
 }
 
 type taintOperation struct {
@@ -139,7 +143,8 @@ func (c *Client) PersistentVolume(ctx context.Context, name string) (*corev1.Per
 // HasDriver reports whether the CSI driver has registered with the node's kubelet.
 func (c *Client) HasDriver(ctx context.Context, name string) (bool, error) {
 	csiNode, err := read(ctx, c.rest.Get().AbsPath("/apis/storage.k8s.io/v1/csinodes", c.node), &storagev1.CSINode{})
-	return slices.ContainsFunc(csiNode.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == name }), err
+	hasName := func(d storagev1.CSINodeDriver) bool { return d.Name == name }
+	return slices.ContainsFunc(csiNode.Spec.Drivers, hasName), err
 }
 
 // CreateEvent records an Event about the Node.
@@ -158,5 +163,6 @@ func (c *Client) CreateEvent(ctx context.Context, eventType, reason, message str
 		LastTimestamp:  now,
 		Count:          1,
 	}
-	return c.rest.Post().Namespace(metav1.NamespaceDefault).Resource("events").Body(event).Timeout(requestTimeout).Do(ctx).Error()
+	request := c.rest.Post().Namespace(metav1.NamespaceDefault).Resource("events").Body(event)
+	return request.Timeout(requestTimeout).Do(ctx).Error()
 }

@@ -23,17 +23,24 @@ func Explain(err error) error {
 	}
 	switch {
 	case apierrors.IsNotFound(err):
-		return status.Errorf(codes.Unavailable, "this node is not registered with the API server (%v). Restart its kubelet, which creates the Node object again", err)
+		return status.Errorf(codes.Unavailable, "this node is not registered with the API server (%v). "+
+			"Restart its kubelet, which creates the Node object again", err)
 	case apierrors.IsUnauthorized(err):
-		return status.Error(codes.Unavailable, "the API server rejects nodeward's token. If the kubelet does not renew the token, delete nodeward's pod on this node")
+		return status.Error(codes.Unavailable, "the API server rejects nodeward's token. "+
+			"If the kubelet does not renew the token, delete nodeward's pod on this node")
 	case apierrors.IsConflict(err):
-		return status.Error(codes.Unavailable, "the Node changes faster than nodeward can update it, so every attempt ended in a conflict. Repeat the call. If this continues, look in the audit log for the client that keeps updating the Node")
+		return status.Error(codes.Unavailable, "the Node changes faster than nodeward can update it, "+
+			"so every attempt ended in a conflict. Repeat the call. "+
+			"If this continues, look in the audit log for the client that keeps updating the Node")
 	case deniedByRBAC(err):
-		return status.Errorf(codes.PermissionDenied, "nodeward's service account lacks its RBAC permissions on Nodes (%v). Upgrade nodeward's chart with rbac.nodeAccess=true", err)
+		return status.Errorf(codes.PermissionDenied, "nodeward's service account lacks its RBAC permissions on Nodes "+
+			"(%v). Upgrade nodeward's chart with rbac.nodeAccess=true", err)
 	case RefusedContent(err):
-		return status.Errorf(codes.PermissionDenied, "the API server refused the change to the Node (%v). If an admission webhook or another policy refused it, allow nodeward's service account there", err)
+		return status.Errorf(codes.PermissionDenied, "the API server refused the change to the Node (%v). "+
+			"If an admission webhook or another policy refused it, allow nodeward's service account there", err)
 	}
-	return status.Errorf(codes.Unavailable, "the API server is unavailable (%v). If this continues, check that this node can reach the API server", err)
+	return status.Errorf(codes.Unavailable,
+		"the API server is unavailable (%v). If this continues, check that this node can reach the API server", err)
 }
 
 // RefusedContent reports whether admission or validation rejected the content of a request. A smaller patch with only

@@ -17,7 +17,8 @@ const longestThrottle = 5 * time.Minute
 type Throttled struct{ Until time.Time }
 
 func (t Throttled) Error() string {
-	return fmt.Sprintf("the API server is throttling nodeward (HTTP 429) until %s. If this continues, give nodeward's service account a FlowSchema with a higher priority level",
+	return fmt.Sprintf("the API server is throttling nodeward (HTTP 429) until %s. "+
+		"If this continues, give nodeward's service account a FlowSchema with a higher priority level",
 		t.Until.UTC().Format(time.TimeOnly+" MST"))
 }
 

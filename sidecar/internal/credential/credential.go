@@ -75,7 +75,8 @@ func (c credential) serverCertificate(host string) (tls.Certificate, error) {
 		return tls.Certificate{}, err
 	}
 	leaf := alwaysValidCertificate("nodeward")
-	leaf.KeyUsage, leaf.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	leaf.KeyUsage = x509.KeyUsageDigitalSignature
+	leaf.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	leaf.IPAddresses = []net.IP{net.ParseIP(host)}
 	der, err := x509.CreateCertificate(rand.Reader, leaf, ca, key.Public(), caKey)
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	credentialFile, kubeconfigFile = "credential.json", "kubeconfig"
+	credentialFile = "credential.json"
+	kubeconfigFile = "kubeconfig"
 	// replacedFile exists while Replaced is true, so that the sidecar still reports the replacement after a restart.
 	replacedFile = "credential-replaced"
 
@@ -47,7 +48,9 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 
 	c, loadErr := statefile.Load[credential](store, credentialFile)
 	if errors.Is(loadErr, fs.ErrPermission) {
-		return nil, fmt.Errorf("cannot read the stored credential (%w). The CSI plugin may still use it, so nodeward does not replace it. Make user %d the owner of the file", loadErr, os.Getuid())
+		return nil, fmt.Errorf("cannot read the stored credential (%w). "+
+			"The CSI plugin may still use it, so nodeward does not replace it. Make user %d the owner of the file",
+			loadErr, os.Getuid())
 	}
 	if loadErr == nil {
 		k.Certificate, loadErr = c.serverCertificate(host)
@@ -62,9 +65,11 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	}
 	previous := c.Address
 	if previous != address {
-		c.Address, c.Issued = address, time.Now().UTC()
+		c.Address = address
+		c.Issued = time.Now().UTC()
 	}
-	k.Token, k.Issued = c.Token, c.Issued
+	k.Token = c.Token
+	k.Issued = c.Issued
 
 	stored, err := statefile.Encode(c)
 	if err != nil {
@@ -86,14 +91,19 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	var replacement string
 	switch {
 	case errors.Is(loadErr, fs.ErrNotExist) && kubeconfigErr != nil:
-		recorder.Inform("CredentialIssued", "nodeward generated a kubeconfig for the CSI plugin, as it does after every boot. Usually nothing is needed. If the plugin was already running, "+restartPlugin)
+		recorder.Inform("CredentialIssued", "nodeward generated a kubeconfig for the CSI plugin, "+
+			"as it does after every boot. Usually nothing is needed. If the plugin was already running, "+restartPlugin)
 	case loadErr != nil:
-		replacement = fmt.Sprintf("nodeward could not use its stored credential (%v), and has generated a new kubeconfig. The CSI plugin reads the kubeconfig only when it starts, so %s", loadErr, restartPlugin)
+		replacement = fmt.Sprintf("nodeward could not use its stored credential (%v), "+
+			"and has generated a new kubeconfig. The CSI plugin reads the kubeconfig only when it starts, so %s",
+			loadErr, restartPlugin)
 	case previous != address:
-		replacement = fmt.Sprintf("The address in nodeward's generated kubeconfig changed from %s to %s. The CSI plugin reads the kubeconfig only when it starts, so %s", previous, address, restartPlugin)
+		replacement = fmt.Sprintf("The address in nodeward's generated kubeconfig changed from %s to %s. "+
+			"The CSI plugin reads the kubeconfig only when it starts, so %s", previous, address, restartPlugin)
 	case kubeconfigErr == nil && !bytes.Equal(existing, kubeconfig):
 		// An earlier start may have replaced the credential, and then failed before it reported the replacement.
-		replacement = "The generated kubeconfig did not match nodeward's stored credential, so nodeward wrote it again. If volumes fail to mount, " + restartPlugin
+		replacement = "The generated kubeconfig did not match nodeward's stored credential, " +
+			"so nodeward wrote it again. If volumes fail to mount, " + restartPlugin
 	}
 	_, markerErr := fs.Stat(store, replacedFile)
 	k.replaced.Store(replacement != "" || markerErr == nil)

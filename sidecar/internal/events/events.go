@@ -71,7 +71,8 @@ func (r *Recorder) deliver(ctx context.Context, e *event) {
 			return
 		}
 		if apiserver.Refused(err) {
-			klog.ErrorS(err, "The API server refused an Event, so it appears only in this log. Check that nodeward's service account may create Events in the default namespace", "event", e.reason)
+			klog.ErrorS(err, "The API server refused an Event, so it appears only in this log. "+
+				"Check that nodeward's service account may create Events in the default namespace", "event", e.reason)
 			return
 		}
 		select {

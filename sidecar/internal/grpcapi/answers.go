@@ -37,7 +37,9 @@ func (a *answers) Marshal(message any) (mem.BufferSlice, error) {
 	return a.CodecV2.Marshal(message)
 }
 
-func (a *answers) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+func (a *answers) unary(
+	ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
+) (any, error) {
 	if info.FullMethod == nodewardv1.Nodeward_GetStatus_FullMethodName {
 		select {
 		case a.reporting <- struct{}{}:
@@ -53,7 +55,9 @@ func (a *answers) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo
 	return a.encode(ctx, resp.(proto.Message))
 }
 
-func (a *answers) stream(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+func (a *answers) stream(
+	server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler,
+) error {
 	return handler(server, encodingStream{stream, a})
 }
 
@@ -77,7 +81,9 @@ func (a *answers) encode(ctx context.Context, message proto.Message) (mem.Buffer
 		data, err := proto.Marshal(message)
 		return mem.SliceBuffer(data), err
 	}
-	answer, err := a.unread.Hold(func() ([]byte, error) { return proto.MarshalOptions{Deterministic: true}.Marshal(message) })
+	answer, err := a.unread.Hold(func() ([]byte, error) {
+		return proto.MarshalOptions{Deterministic: true}.Marshal(message)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,8 @@ func newLimits(gate *serving.Gate) *limits {
 	return &limits{
 		gate: gate,
 		healthChecks: atMost(maxHealthChecks, status.Errorf(codes.Unavailable,
-			"%d health checks are already in progress, which is nodeward's limit. Repeat the health check later", maxHealthChecks)),
+			"%d health checks are already in progress, which is nodeward's limit. Repeat the health check later",
+			maxHealthChecks)),
 		otherCalls: atMost(maxOtherCalls, status.Errorf(codes.Unavailable,
 			"%d calls are already in progress, which is nodeward's limit. Repeat the call later", maxOtherCalls)),
 		largeRequestBytes: semaphore.NewWeighted(maxLargeRequestBytes),
@@ -96,7 +97,8 @@ func (l *limits) apply(service *grpc.ServiceDesc) *grpc.ServiceDesc {
 	}
 	for _, stream := range service.Streams {
 		refusal := status.Errorf(codes.ResourceExhausted,
-			"%d %s streams are already open, which is nodeward's limit. Close a stream before you open another", maxStreamsPerMethod, stream.StreamName)
+			"%d %s streams are already open, which is nodeward's limit. Close a stream before you open another",
+			maxStreamsPerMethod, stream.StreamName)
 		stream.Handler = boundStreams(stream.Handler, atMost(maxStreamsPerMethod, refusal))
 		bounded.Streams = append(bounded.Streams, stream)
 	}
@@ -104,7 +106,9 @@ func (l *limits) apply(service *grpc.ServiceDesc) *grpc.ServiceDesc {
 }
 
 func boundCalls(handler grpc.MethodHandler, within bound) grpc.MethodHandler {
-	return func(service any, ctx context.Context, decode func(any) error, next grpc.UnaryServerInterceptor) (any, error) {
+	return func(
+		service any, ctx context.Context, decode func(any) error, next grpc.UnaryServerInterceptor,
+	) (any, error) {
 		var response any
 		err := within(ctx, func(ctx context.Context) (err error) {
 			response, err = handler(service, ctx, decode, next)
@@ -130,7 +134,8 @@ func (l *limits) boundLargeRequests(
 	}
 	if !l.largeRequestBytes.TryAcquire(size) {
 		return nil, status.Errorf(codes.Unavailable,
-			"%d MiB of large requests are already in progress, which is nodeward's limit. Repeat the call later", maxLargeRequestBytes>>20)
+			"%d MiB of large requests are already in progress, which is nodeward's limit. Repeat the call later",
+			maxLargeRequestBytes>>20)
 	}
 	defer l.largeRequestBytes.Release(size)
 	return handler(ctx, request)

@@ -69,7 +69,8 @@ func endingWith(serving context.Context) grpc.StreamServerInterceptor {
 		defer context.AfterFunc(serving, cancel)()
 		err := handler(server, boundedStream{stream, ctx})
 		if serving.Err() != nil {
-			return status.Error(codes.Unavailable, "nodeward is stopping or restarting, so this stream has ended. Reconnect and watch again")
+			return status.Error(codes.Unavailable,
+				"nodeward is stopping or restarting, so this stream has ended. Reconnect and watch again")
 		}
 		return err
 	}

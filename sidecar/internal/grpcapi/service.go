@@ -33,7 +33,9 @@ func (s *Service) GetNode(ctx context.Context, _ *nodewardv1.GetNodeRequest) (*n
 }
 
 // WatchNode streams the changes of the Node. All streams share the sidecar's single watch of the API server.
-func (s *Service) WatchNode(_ *nodewardv1.WatchNodeRequest, stream grpc.ServerStreamingServer[nodewardv1.WatchNodeResponse]) error {
+func (s *Service) WatchNode(
+	_ *nodewardv1.WatchNodeRequest, stream grpc.ServerStreamingServer[nodewardv1.WatchNodeResponse],
+) error {
 	var sent *nodewardv1.Node
 	for {
 		node, changed := s.View.Current()
@@ -52,14 +54,17 @@ func (s *Service) WatchNode(_ *nodewardv1.WatchNodeRequest, stream grpc.ServerSt
 }
 
 // ChangeLabels applies the whole request or none of it.
-func (s *Service) ChangeLabels(ctx context.Context, req *nodewardv1.ChangeLabelsRequest) (*nodewardv1.ChangeLabelsResponse, error) {
+func (s *Service) ChangeLabels(
+	ctx context.Context, req *nodewardv1.ChangeLabelsRequest,
+) (*nodewardv1.ChangeLabelsResponse, error) {
 	labels := make(map[string]*string, len(req.GetSet())+len(req.GetRemove()))
 	for key, value := range req.GetSet() {
 		labels[key] = &value
 	}
 	for _, key := range req.GetRemove() {
 		if labels[key] != nil {
-			return nil, status.Errorf(codes.InvalidArgument, "label %.320q is listed in both set and remove. List it in only one of them", key)
+			return nil, status.Errorf(codes.InvalidArgument,
+				"label %.320q is listed in both set and remove. List it in only one of them", key)
 		}
 		labels[key] = nil
 	}
@@ -70,7 +75,9 @@ func (s *Service) ChangeLabels(ctx context.Context, req *nodewardv1.ChangeLabels
 }
 
 // GetStatus describes the sidecar.
-func (s *Service) GetStatus(ctx context.Context, _ *nodewardv1.GetStatusRequest) (*nodewardv1.GetStatusResponse, error) {
+func (s *Service) GetStatus(
+	ctx context.Context, _ *nodewardv1.GetStatusRequest,
+) (*nodewardv1.GetStatusResponse, error) {
 	return s.Status(ctx), nil
 }
 

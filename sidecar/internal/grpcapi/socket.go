@@ -41,7 +41,8 @@ func (s *Socket) listen(ctx context.Context) error {
 		_ = s.listener.Close() // The socket's file is gone. Existing connections stay open.
 	}
 	if info, err := os.Lstat(s.path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
-		return fmt.Errorf("cannot create the gRPC socket, because %s is a regular file with data in it. Check what the file is, and move it away", s.path)
+		return fmt.Errorf("cannot create the gRPC socket, because %s is a regular file with data in it. "+
+			"Check what the file is, and move it away", s.path)
 	}
 	// Create the socket under a temporary name, so that clients never see it with the mode that the umask gave it.
 	draft := s.path + "~"
@@ -52,7 +53,9 @@ func (s *Socket) listen(ctx context.Context) error {
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "unix", draft)
 	if err != nil {
-		return fmt.Errorf("cannot create the gRPC socket: %w. The path of the directory must also be at most 90 bytes long", statefile.Unwritable(err))
+		return fmt.Errorf(
+			"cannot create the gRPC socket: %w. The path of the directory must also be at most 90 bytes long",
+			statefile.Unwritable(err))
 	}
 	s.listener = netutil.LimitListener(listener, maxConnections)
 	return errors.Join(os.Chmod(draft, 0o660), os.Rename(draft, s.path))
@@ -88,7 +91,8 @@ func (s *Socket) awaitReplacement(ctx context.Context) {
 		}
 		err := s.listen(ctx)
 		if err != nil && !failing {
-			klog.ErrorS(err, "The gRPC socket's file was removed, and nodeward cannot create it again. gRPC clients cannot connect until it can. nodeward retries every second")
+			klog.ErrorS(err, "The gRPC socket's file was removed, and nodeward cannot create it again. "+
+				"gRPC clients cannot connect until it can. nodeward retries every second")
 		}
 		failing = err != nil
 		return !failing, nil

@@ -49,7 +49,9 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (answer *servin
 		if r.Header.Get("Authorization") != "" {
 			h.Unauthenticated()
 		}
-		return nil, status.Error(codes.Unauthenticated, "the request's credential is missing or out of date. Use the kubeconfig that nodeward generated. If the CSI plugin started before that kubeconfig was generated, restart the plugin's pod")
+		return nil, status.Error(codes.Unauthenticated, "the request's credential is missing or out of date. "+
+			"Use the kubeconfig that nodeward generated. If the CSI plugin started before that kubeconfig was "+
+			"generated, restart the plugin's pod")
 	}
 	serving.MarkAuthenticated(w, r)
 	if err := h.checkTarget(r); err != nil {
@@ -73,10 +75,12 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (answer *servin
 func (h *Handler) checkTarget(r *http.Request) error {
 	path := "/api/v1/nodes/" + h.NodeName
 	if r.URL.Path != path {
-		return status.Errorf(codes.PermissionDenied, "this kubeconfig gives access only to its own Node, at %s. Use another credential for other requests", path)
+		return status.Errorf(codes.PermissionDenied,
+			"this kubeconfig gives access only to its own Node, at %s. Use another credential for other requests", path)
 	}
 	if r.Method != http.MethodGet && r.Method != http.MethodPatch {
-		return failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed, "this kubeconfig supports only GET and PATCH requests. Use PATCH to change the Node's labels")
+		return failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
+			"this kubeconfig supports only GET and PATCH requests. Use PATCH to change the Node's labels")
 	}
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
@@ -87,7 +91,8 @@ func (h *Handler) checkTarget(r *http.Request) error {
 		case "timeout", "pretty", "fieldManager", "fieldValidation", "resourceVersion":
 		default:
 			// Ignoring a parameter such as dryRun or watch would do something that the client did not ask for.
-			return status.Errorf(codes.InvalidArgument, "the query parameter %.64q is not supported. Leave it out of the request", name)
+			return status.Errorf(codes.InvalidArgument,
+				"the query parameter %.64q is not supported. Leave it out of the request", name)
 		}
 	}
 	return nil

@@ -21,15 +21,18 @@ func readPatch(w http.ResponseWriter, r *http.Request) (map[string]*string, erro
 	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if kind := types.PatchType(kind); kind != types.StrategicMergePatchType && kind != types.MergePatchType {
 		return nil, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
-			fmt.Sprintf("the Content-Type of the patch is not supported. Send the patch as %s or %s", types.StrategicMergePatchType, types.MergePatchType))
+			fmt.Sprintf("the Content-Type of the patch is not supported. Send the patch as %s or %s",
+				types.StrategicMergePatchType, types.MergePatchType))
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, serving.MaxRequestBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return nil, failure(http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge,
-			fmt.Sprintf("the patch is over the limit of %d bytes. Split it into smaller patches", serving.MaxRequestBytes))
+			fmt.Sprintf("the patch is over the limit of %d bytes. Split it into smaller patches",
+				serving.MaxRequestBytes))
 	}
 	if err != nil {
-		return nil, status.Errorf(codes.InvalidArgument, "cannot read the body of the patch request (%v). Repeat the request", err)
+		return nil, status.Errorf(codes.InvalidArgument,
+			"cannot read the body of the patch request (%v). Repeat the request", err)
 	}
 	return parsePatch(body)
 }
@@ -46,7 +49,8 @@ func parsePatch(body []byte) (map[string]*string, error) {
 		return nil, status.Errorf(codes.InvalidArgument, "the patch is not of the form %s: %.200s", shape, err.Error())
 	}
 	if len(unknown) > 0 {
-		return nil, status.Errorf(codes.PermissionDenied, "only labels may change through this kubeconfig, so the patch must have the form %s. Remove the other fields: %.200s", shape, unknown[0].Error())
+		return nil, status.Errorf(codes.PermissionDenied, "only labels may change through this kubeconfig, "+
+			"so the patch must have the form %s. Remove the other fields: %.200s", shape, unknown[0].Error())
 	}
 	return patch.Metadata.Labels, nil
 }

@@ -45,7 +45,12 @@ func writeError(w http.ResponseWriter, err error) {
 	answer := translate(err).Status()
 	for _, detail := range status.Convert(err).Details() {
 		if refusal, ok := detail.(*errdetails.ErrorInfo); ok {
-			answer.Details = &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: metav1.CauseType(refusal.GetReason()), Field: refusal.GetMetadata()["key"]}}}
+			answer.Details = &metav1.StatusDetails{
+				Causes: []metav1.StatusCause{{
+					Type:  metav1.CauseType(refusal.GetReason()),
+					Field: refusal.GetMetadata()["key"],
+				}},
+			}
 		}
 	}
 	body, _ := json.Marshal(&answer) // A Status always marshals.

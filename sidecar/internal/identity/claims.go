@@ -13,7 +13,9 @@ import (
 
 const (
 	useProjected = "Give nodeward its pod's projected service account token, as the chart does"
-	notKubelet   = "nodeward refuses a kubelet's credential (group system:nodes), because it has all of the kubelet's permissions, is subject to NodeRestriction, and is not restricted by nodeward's admission policy"
+	notKubelet   = "nodeward refuses a kubelet's credential (group system:nodes), " +
+		"because it has all of the kubelet's permissions, is subject to NodeRestriction, " +
+		"and is not restricted by nodeward's admission policy"
 )
 
 // Claims describes whom a token identifies. The API server verifies the token's signature. The sidecar reads the claims
@@ -39,15 +41,19 @@ type payload struct {
 func parse(token, wantNode string) (Claims, error) {
 	body, ok := decode(token)
 	if !ok || !strings.HasPrefix(body.Subject, "system:serviceaccount:") {
-		return Claims{}, errors.New("the credential is not a service account token, and may be a kubelet's. " + notKubelet + ". " + useProjected)
+		return Claims{}, errors.New("the credential is not a service account token, and may be a kubelet's. " +
+			notKubelet + ". " + useProjected)
 	}
 	node := body.Kubernetes.Node.Name
 	if node == "" {
-		return Claims{}, fmt.Errorf("the token of %s is not bound to a node. Either the cluster is older than Kubernetes 1.30 and must be upgraded, "+
+		return Claims{}, fmt.Errorf("the token of %s is not bound to a node. "+
+			"Either the cluster is older than Kubernetes 1.30 and must be upgraded, "+
 			"or the token does not belong to a scheduled pod. %s", body.Subject, useProjected)
 	}
 	if wantNode != "" && node != wantNode {
-		return Claims{}, fmt.Errorf("the token is bound to node %q, but --node-name is %q. Set --node-name from the pod's spec.nodeName", node, wantNode)
+		return Claims{}, fmt.Errorf(
+			"the token is bound to node %q, but --node-name is %q. Set --node-name from the pod's spec.nodeName",
+			node, wantNode)
 	}
 	return Claims{Username: body.Subject, Node: node, Expiry: time.Unix(body.Expiry, 0)}, nil
 }

@@ -43,7 +43,8 @@ func loadConfig(kubeconfig string) (*rest.Config, error) {
 	if kubeconfig == "" {
 		config, err := rest.InClusterConfig()
 		if err != nil {
-			return nil, fmt.Errorf("cannot load the pod's own credential (%w). %s, or pass --kubeconfig", err, useProjected)
+			return nil, fmt.Errorf("cannot load the pod's own credential (%w). %s, or pass --kubeconfig",
+				err, useProjected)
 		}
 		return config, nil
 	}
@@ -58,13 +59,17 @@ func loadConfig(kubeconfig string) (*rest.Config, error) {
 func refuseOtherCredentials(config *rest.Config) error {
 	switch {
 	case config.CertFile != "" || len(config.CertData) > 0:
-		return errors.New("the kubeconfig has a client certificate, as a kubelet's does. " + notKubelet + ". " + useProjected)
+		return errors.New("the kubeconfig has a client certificate, as a kubelet's does. " + notKubelet + ". " +
+			useProjected)
 	case config.ExecProvider != nil || config.AuthProvider != nil:
-		return errors.New("the kubeconfig runs a credential plugin, as a kubelet's does on EKS and GKE. " + notKubelet + ". " + useProjected)
+		return errors.New("the kubeconfig runs a credential plugin, as a kubelet's does on EKS and GKE. " + notKubelet +
+			". " + useProjected)
 	case config.Impersonate.UserName != "" || len(config.Impersonate.Groups) > 0:
-		return errors.New("the kubeconfig impersonates another identity, which may be a kubelet's. " + notKubelet + ". Remove `as` and `as-groups` from the kubeconfig")
+		return errors.New("the kubeconfig impersonates another identity, which may be a kubelet's. " + notKubelet +
+			". Remove `as` and `as-groups` from the kubeconfig")
 	case config.BearerToken == "" && config.BearerTokenFile == "":
-		return errors.New("the kubeconfig has no token, or its server's address does not start with https. " + useProjected)
+		return errors.New("the kubeconfig has no token, or its server's address does not start with https. " +
+			useProjected)
 	}
 	return nil
 }

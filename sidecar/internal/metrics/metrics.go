@@ -37,24 +37,36 @@ type Metrics struct {
 // New registers the metrics.
 func New() *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(registry)
 	m := &Metrics{
 		registry: registry,
 		StaleCredentials: add.NewCounter(prometheus.CounterOpts{
-			Name: "nodeward_stale_credentials_total", Help: "Number of times that a client of the generated kubeconfig rejected the sidecar's certificate or sent a wrong token. A CSI plugin with an outdated kubeconfig does this until it is restarted.",
+			Name: "nodeward_stale_credentials_total",
+			Help: "Number of times that a client of the generated kubeconfig rejected the sidecar's certificate or " +
+				"sent a wrong token. A CSI plugin with an outdated kubeconfig does this until it is restarted.",
 		}),
 		StartupTaint: add.NewGauge(prometheus.GaugeOpts{
-			Name: "nodeward_startup_taint_present", Help: "1 while the Node has the startup taint that the sidecar removes once the CSI driver has registered, otherwise 0.",
+			Name: "nodeward_startup_taint_present",
+			Help: "1 while the Node has the startup taint that the sidecar removes once the CSI driver has " +
+				"registered, otherwise 0.",
 		}),
 		calls: add.NewCounterVec(prometheus.CounterOpts{
-			Name: "nodeward_calls_total", Help: "Number of calls to the sidecar that read or change the Node, by gRPC status code (code) and by the API that received them (front: grpc or kubeconfig).",
+			Name: "nodeward_calls_total",
+			Help: "Number of calls to the sidecar that read or change the Node, " +
+				"by gRPC status code (code) and by the API that received them (front: grpc or kubeconfig).",
 		}, []string{"front", "code"}),
 		callSeconds: add.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "nodeward_call_duration_seconds", Help: "Duration of the calls to the sidecar that read or change the Node, by the API that received them (front: grpc or kubeconfig).", Buckets: prometheus.ExponentialBuckets(0.005, 4, 7),
+			Name: "nodeward_call_duration_seconds",
+			Help: "Duration of the calls to the sidecar that read or change the Node, " +
+				"by the API that received them (front: grpc or kubeconfig).",
+			Buckets: prometheus.ExponentialBuckets(0.005, 4, 7),
 		}, []string{"front"}),
 		writes: add.NewCounterVec(prometheus.CounterOpts{
-			Name: "nodeward_writes_total", Help: "Number of label patches that the sidecar sent to the API server, by result (success, conflict or error).",
+			Name: "nodeward_writes_total",
+			Help: "Number of label patches that the sidecar sent to the API server, by result (success, " +
+				"conflict or error).",
 		}, []string{"result"}),
 	}
 	// Create these series at zero, so that an alert on their increase sees the first failure.
@@ -85,16 +97,21 @@ func (m *Metrics) ObserveCall(api string, code codes.Code, took time.Duration) {
 func (m *Metrics) ExportWriter(w *writer.Writer) {
 	add := promauto.With(m.registry)
 	add.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nodeward_changes_waiting", Help: "Number of label changes that are queued in the sidecar or waiting for the API server's response.",
+		Name: "nodeward_changes_waiting",
+		Help: "Number of label changes that are queued in the sidecar or waiting for the API server's response.",
 	}, func() float64 { return float64(w.Counts().Waiting) })
 	add.NewCounterFunc(prometheus.CounterOpts{
-		Name: "nodeward_labels_lost_total", Help: "Number of times that another client removed a label from the Node while a mounted volume needed it.",
+		Name: "nodeward_labels_lost_total",
+		Help: "Number of times that another client removed a label from the Node while a mounted volume needed it.",
 	}, func() float64 { return float64(w.Counts().Lost) })
 	add.NewCounterFunc(prometheus.CounterOpts{
-		Name: "nodeward_labels_restored_total", Help: "Number of times that the sidecar restored a label that another client had removed.",
+		Name: "nodeward_labels_restored_total",
+		Help: "Number of times that the sidecar restored a label that another client had removed.",
 	}, func() float64 { return float64(w.Counts().Restored) })
 	add.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nodeward_labels_missing", Help: "Number of labels that are missing from the Node now, although a mounted volume needs them or may need them.",
+		Name: "nodeward_labels_missing",
+		Help: "Number of labels that are missing from the Node now, although a mounted volume needs them or may " +
+			"need them.",
 	}, func() float64 { return float64(w.Counts().Missing) })
 }
 
@@ -102,7 +119,9 @@ func (m *Metrics) ExportWriter(w *writer.Writer) {
 // server's count of denials.
 func (m *Metrics) ExportProof(prover *proof.Prover) {
 	promauto.With(m.registry).NewCounterFunc(prometheus.CounterOpts{
-		Name: "nodeward_policy_proof_denials_total", Help: "Number of dry-run requests of the policy self-test that the admission policy denied. These denials are expected.",
+		Name: "nodeward_policy_proof_denials_total",
+		Help: "Number of dry-run requests of the policy self-test that the admission policy denied. " +
+			"These denials are expected.",
 	}, func() float64 { return float64(prover.Denials()) })
 }
 
@@ -110,10 +129,14 @@ func (m *Metrics) ExportProof(prover *proof.Prover) {
 func (m *Metrics) ExportCredential(keeper *credential.Keeper) {
 	add := promauto.With(m.registry)
 	add.NewGauge(prometheus.GaugeOpts{
-		Name: "nodeward_credential_issued_timestamp_seconds", Help: "Unix time at which the sidecar generated the current kubeconfig. A CSI plugin that started earlier must be restarted.",
+		Name: "nodeward_credential_issued_timestamp_seconds",
+		Help: "Unix time at which the sidecar generated the current kubeconfig. " +
+			"A CSI plugin that started earlier must be restarted.",
 	}).Set(float64(keeper.Issued.Unix()))
 	add.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "nodeward_credential_replaced", Help: "1 if the sidecar has replaced the generated kubeconfig and no CSI driver has called it since, otherwise 0.",
+		Name: "nodeward_credential_replaced",
+		Help: "1 if the sidecar has replaced the generated kubeconfig and no CSI driver has called it since, " +
+			"otherwise 0.",
 	}, func() float64 { return indicator(keeper.Replaced()) })
 }
 

@@ -32,10 +32,15 @@ type Reporter struct {
 
 // Status describes the sidecar as it is now.
 func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
-	claims, notReady := r.Identity.Claims(), r.Ready()
+	claims := r.Identity.Claims()
+	notReady := r.Ready()
 	report := &nodewardv1.GetStatusResponse{
-		Version:        version.String(),
-		Identity:       &nodewardv1.Identity{NodeName: claims.Node, Username: claims.Username, TokenExpiry: timestamppb.New(claims.Expiry)},
+		Version: version.String(),
+		Identity: &nodewardv1.Identity{
+			NodeName:    claims.Node,
+			Username:    claims.Username,
+			TokenExpiry: timestamppb.New(claims.Expiry),
+		},
 		Ready:          notReady == nil,
 		NotReadyReason: status.Convert(notReady).Message(),
 		Proof:          describeSelfTest(r.Prover.State()),
@@ -46,13 +51,20 @@ func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
 	}
 	limits := policy.NewRules(r.Settings.Get()).Restrictions(node)
 	report.Restrictions = &nodewardv1.Restrictions{
-		MaxLabels: int32(limits.MaxLabels), AllowedLabels: limits.AllowedLabels, Error: status.Convert(limits.Unreadable).Message(),
+		MaxLabels:     int32(limits.MaxLabels),
+		AllowedLabels: limits.AllowedLabels,
+		Error:         status.Convert(limits.Unreadable).Message(),
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
 	for _, owned := range r.Writer.Labels(ctx) {
-		label := &nodewardv1.Label{Key: owned.Key, Value: owned.Value, Usage: nodewardv1.Label_USAGE_UNKNOWN, PodUids: owned.Pods}
+		label := &nodewardv1.Label{
+			Key:     owned.Key,
+			Value:   owned.Value,
+			Usage:   nodewardv1.Label_USAGE_UNKNOWN,
+			PodUids: owned.Pods,
+		}
 		if len(owned.Pods) > 0 {
 			label.Usage = nodewardv1.Label_USAGE_IN_USE
 		} else if owned.Idle {

@@ -15,9 +15,11 @@ import (
 func (v *View) Run(ctx context.Context) {
 	for failures := 0; ctx.Err() == nil; {
 		// The API server ends the watch after this time. Reconnecting spreads the nodes' watches over its replicas.
-		lifetime, started := wait.Jitter(30*time.Minute, 1), time.Now()
+		lifetime := wait.Jitter(30*time.Minute, 1)
+		started := time.Now()
 		if err := v.watch(ctx, lifetime); err != nil && ctx.Err() == nil {
-			klog.ErrorS(err, "The watch of this Node failed. nodeward will start it again, so nothing is needed unless this repeats")
+			klog.ErrorS(err,
+				"The watch of this Node failed. nodeward will start it again, so nothing is needed unless this repeats")
 		}
 		lasted := time.Since(started)
 		if lasted > lifetime-time.Minute {

@@ -100,9 +100,11 @@ func (p *Prover) Denials() int64 { return p.denials.Load() }
 func (p *Prover) Permit() error {
 	switch state := p.State(); {
 	case !state.everDenied:
-		return status.Errorf(codes.Unavailable, "nodeward does not change labels until the policy self-test has passed: %s", state.Detail)
+		return status.Errorf(codes.Unavailable,
+			"nodeward does not change labels until the policy self-test has passed: %s", state.Detail)
 	case state.Verdict != Enforced && p.settings.Get().Proof.Strict:
-		return status.Errorf(codes.Unavailable, "nodeward has stopped changing labels, because the policy self-test is not passing and proof.strict is set: %s", state.Detail)
+		return status.Errorf(codes.Unavailable, "nodeward has stopped changing labels, "+
+			"because the policy self-test is not passing and proof.strict is set: %s", state.Detail)
 	}
 	return nil
 }
@@ -148,14 +150,19 @@ func (p *Prover) publish(state State) {
 	switch {
 	case state.Verdict == before.Verdict:
 		if state.Verdict == Unproven && state.Detail != before.Detail {
-			klog.InfoS("The policy self-test cannot tell yet whether the admission policy is enforced", "detail", state.Detail)
+			klog.InfoS("The policy self-test cannot tell yet whether the admission policy is enforced",
+				"detail", state.Detail)
 		}
 	case state.Verdict == NotEnforced:
-		p.events.Warn("PolicyNotEnforced", "The policy self-test failed, so nodeward's token is not restricted as it should be: "+state.Detail)
+		p.events.Warn("PolicyNotEnforced",
+			"The policy self-test failed, so nodeward's token is not restricted as it should be: "+state.Detail)
 	case state.Verdict == Unproven:
-		p.events.Warn("PolicyNotProven", "The policy self-test can no longer tell whether the admission policy restricts nodeward's token: "+state.Detail)
+		p.events.Warn("PolicyNotProven",
+			"The policy self-test can no longer tell whether the admission policy restricts nodeward's token: "+
+				state.Detail)
 	case before.Verdict == NotEnforced || before.everDenied:
-		p.events.Inform("PolicyEnforced", "The policy self-test passed, so nodeward's token is restricted and nothing is needed: "+state.Detail)
+		p.events.Inform("PolicyEnforced",
+			"The policy self-test passed, so nodeward's token is restricted and nothing is needed: "+state.Detail)
 	default:
 		klog.InfoS("The policy self-test passed, so the admission policy is enforced", "detail", state.Detail)
 	}

@@ -41,7 +41,9 @@ func (p *Prover) round(ctx context.Context, turn int) State {
 		if verdict == Unproven {
 			p.inconclusive++
 		} else {
-			p.rules[trial.Rule], p.inconclusive, state.Time = verdict, 0, time.Now()
+			p.rules[trial.Rule] = verdict
+			p.inconclusive = 0
+			state.Time = time.Now()
 			state.everDenied = state.everDenied || verdict == Enforced
 		}
 		if p.rules[trial.Rule] != Enforced {
@@ -56,11 +58,13 @@ func (p *Prover) round(ctx context.Context, turn int) State {
 	state.Detail = cmp.Or(obstacle, state.Detail)
 	for rule, verdict := range p.rules {
 		if verdict == NotEnforced && !slices.ContainsFunc(trials, func(t policy.Trial) bool { return t.Rule == rule }) {
-			state.Detail = fmt.Sprintf("an earlier forbidden dry-run request got past rule %s and was admitted. This Node's annotations have changed since, so the self-test cannot try that rule again. "+
+			state.Detail = fmt.Sprintf("an earlier forbidden dry-run request got past rule %s and was admitted. "+
+				"This Node's annotations have changed since, so the self-test cannot try that rule again. "+
 				"Once `nodeward check` passes, restart this sidecar", rule)
 		}
 	}
-	return p.conclude(state, trials, !slices.ContainsFunc(trials, func(t policy.Trial) bool { return p.rules[t.Rule] != Enforced }))
+	allEnforced := !slices.ContainsFunc(trials, func(t policy.Trial) bool { return p.rules[t.Rule] != Enforced })
+	return p.conclude(state, trials, allEnforced)
 }
 
 // conclude sets the verdict for the whole policy. Enforced expires after as many inconclusive requests in a row as

@@ -43,7 +43,8 @@ func (a *Answers) Hold(encode func() ([]byte, error)) (*Answer, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.bytes >= MaxUnreadBytes {
-		return nil, status.Errorf(codes.Unavailable, "other clients have left %d MiB of responses unread, which is nodeward's limit. Stop the clients that are not reading, and repeat the call", MaxUnreadBytes>>20)
+		return nil, status.Errorf(codes.Unavailable, "other clients have left %d MiB of responses unread, "+
+			"which is nodeward's limit. Stop the clients that are not reading, and repeat the call", MaxUnreadBytes>>20)
 	}
 	data, err := encode()
 	if err != nil {
@@ -51,7 +52,9 @@ func (a *Answers) Hold(encode func() ([]byte, error)) (*Answer, error) {
 	}
 	i := slices.IndexFunc(a.unread, func(s *shared) bool { return bytes.Equal(s.data, data) })
 	if i < 0 {
-		i, a.unread, a.bytes = len(a.unread), append(a.unread, &shared{data: data}), a.bytes+cap(data)
+		i = len(a.unread)
+		a.unread = append(a.unread, &shared{data: data})
+		a.bytes += cap(data)
 	}
 	s := a.unread[i]
 	s.readers++

@@ -51,13 +51,16 @@ func (g *Gate) Do(ctx context.Context, api, method string, call func(context.Con
 	case g.slots <- struct{}{}:
 		defer func() { <-g.slots }()
 	default:
-		return status.Errorf(codes.Unavailable, "%d calls are already waiting for the API server, which is nodeward's limit. Repeat the call later", MaxWaiting)
+		return status.Errorf(codes.Unavailable,
+			"%d calls are already waiting for the API server, which is nodeward's limit. Repeat the call later",
+			MaxWaiting)
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	// Never log the request itself, because a CSI request may contain secrets.
 	if err = toStatus(call(ctx)); err != nil {
-		klog.InfoS("A call to the sidecar failed", "front", api, "method", method, "code", status.Code(err).String(), "reason", status.Convert(err).Message())
+		klog.InfoS("A call to the sidecar failed", "front", api, "method", method, "code", status.Code(err).String(),
+			"reason", status.Convert(err).Message())
 	} else {
 		klog.V(2).InfoS("A call to the sidecar succeeded", "front", api, "method", method)
 	}

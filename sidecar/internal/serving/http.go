@@ -70,7 +70,8 @@ type errorLog struct{ onCertificateRejected func() }
 func (l errorLog) Write(line []byte) (int, error) {
 	switch text := strings.TrimSpace(string(line)); {
 	case strings.Contains(text, "panic"):
-		klog.ErrorS(nil, "An HTTP request handler panicked. This is a bug in nodeward, so please report it", "detail", text)
+		klog.ErrorS(nil, "An HTTP request handler panicked. This is a bug in nodeward, so please report it",
+			"detail", text)
 	case strings.Contains(text, "remote error: tls: ") && strings.Contains(text, "certificate"):
 		l.onCertificateRejected()
 		fallthrough

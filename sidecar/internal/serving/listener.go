@@ -28,7 +28,8 @@ func Listen(ctx context.Context, flag, address string) (net.Listener, error) {
 		return nil, fmt.Errorf("cannot open the port for %s, because another program on this node listens on %s. "+
 			"Stop that program, or choose another port under `ports` in the chart's values", flag, address)
 	case err != nil:
-		return nil, fmt.Errorf("%s takes HOST:PORT, where HOST is an address of this node, with IPv6 in brackets: %w", flag, err)
+		return nil, fmt.Errorf("%s takes HOST:PORT, where HOST is an address of this node, with IPv6 in brackets: %w",
+			flag, err)
 	}
 	return newListener(tcp), nil
 }

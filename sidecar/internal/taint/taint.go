@@ -32,7 +32,9 @@ type Remover struct {
 // Run watches for the taint until ctx ends. It sends requests to the API server only while the Node has the taint.
 func (r *Remover) Run(ctx context.Context) {
 	soon := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Steps: 8}
-	pause, lastReason, lastRemoval := soon, "", time.Time{}
+	pause := soon
+	lastReason := ""
+	lastRemoval := time.Time{}
 	for ctx.Err() == nil {
 		node, changed := r.View.Current()
 		reconfigured := r.Settings.Changed()
@@ -48,13 +50,16 @@ func (r *Remover) Run(ctx context.Context) {
 		r.Present.Set(1)
 		// The pause grows while the taint stays or keeps coming back.
 		if !lastRemoval.IsZero() && time.Since(lastRemoval) > time.Minute {
-			pause, lastRemoval = soon, time.Time{}
+			pause = soon
+			lastRemoval = time.Time{}
 		}
 		if err := r.remove(ctx); err == nil {
-			lastReason, lastRemoval = "", time.Now()
+			lastReason = ""
+			lastRemoval = time.Now()
 		} else if err.Error() != lastReason {
 			lastReason = err.Error()
-			klog.InfoS("The startup taint stays on the Node for now. nodeward will try again to remove it", "reason", lastReason)
+			klog.InfoS("The startup taint stays on the Node for now. nodeward will try again to remove it",
+				"reason", lastReason)
 		}
 		select {
 		case <-time.After(pause.Step()):
@@ -77,7 +82,8 @@ func (r *Remover) remove(ctx context.Context) error {
 		return fmt.Errorf("cannot read this node's CSINode object: %w", err)
 	}
 	if !registered {
-		return fmt.Errorf("CSI driver %s has not registered with the kubelet. If this continues, check the driver's pod on this node", current.Driver.Name)
+		return fmt.Errorf("CSI driver %s has not registered with the kubelet. "+
+			"If this continues, check the driver's pod on this node", current.Driver.Name)
 	}
 	// A patch replaces the whole list of taints, and other agents remove their own startup taints at about this time.
 	// So read the list as late as possible, and replace it only if it has not changed since.
@@ -92,6 +98,8 @@ func (r *Remover) remove(ctx context.Context) error {
 	if err := r.API.ReplaceTaints(ctx, node.Spec.Taints, rest); err != nil {
 		return err
 	}
-	r.Events.Inform("StartupTaintRemoved", fmt.Sprintf("Removed the startup taint %s, because CSI driver %s has registered with the kubelet and nodeward is ready. Nothing is needed.", current.StartupTaint.Key, current.Driver.Name))
+	r.Events.Inform("StartupTaintRemoved", fmt.Sprintf("Removed the startup taint %s, "+
+		"because CSI driver %s has registered with the kubelet and nodeward is ready. Nothing is needed.",
+		current.StartupTaint.Key, current.Driver.Name))
 	return nil
 }

@@ -23,9 +23,12 @@ func (r *repairer) announceLoss(key, node string, pods []string) {
 	}
 	r.missing[key] = reported{loss: true}
 	r.losses++
-	r.config.Events.Warn("LabelLost", fmt.Sprintf("Label %s was removed from the Node while it was in use by %s. If the removal stopped the FUSE pod, the mounts of those pods are broken. "+
-		"Fluid's FuseRecovery feature can repair the mounts once the label is back. Otherwise, restart the pods. To find the pods, run: "+
-		"kubectl get pods -A --field-selector spec.nodeName=%s -o custom-columns=:metadata.namespace,:metadata.name,:metadata.uid | grep -F -e %s",
+	r.config.Events.Warn("LabelLost", fmt.Sprintf("Label %s was removed from the Node while it was in use by %s. "+
+		"If the removal stopped the FUSE pod, the mounts of those pods are broken. "+
+		"Fluid's FuseRecovery feature can repair the mounts once the label is back. Otherwise, restart the pods. "+
+		"To find the pods, run: "+
+		"kubectl get pods -A --field-selector spec.nodeName=%s -o "+
+		"custom-columns=:metadata.namespace,:metadata.name,:metadata.uid | grep -F -e %s",
 		key, describePods(pods), node, strings.Join(pods, " -e ")))
 }
 
@@ -40,7 +43,9 @@ func (r *repairer) announceObstacle(key string, err error) {
 	}
 	if earlier := r.missing[key]; earlier.obstacle != obstacle && r.records[key].State == lost {
 		r.missing[key] = reported{earlier.loss, obstacle}
-		r.config.Events.Warn("LabelNotRestored", fmt.Sprintf("Cannot restore label %s, so new pods may fail to mount its volume. nodeward keeps trying. The cause: %s", key, cause.Message()))
+		r.config.Events.Warn("LabelNotRestored", fmt.Sprintf(
+			"Cannot restore label %s, so new pods may fail to mount its volume. nodeward keeps trying. The cause: %s",
+			key, cause.Message()))
 	}
 }
 
@@ -52,13 +57,15 @@ func (r *repairer) announceRestored(key string) {
 	delete(r.missing, key)
 	r.repairBackoff.Next(key, time.Now())
 	r.restores++
-	r.config.Events.Inform("LabelRestored", fmt.Sprintf("Restored label %s, so that new pods can mount its volume. If the label is removed again, nodeward waits up to %s before restoring it.", key, r.repairBackoff.Get(key)))
+	r.config.Events.Inform("LabelRestored", fmt.Sprintf("Restored label %s, so that new pods can mount its volume. "+
+		"If the label is removed again, nodeward waits up to %s before restoring it.", key, r.repairBackoff.Get(key)))
 }
 
 func (r *repairer) announceWithdrawn(key string, was record) {
 	why := "The label had already been removed, but an earlier patch from nodeward arrived late and set it again"
 	if was.State == restored {
-		why = "nodeward had restored the label for PersistentVolume " + was.Volumes[0] + ", but that volume, or the volume that it refers to, has been deleted"
+		why = "nodeward had restored the label for PersistentVolume " + was.Volumes[0] +
+			", but that volume, or the volume that it refers to, has been deleted"
 	}
 	r.config.Events.Inform("LabelWithdrawn", fmt.Sprintf("Removed label %s. %s. Nothing is needed.", key, why))
 }

@@ -18,7 +18,9 @@ import (
 
 // attempt checks the calls of the batch, sends one patch with the admitted changes, and records the result. The Node
 // and the verdicts are valid only if the error is nil.
-func (w *Writer) attempt(ctx context.Context, batch []*call, reread bool) (node *corev1.Node, verdicts []verdict, err error) {
+func (w *Writer) attempt(
+	ctx context.Context, batch []*call, reread bool,
+) (node *corev1.Node, verdicts []verdict, err error) {
 	if node, _ = w.config.View.Current(); node == nil || reread {
 		_, err = w.config.View.Refresh(ctx)
 		reread = true
@@ -60,7 +62,8 @@ func (w *Writer) attempt(ctx context.Context, batch []*call, reread bool) (node 
 	defer w.mu.Unlock()
 	for key, earlier := range before {
 		r := w.records[key]
-		r.unanswered, r.Staged = earlier.unanswered, earlier.Staged
+		r.unanswered = earlier.unanswered
+		r.Staged = earlier.Staged
 		w.records[key] = r
 	}
 	if err != nil {
@@ -78,11 +81,12 @@ func (w *Writer) attempt(ctx context.Context, batch []*call, reread bool) (node 
 // must not be refused because of a limit that has been lifted. A repair can wait for the watch instead.
 func (v verdict) mayBeStale() bool {
 	refusal, refused := errors.AsType[policy.Refusal](v.err)
-	return v.repair == nil && (refused && refusal.Rule != policy.InUse || v.again || status.Code(v.err) == codes.Unavailable)
+	return v.repair == nil &&
+		(refused && refusal.Rule != policy.InUse || v.again || status.Code(v.err) == codes.Unavailable)
 }
 
-// recordUnanswered records the patch as unanswered before it is sent, because the process may exit before the response arrives.
-// It returns the previous records.
+// recordUnanswered records the patch as unanswered before it is sent, because the process may exit before the response
+// arrives. It returns the previous records.
 func (w *Writer) recordUnanswered(node *corev1.Node, verdicts []verdict, patch policy.Changes) records {
 	before := records{}
 	for key, value := range patch {

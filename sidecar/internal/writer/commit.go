@@ -16,7 +16,8 @@ const (
 	maxConflicts = 10
 	// A few quick retries cover a short outage. Without them, a pod would wait for the kubelet's much longer backoff.
 	// Each pause is four times as long as the previous one.
-	maxRetries, firstPause = 3, 100 * time.Millisecond
+	maxRetries = 3
+	firstPause = 100 * time.Millisecond
 )
 
 // commit makes one attempt to apply the batch. Calls that get no result stay in the queue for the next attempt.
@@ -47,7 +48,8 @@ func (w *Writer) commit(ctx context.Context, batch []*call) {
 	case apiserver.RefusedContent(err) && len(batch) > 1:
 		// The API server refused a change that the sidecar's copy of the rules admitted. Split the batch in halves to
 		// find the call that caused the refusal.
-		first, second := batch[:len(batch)/2], batch[len(batch)/2:]
+		first := batch[:len(batch)/2]
+		second := batch[len(batch)/2:]
 		if w.commit(ctx, first); !w.queue.anyWaits(first) {
 			w.commit(ctx, second)
 		}
@@ -55,7 +57,11 @@ func (w *Writer) commit(ctx context.Context, batch []*call) {
 		giveUp(func(*call) bool { return true })
 	default:
 		failures := 1
-		giveUp(func(c *call) bool { c.failures++; failures = max(failures, c.failures); return c.failures > maxRetries })
+		giveUp(func(c *call) bool {
+			c.failures++
+			failures = max(failures, c.failures)
+			return c.failures > maxRetries
+		})
 		if failures <= maxRetries {
 			pause(ctx, wait.Jitter(firstPause<<(2*(failures-1)), 0.5), nil)
 		}

@@ -19,7 +19,8 @@ import (
 
 var (
 	// errUnread makes a removal wait in the queue until the PVs of all mounted volumes have been read.
-	errUnread = status.Error(codes.Unavailable, "nodeward has not yet read the PersistentVolume of a mounted volume. Repeat the call")
+	errUnread = status.Error(codes.Unavailable,
+		"nodeward has not yet read the PersistentVolume of a mounted volume. Repeat the call")
 	// errNotNow is the result of a repair that is no longer needed, or that comes too soon after the previous one.
 	errNotNow = errors.New("the repair is no longer needed, or must wait")
 )
@@ -56,7 +57,8 @@ func (w *Writer) judge(node *corev1.Node, batch []*call) (verdicts []verdict, pa
 	}
 	var mountsChanged <-chan struct{}
 	// Scan the mount table only if a call needs it. A plain addition does not.
-	if slices.ContainsFunc(batch, func(c *call) bool { return c.removes() || c.repair != nil || len(t.pendingRemovals(c)) > 0 }) {
+	needsMounts := func(c *call) bool { return c.removes() || c.repair != nil || len(t.pendingRemovals(c)) > 0 }
+	if slices.ContainsFunc(batch, needsMounts) {
 		t.usage, mountsChanged = w.config.Mounts.Scan()
 	}
 	for _, c := range batch {
@@ -124,14 +126,17 @@ func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes
 	changes = maps.Clone(changes)
 	for _, key := range changes.Removals() {
 		users := t.records[key].users(key, t.usage)
-		own := slices.ContainsFunc(users, func(pv string) bool { return pv == unstage || t.usage.Volumes[pv].Handle == unstage })
+		own := slices.ContainsFunc(users, func(pv string) bool {
+			return pv == unstage || t.usage.Volumes[pv].Handle == unstage
+		})
 		switch {
 		case t.usage.Blind():
 			return nil, usageUnknownError(t.usage)
 		case len(users) > 0 && (unstage == "" || own):
 			return nil, policy.Refusal{
 				Rule: policy.InUse, Key: key,
-				Message: "label " + key + " is in use by " + describePods(podsOf(users, t.usage)) + ". The label can be removed once the volume is unmounted",
+				Message: "label " + key + " is in use by " + describePods(podsOf(users, t.usage)) +
+					". The label can be removed once the volume is unmounted",
 			}
 		case overlap(users, t.usage.Unread):
 			// The PV of that mount has not been read yet. Keep the removal, which waits or fails below.
@@ -151,7 +156,8 @@ func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes
 
 func usageUnknownError(usage csi.Usage) error {
 	cause := status.Convert(usage.Err)
-	return status.Errorf(cause.Code(), "nodeward cannot tell whether a mounted volume needs the label: %s", cause.Message())
+	return status.Errorf(cause.Code(), "nodeward cannot tell whether a mounted volume needs the label: %s",
+		cause.Message())
 }
 
 func (t *turn) stagedByAnother(key, id string) bool {
@@ -159,8 +165,8 @@ func (t *turn) stagedByAnother(key, id string) bool {
 	return slices.ContainsFunc(stagedVolumes, func(other string) bool { return other != id && !t.unstaged.Has(other) })
 }
 
-// pendingRemovals returns the labels that the call sets and that an unanswered removal could still remove. Those labels are
-// still on the Node, so setting them would not change its resource version, and the removal's condition would stay
+// pendingRemovals returns the labels that the call sets and that an unanswered removal could still remove. Those labels
+// are still on the Node, so setting them would not change its resource version, and the removal's condition would stay
 // true.
 func (t *turn) pendingRemovals(c *call) (keys []string) {
 	for key, value := range c.changes {
@@ -171,8 +177,8 @@ func (t *turn) pendingRemovals(c *call) (keys []string) {
 	return keys
 }
 
-// completeRemovals returns changes that remove those labels now. That changes the Node's resource version, so the unanswered
-// removal can no longer apply. It fails unless the call would be allowed to set the labels again afterwards.
+// completeRemovals returns changes that remove those labels now. That changes the Node's resource version, so the
+// unanswered removal can no longer apply. It fails unless the call would be allowed to set the labels again afterwards.
 func (t *turn) completeRemovals(c *call, pendingRemovals []string) (policy.Changes, error) {
 	changes, err := t.removable(each(pendingRemovals, nil), "")
 	if err == nil {
@@ -180,7 +186,9 @@ func (t *turn) completeRemovals(c *call, pendingRemovals []string) (policy.Chang
 		err = cmp.Or(trial.Admit(changes), trial.Admit(c.changes))
 	}
 	if err != nil && !errors.Is(err, errUnread) {
-		err = status.Errorf(codes.Unavailable, "the API server never answered an earlier request to remove the label, and that request could still undo this change. Repeat the call after the Node's next update. nodeward could not complete the removal first: %s", status.Convert(err).Message())
+		err = status.Errorf(codes.Unavailable, "the API server never answered an earlier request to remove the "+
+			"label, and that request could still undo this change. Repeat the call after the Node's next update. "+
+			"nodeward could not complete the removal first: %s", status.Convert(err).Message())
 	}
 	return changes, err
 }
@@ -200,7 +208,8 @@ func describePods(uids []string) string {
 	case len(uids) == 1:
 		return "pod " + uids[0]
 	case len(uids) > maxPodsInMessage:
-		return fmt.Sprintf("pods %s and %d more", strings.Join(uids[:maxPodsInMessage], ", "), len(uids)-maxPodsInMessage)
+		return fmt.Sprintf("pods %s and %d more", strings.Join(uids[:maxPodsInMessage], ", "),
+			len(uids)-maxPodsInMessage)
 	}
 	return "pods " + strings.Join(uids, ", ")
 }

@@ -36,7 +36,9 @@ func (all records) migrate(dir fs.FS, value string) error {
 				if _, was := restoredFor[key]; !was {
 					r.State = set
 				}
-				r.Value, r.Volumes, r.Mounted = value, union(r.Volumes, []string{pv}), true
+				r.Value = value
+				r.Volumes = union(r.Volumes, []string{pv})
+				r.Mounted = true
 			})
 		}
 	}

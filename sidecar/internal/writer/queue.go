@@ -113,7 +113,9 @@ func (q *queue) next() (batch []*call, parked <-chan struct{}) {
 // label that is still waiting is dropped. The result is the same as if the calls had been applied in order.
 func (q *queue) succeed(c *call, node *corev1.Node) {
 	for _, overtaken := range q.remove(c) {
-		maps.DeleteFunc(overtaken.changes, func(key string, value *string) bool { return value == nil && c.changes[key] != nil && c.repair == nil })
+		maps.DeleteFunc(overtaken.changes, func(key string, value *string) bool {
+			return value == nil && c.changes[key] != nil && c.repair == nil
+		})
 	}
 	c.answer <- answer{node: node}
 }

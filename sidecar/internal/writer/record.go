@@ -159,9 +159,13 @@ func (r record) follow(key string, f facts) record {
 
 	switch r.State {
 	case set:
-		r.Value, r.Volumes, r.Mounted = value, r.users(key, f.usage), r.Mounted || len(needing) > 0
+		r.Value = value
+		r.Volumes = r.users(key, f.usage)
+		r.Mounted = r.Mounted || len(needing) > 0
 	case restored:
-		r.Value, r.Volumes, r.Mounted = value, union(r.Volumes, needing), true
+		r.Value = value
+		r.Volumes = union(r.Volumes, needing)
+		r.Mounted = true
 	case lost:
 		r = r.whileLost(needing, f)
 	}
@@ -185,7 +189,8 @@ func (r record) whileLost(needing []string, f facts) record {
 		atLoss = union(atLoss, needing, f.usage.Unread)
 	}
 	unread := func(pv string) bool { return f.usage.Blind() || slices.Contains(f.usage.Unread, pv) }
-	r.Volumes, r.Suspects = filter(r.Volumes, unread), filter(atLoss, unread)
+	r.Volumes = filter(r.Volumes, unread)
+	r.Suspects = filter(atLoss, unread)
 	// Fluid removes a label on purpose after it has deleted the PV, even if the volume is still mounted.
 	if overlap(needing, atLoss) && !r.allDeleted(needing, f) {
 		r.Volumes = union(r.Volumes, needing)
@@ -204,18 +209,24 @@ func (r record) written(value *string, restoredFor []string, now time.Time) reco
 		r.become(removed, now)
 	case len(restoredFor) == 0:
 		r.become(set, now)
-		r.Value, r.Mounted = *value, false
+		r.Value = *value
+		r.Mounted = false
 	default:
 		r.become(restored, now)
-		r.Value, r.Volumes = *value, union(r.Volumes, restoredFor)
+		r.Value = *value
+		r.Volumes = union(r.Volumes, restoredFor)
 	}
 	return r
 }
 
 func (r *record) become(s state, now time.Time) {
-	r.State, r.since, r.Suspects = s, now, nil
+	r.State = s
+	r.since = now
+	r.Suspects = nil
 	if s == removed {
-		r.Value, r.Volumes, r.Mounted = "", nil, false
+		r.Value = ""
+		r.Volumes = nil
+		r.Mounted = false
 	}
 }
 

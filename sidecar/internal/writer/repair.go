@@ -46,8 +46,12 @@ type repairer struct {
 
 func newRepairer(w *Writer) *repairer {
 	return &repairer{
-		Writer: w, repairBackoff: flowcontrol.NewBackOff(time.Second, 5*time.Minute), committed: make(chan struct{}, 1), missing: map[string]reported{},
-		due: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute)),
+		Writer:        w,
+		repairBackoff: flowcontrol.NewBackOff(time.Second, 5*time.Minute),
+		committed:     make(chan struct{}, 1),
+		missing:       map[string]reported{},
+		due: workqueue.NewTypedRateLimitingQueue(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute)),
 	}
 }
 
@@ -96,7 +100,8 @@ func (w *Writer) currentFacts() facts {
 func (r *repairer) observe() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f, owned := r.currentFacts(), r.config.Settings.Get().Driver.Labels
+	f := r.currentFacts()
+	owned := r.config.Settings.Get().Driver.Labels
 	if f.node == nil {
 		return
 	}
@@ -183,8 +188,10 @@ func (r *repairer) restoreLabel(ctx context.Context, key string, rec record, f f
 		defer r.mu.Unlock()
 		r.announceRestored(key)
 		return true
-	// A first attempt may come before the policy self-test has passed, which is not worth an Event.
-	case errors.Is(err, errNotNow), ctx.Err() != nil, status.Code(err) == codes.Unavailable && r.due.NumRequeues(key) == 0:
+	case errors.Is(err, errNotNow), ctx.Err() != nil:
+	// Nothing has gone wrong: the repair is not due, or the sidecar is stopping.
+	case status.Code(err) == codes.Unavailable && r.due.NumRequeues(key) == 0:
+		// A first attempt may come before the policy self-test has passed, which is not worth an Event.
 	default:
 		r.announceObstacle(key, err)
 	}
@@ -194,7 +201,8 @@ func (r *repairer) restoreLabel(ctx context.Context, key string, rec record, f f
 func (r *repairer) withdrawLabel(ctx context.Context, key string, rec record, f facts) (settled bool) {
 	node, err := r.propose(ctx, &repair{key, withdraw, nil, f.deletions}, nil)
 	if err != nil {
-		klog.V(1).InfoS("Cannot yet remove a label that is no longer needed. nodeward will try again", "key", key, "err", err)
+		klog.V(1).InfoS("Cannot yet remove a label that is no longer needed. nodeward will try again",
+			"key", key, "err", err)
 		return false
 	}
 	r.repairBackoff.Next(key, time.Now())

@@ -20,11 +20,13 @@ type Label struct {
 // Labels returns the driver's labels, sorted by key. It first waits until the PVs of the mounted volumes have been
 // read, or ctx ends.
 func (w *Writer) Labels(ctx context.Context) (labels []Label) {
-	for usage, changed := w.config.Mounts.Scan(); len(usage.Unread) > 0 && usage.Err == nil && ctx.Err() == nil; usage, changed = w.config.Mounts.Scan() {
+	usage, changed := w.config.Mounts.Scan()
+	for len(usage.Unread) > 0 && usage.Err == nil && ctx.Err() == nil {
 		select {
 		case <-changed:
 		case <-ctx.Done():
 		}
+		usage, changed = w.config.Mounts.Scan()
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -36,9 +38,11 @@ func (w *Writer) Labels(ctx context.Context) (labels []Label) {
 	for _, key := range slices.Sorted(maps.Keys(owned)) {
 		r := w.records[key].follow(key, f)
 		// A shared label is never idle. Another volume may need it and be published by a symbolic link, with no mount.
-		shared := slices.ContainsFunc(w.config.Settings.Get().Driver.Volumes.ExtraLabels, func(extra settings.ExtraLabel) bool { return extra.Key == key })
+		shared := slices.ContainsFunc(w.config.Settings.Get().Driver.Volumes.ExtraLabels,
+			func(extra settings.ExtraLabel) bool { return extra.Key == key })
 		pods := podsOf(r.users(key, f.usage), f.usage)
-		labels = append(labels, Label{key, owned[key], pods, len(pods) == 0 && f.usage.Complete && r.Mounted && !shared})
+		idle := len(pods) == 0 && f.usage.Complete && r.Mounted && !shared
+		labels = append(labels, Label{Key: key, Value: owned[key], Pods: pods, Idle: idle})
 	}
 	return labels
 }

@@ -61,7 +61,10 @@ type Writer struct {
 func New(config Config) *Writer {
 	all, err := loadRecords(config.Store, config.Settings.Get().Driver.Labels.Values[0])
 	if err != nil {
-		config.Events.Warn("StateDamaged", "nodeward ignored saved state that is damaged. It may not restore labels that were removed while it was stopped, or remove labels that it restored earlier. Run `nodeward nodes` to find missing or leftover labels. The damage: "+err.Error())
+		config.Events.Warn("StateDamaged", "nodeward ignored saved state that is damaged. "+
+			"It may not restore labels that were removed while it was stopped, "+
+			"or remove labels that it restored earlier. Run `nodeward nodes` to find missing or leftover labels. "+
+			"The damage: "+err.Error())
 	}
 	w := &Writer{config: config, queue: queue{arrived: make(chan struct{}, 1)}, records: all}
 	w.repairer = newRepairer(w)
@@ -112,7 +115,8 @@ func (w *Writer) Staged(id string) (keys []string, acknowledged bool) {
 	defer w.mu.Unlock()
 	for key, r := range w.records {
 		if answered, staged := r.Staged[id]; staged {
-			keys, acknowledged = append(keys, key), acknowledged || answered
+			keys = append(keys, key)
+			acknowledged = acknowledged || answered
 		}
 	}
 	slices.Sort(keys)
@@ -129,7 +133,8 @@ func (w *Writer) submit(ctx context.Context, c *call) (*corev1.Node, error) {
 	if c.removes() {
 		w.config.Mounts.Retry()
 	}
-	c.ctx, c.answer = ctx, make(chan answer, 1)
+	c.ctx = ctx
+	c.answer = make(chan answer, 1)
 	w.queue.add(c)
 	select {
 	case a := <-c.answer:
@@ -142,7 +147,8 @@ func (w *Writer) submit(ctx context.Context, c *call) (*corev1.Node, error) {
 
 func unconfirmed(ctx context.Context) error {
 	return status.Errorf(status.FromContextError(ctx.Err()).Code(),
-		"the API server has not confirmed the label change (%v). The change may yet be applied. Repeat the call to be sure", ctx.Err())
+		"the API server has not confirmed the label change (%v). The change may yet be applied. "+
+			"Repeat the call to be sure", ctx.Err())
 }
 
 func (w *Writer) rules() policy.Rules {

@@ -54,8 +54,11 @@ func (o Options) daemonSet(set manifest.Object) (json.RawMessage, error) {
 		return nil, fmt.Errorf("DaemonSet %s is malformed: %w", o.DaemonSet, err)
 	}
 	kubeletDir := fluid.KubeletDir(before)
-	if kubeletDir == "" || !slices.ContainsFunc(before.Containers, func(c corev1.Container) bool { return c.Name == fluid.PluginContainer }) {
-		return nil, fmt.Errorf("DaemonSet %s lacks the container %q or the hostPath volume %q. Use the manifests of Fluid's chart, v1.0.0 or later", o.DaemonSet, fluid.PluginContainer, fluid.KubeletDirVolume)
+	isPlugin := func(c corev1.Container) bool { return c.Name == fluid.PluginContainer }
+	if kubeletDir == "" || !slices.ContainsFunc(before.Containers, isPlugin) {
+		return nil, fmt.Errorf("DaemonSet %s lacks the container %q or the hostPath volume %q. "+
+			"Use the manifests of Fluid's chart, v1.0.0 or later",
+			o.DaemonSet, fluid.PluginContainer, fluid.KubeletDirVolume)
 	}
 	// A volume that is published by a symbolic link is not in the mount table, so its label would look idle.
 	o.Mounts = o.Mounts && !fluid.PublishesBySymlink(before)
@@ -64,7 +67,10 @@ func (o Options) daemonSet(set manifest.Object) (json.RawMessage, error) {
 		return nil, err
 	}
 
-	for field, containers := range map[string][]item[corev1.Container]{"initContainers": pod.Spec.InitContainers, "containers": pod.Spec.Containers} {
+	for field, containers := range map[string][]item[corev1.Container]{
+		"initContainers": pod.Spec.InitContainers,
+		"containers":     pod.Spec.Containers,
+	} {
 		if object, err = manifest.With(object, containers, "spec", "template", "spec", field); err != nil {
 			return nil, err
 		}
@@ -79,7 +85,8 @@ func (o Options) daemonSet(set manifest.Object) (json.RawMessage, error) {
 	set.JSON = object
 	after, err := podSpec(set)
 	if container, volume := fluid.KeyExposure(after); container != "" {
-		return nil, fmt.Errorf("container %q could still read the kubelet's private key through volume %q. Mount a narrower directory, or remove that mount", container, volume)
+		return nil, fmt.Errorf("container %q could still read the kubelet's private key through volume %q. "+
+			"Mount a narrower directory, or remove that mount", container, volume)
 	}
 	return object, err
 }
@@ -96,7 +103,9 @@ func (o Options) edit(pod *template, kubeletDir string) error {
 		return err
 	}
 	spec := &pod.Spec
-	spec.InitContainers = slices.DeleteFunc(spec.InitContainers, func(c item[corev1.Container]) bool { return c.typed.Name == fluid.SidecarContainer })
+	spec.InitContainers = slices.DeleteFunc(spec.InitContainers, func(c item[corev1.Container]) bool {
+		return c.typed.Name == fluid.SidecarContainer
+	})
 	for _, containers := range [][]item[corev1.Container]{spec.InitContainers, spec.Containers} {
 		for i := range containers {
 			if err := editContainer(&containers[i]); err != nil {
@@ -132,15 +141,22 @@ func (o Options) additions(kubeletDir string) (corev1.PodTemplateSpec, error) {
 	sidecar.Image = o.Image
 	if !o.Mounts {
 		sidecar.Args = slices.DeleteFunc(sidecar.Args, fluid.FollowsMounts)
-		sidecar.VolumeMounts = slices.DeleteFunc(sidecar.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == fluid.PodsVolume })
+		sidecar.VolumeMounts = slices.DeleteFunc(sidecar.VolumeMounts,
+			func(m corev1.VolumeMount) bool { return m.Name == fluid.PodsVolume })
 	}
 	for _, part := range kubeletParts() {
-		source := &corev1.HostPathVolumeSource{Path: path.Join(kubeletDir, part.dir), Type: new(corev1.HostPathDirectory)}
+		source := &corev1.HostPathVolumeSource{
+			Path: path.Join(kubeletDir, part.dir),
+			Type: new(corev1.HostPathDirectory),
+		}
 		if part.volume == csiPluginsVolume {
 			// The CSI plugin creates this directory, so it may not exist yet. The kubelet creates the others.
 			source.Type = new(corev1.HostPathDirectoryOrCreate)
 		}
-		added.Spec.Volumes = append(added.Spec.Volumes, corev1.Volume{Name: part.volume, VolumeSource: corev1.VolumeSource{HostPath: source}})
+		added.Spec.Volumes = append(added.Spec.Volumes, corev1.Volume{
+			Name:         part.volume,
+			VolumeSource: corev1.VolumeSource{HostPath: source},
+		})
 	}
 	return added, nil
 }
@@ -165,9 +181,14 @@ func editContainer(container *item[corev1.Container]) (err error) {
 		}
 	}
 	if name == fluid.PluginContainer {
-		mounts = append(mounts, items(corev1.VolumeMount{Name: fluid.StateVolume, MountPath: stateDir, ReadOnly: true})...)
+		mounts = append(mounts, items(corev1.VolumeMount{
+			Name:      fluid.StateVolume,
+			MountPath: stateDir,
+			ReadOnly:  true,
+		})...)
 		_, args := fluid.CutKubeconfigFlag(container.typed.Args)
-		if container.raw, err = manifest.With(container.raw, append(args, fluid.KubeconfigFlag+"="+stateDir+"/kubeconfig"), "args"); err != nil {
+		args = append(args, fluid.KubeconfigFlag+"="+stateDir+"/kubeconfig")
+		if container.raw, err = manifest.With(container.raw, args, "args"); err != nil {
 			return err
 		}
 	}
@@ -180,14 +201,17 @@ func editContainer(container *item[corev1.Container]) (err error) {
 // narrow replaces a mount of the kubelet's whole directory with mounts of the subdirectories that the container needs.
 func narrow(container string, whole corev1.VolumeMount) ([]corev1.VolumeMount, error) {
 	if whole.SubPath != "" || whole.SubPathExpr != "" {
-		return nil, fmt.Errorf("container %q mounts a subPath of volume %q, but `nodeward inject` removes that volume. Give the container a hostPath volume of its own", container, whole.Name)
+		return nil, fmt.Errorf("container %q mounts a subPath of volume %q, "+
+			"but `nodeward inject` removes that volume. Give the container a hostPath volume of its own",
+			container, whole.Name)
 	}
 	var mounts []corev1.VolumeMount
 	for _, part := range kubeletParts() {
 		// The registrar needs only the plugin's socket, and should not be able to read every pod's token.
 		if container != fluid.RegistrarContainer || part.volume == csiPluginsVolume {
 			mount := whole
-			mount.Name, mount.MountPath = part.volume, path.Join(whole.MountPath, part.dir)
+			mount.Name = part.volume
+			mount.MountPath = path.Join(whole.MountPath, part.dir)
 			mounts = append(mounts, mount)
 		}
 	}

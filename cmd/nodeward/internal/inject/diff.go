@@ -27,7 +27,8 @@ func diff(path string, before, after json.RawMessage) (patch []operation) {
 		return nil
 	case json.Unmarshal(before, &oldFields) == nil && json.Unmarshal(after, &newFields) == nil && oldFields != nil:
 		for _, key := range slices.Sorted(maps.Keys(newFields)) {
-			patch = append(patch, diff(path+"/"+strings.NewReplacer("~", "~0", "/", "~1").Replace(key), oldFields[key], newFields[key])...)
+			escaped := strings.NewReplacer("~", "~0", "/", "~1").Replace(key)
+			patch = append(patch, diff(path+"/"+escaped, oldFields[key], newFields[key])...)
 		}
 		return patch
 	case json.Unmarshal(before, &oldItems) == nil && json.Unmarshal(after, &newItems) == nil && oldItems != nil:
@@ -47,22 +48,31 @@ func diffList(path string, before, after []json.RawMessage) (patch []operation) 
 	}
 	// at is the index in the list as it has been patched so far.
 	for at := 0; len(before)+len(after) > 0; {
-		here, kept := fmt.Sprint(path, "/", at), -1
+		here := fmt.Sprint(path, "/", at)
+		kept := -1
 		if len(before) > 0 {
-			kept = slices.IndexFunc(after, func(item json.RawMessage) bool { return equal(identity(item), identity(before[0])) })
+			kept = slices.IndexFunc(after, func(item json.RawMessage) bool {
+				return equal(identity(item), identity(before[0]))
+			})
 		}
 		switch {
 		case len(before) == 0:
-			patch, after = append(patch, operation{"add", path + "/-", after[0]}), after[1:]
+			patch = append(patch, operation{"add", path + "/-", after[0]})
+			after = after[1:]
 		case kept < 0:
-			patch, before = append(patch, operation{"test", here, before[0]}, operation{"remove", here, nil}), before[1:]
+			patch = append(patch, operation{"test", here, before[0]}, operation{"remove", here, nil})
+			before = before[1:]
 		case kept > 0:
-			patch, after, at = append(patch, operation{"add", here, after[0]}), after[1:], at+1
+			patch = append(patch, operation{"add", here, after[0]})
+			after = after[1:]
+			at++
 		default:
 			if edits := diff(here, before[0], after[0]); len(edits) > 0 {
 				patch = slices.Concat(patch, []operation{{"test", here + "/name", identity(before[0])}}, edits)
 			}
-			before, after, at = before[1:], after[1:], at+1
+			before = before[1:]
+			after = after[1:]
+			at++
 		}
 	}
 	return patch

@@ -14,7 +14,8 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/manifest"
 )
 
-const patchHeader = `# From ` + "`nodeward inject --output patch`" + `, for a kustomization or a HelmRelease's post-renderer.
+const patchHeader = "# From `nodeward inject --output patch`" +
+	`, for a kustomization or a HelmRelease's post-renderer.
 # Print it again after a change of Fluid's version, or of its csi values.
 `
 
@@ -35,7 +36,9 @@ func Patch(in io.Reader, options Options) ([]byte, error) {
 	err := options.each(in, func(d manifest.Document, edits []edit) error {
 		for _, e := range edits {
 			if patches != nil {
-				return fmt.Errorf("the input has a second DaemonSet named %s. Pass the manifests of only one Fluid release", options.DaemonSet)
+				return fmt.Errorf(
+					"the input has a second DaemonSet named %s. Pass the manifests of only one Fluid release",
+					options.DaemonSet)
 			}
 			texts, err := e.patches(d)
 			if err != nil {
@@ -59,13 +62,18 @@ func (e edit) patches(d manifest.Document) (texts []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(pod.InitContainers, func(c corev1.Container) bool { return c.Name == fluid.SidecarContainer }) {
-		return nil, errors.New("the DaemonSet has the sidecar already, so a patch made from it would not add the sidecar. Pass the output of `helm template`, without a post-renderer")
+	isSidecar := func(c corev1.Container) bool { return c.Name == fluid.SidecarContainer }
+	if slices.ContainsFunc(pod.InitContainers, isSidecar) {
+		return nil, errors.New("the DaemonSet has the sidecar already, " +
+			"so a patch made from it would not add the sidecar. " +
+			"Pass the output of `helm template`, without a post-renderer")
 	}
 	operations := diff("", e.before.JSON, e.after)
-	if _, err := yaml.YAMLToJSONStrict(d.Text); err != nil && strings.Contains(err.Error(), `key "imagePullPolicy" already set`) {
+	_, strictErr := yaml.YAMLToJSONStrict(d.Text)
+	if strictErr != nil && strings.Contains(strictErr.Error(), `key "imagePullPolicy" already set`) {
 		merge, restore := withoutRepeatedKey(e.before.Name, pod.Containers)
-		texts, operations = append(texts, merge), append(operations, restore...)
+		texts = append(texts, merge)
+		operations = append(operations, restore...)
 	}
 	text, err := yaml.Marshal(operations)
 	return append(texts, string(text)), err
@@ -75,12 +83,14 @@ func (e edit) patches(d manifest.Document) (texts []string, err error) {
 // Kustomize cannot apply a JSON patch to such a manifest. The merge patch removes the key, and the restore operations
 // add it again. The merge patch lists every container, because Kustomize would otherwise reorder them.
 func withoutRepeatedKey(daemonSet string, containers []corev1.Container) (merge string, restore []operation) {
-	merge = fmt.Sprintf("# This chart has a key twice.\napiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: %q}\nspec:\n  template:\n    spec:\n      containers:\n", daemonSet)
+	merge = fmt.Sprintf("# This chart has a key twice.\napiVersion: apps/v1\nkind: DaemonSet\n"+
+		"metadata: {name: %q}\nspec:\n  template:\n    spec:\n      containers:\n", daemonSet)
 	for i, c := range containers {
 		merge += fmt.Sprintf("        - name: %q\n", c.Name)
 		if c.Name == fluid.PluginContainer {
 			merge += "          imagePullPolicy: null\n"
-			restore = append(restore, operation{"add", fmt.Sprintf("/spec/template/spec/containers/%d/imagePullPolicy", i), fmt.Appendf(nil, "%q", c.ImagePullPolicy)})
+			path := fmt.Sprintf("/spec/template/spec/containers/%d/imagePullPolicy", i)
+			restore = append(restore, operation{"add", path, fmt.Appendf(nil, "%q", c.ImagePullPolicy)})
 		}
 	}
 	return merge, restore

@@ -47,7 +47,8 @@ type edit struct {
 // each visits every document. The sidecar has been added to the document's Values, but its Text is unchanged.
 func (o Options) each(in io.Reader, visit func(manifest.Document, []edit) error) error {
 	if o.Image == "" || strings.ContainsFunc(o.Image, func(r rune) bool { return r <= ' ' }) {
-		return fmt.Errorf("--image %q is not an image reference. Pass the nodeward image that you pushed, as REPOSITORY:TAG", o.Image)
+		return fmt.Errorf(
+			"--image %q is not an image reference. Pass the nodeward image that you pushed, as REPOSITORY:TAG", o.Image)
 	}
 	found := false
 	err := manifest.Read(in, func(d manifest.Document) error {
@@ -57,7 +58,8 @@ func (o Options) each(in io.Reader, visit func(manifest.Document, []edit) error)
 				return nil, nil
 			}
 			injected, err := o.daemonSet(object)
-			edits, found = append(edits, edit{object, injected}), true
+			edits = append(edits, edit{object, injected})
+			found = true
 			return injected, err
 		}); err != nil {
 			return err
@@ -65,7 +67,8 @@ func (o Options) each(in io.Reader, visit func(manifest.Document, []edit) error)
 		return visit(d, edits)
 	})
 	if err == nil && !found {
-		return fmt.Errorf("the input has no DaemonSet %s. Pass Fluid's chart, rendered with csi.enabled=true. If the DaemonSet has another name, set --daemonset", o.DaemonSet)
+		return fmt.Errorf("the input has no DaemonSet %s. Pass Fluid's chart, rendered with csi.enabled=true. "+
+			"If the DaemonSet has another name, set --daemonset", o.DaemonSet)
 	}
 	return err
 }

@@ -66,26 +66,31 @@ func Read(in io.Reader, visit func(Document) error) error {
 		input = bytes.ReplaceAll(input, []byte("\r"), []byte("\n"))
 	}
 	if helmSummary.Match(input[:min(len(input), 64<<10)]) {
-		return errors.New("the input is the output of `helm install` or `helm upgrade`, which has other text around the manifests. To print only the manifests, use `helm template`")
+		return errors.New("the input is the output of `helm install` or `helm upgrade`, " +
+			"which has other text around the manifests. To print only the manifests, use `helm template`")
 	}
 
 	var limit limits
 	for opened, start := 0, 0; ; {
-		end, next := len(input), len(input)
+		end := len(input)
+		next := len(input)
 		if found := marker.FindIndex(input[start:]); found != nil {
-			end, next = start+found[0], start+found[1]
+			end = start + found[0]
+			next = start + found[1]
 		}
 		document := Document{Marker: input[opened:start], Text: input[start:end]}
 		if err := document.read(&limit, visit); err != nil {
 			if !signOfManifest.Match(input) {
 				err = fmt.Errorf("%w: %w", ErrNoManifest, err)
 			}
-			return fmt.Errorf("cannot use the document that starts on line %d: %w", 1+bytes.Count(input[:start], []byte("\n")), err)
+			return fmt.Errorf("cannot use the document that starts on line %d: %w",
+				1+bytes.Count(input[:start], []byte("\n")), err)
 		}
 		if end == len(input) {
 			return nil
 		}
-		opened, start = end, next
+		opened = end
+		start = next
 	}
 }
 
@@ -115,7 +120,8 @@ func (d *Document) parse(limit *limits) error {
 	values, err := jsonValues(d.Text)
 	switch {
 	case err == nil:
-		d.Values, d.IsJSON = values, true
+		d.Values = values
+		d.IsJSON = true
 	case errors.Is(err, errTooManyEntries):
 		return err
 	// The YAML parser would read only the first of several JSON values, and report no error.
@@ -123,14 +129,15 @@ func (d *Document) parse(limit *limits) error {
 		return fmt.Errorf("the JSON is truncated or damaged (%w). Export it again", err)
 	// The YAML parser would keep only the last of the repeated keys, and report no error.
 	case len(topKind.FindAllIndex(d.Text, 2)) > 1:
-		return errors.New("the document contains several objects. To separate them, put a line with --- between them")
+		return errors.New("the document contains several objects. To fix that, put a line with --- between them")
 	default:
 		if err := limit.checkYAML(d.Text); err != nil {
 			return err
 		}
 		value, err := yaml.YAMLToJSON(d.Text)
 		if err != nil {
-			return fmt.Errorf("%w. That line number counts from the start of the document. Look for a tab, a no-break space or pasted text", err)
+			return fmt.Errorf("%w. That line number counts from the start of the document. "+
+				"Look for a tab, a no-break space or pasted text", err)
 		}
 		d.Values = []json.RawMessage{value}
 	}

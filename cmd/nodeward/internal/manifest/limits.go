@@ -40,7 +40,8 @@ func (l *limits) checkYAML(text []byte) error {
 		return err
 	}
 	if !l.expand(&root, false) {
-		return fmt.Errorf("the input's YAML aliases expand to over %d MiB. Replace the aliases with their values, or remove those parts", maxExpanded>>20)
+		return fmt.Errorf("the input's YAML aliases expand to over %d MiB. "+
+			"Replace the aliases with their values, or remove those parts", maxExpanded>>20)
 	}
 	return nil
 }
@@ -67,7 +68,8 @@ func (l *limits) expand(node *yaml.Node, aliased bool) bool {
 
 // checkDepth protects the code that prints the value, because the total indentation grows with the square of the depth.
 func checkDepth(value json.RawMessage) error {
-	depth, quoted := 0, false
+	depth := 0
+	quoted := false
 	for i := 0; i < len(value) && depth <= maxDepth; i++ {
 		switch c := value[i]; {
 		case c == '\\':
@@ -81,7 +83,9 @@ func checkDepth(value json.RawMessage) error {
 		}
 	}
 	if depth > maxDepth {
-		return fmt.Errorf("the document is nested over %d levels deep, which no Kubernetes object is. Remove it from the input", maxDepth)
+		return fmt.Errorf(
+			"the document is nested over %d levels deep, which no Kubernetes object is. Remove it from the input",
+			maxDepth)
 	}
 	return nil
 }

@@ -23,7 +23,9 @@ func (d Document) splitList(limit *limits) (pieces []Document) {
 	if found == nil || hasTooManyEntries(d.Text) {
 		return nil
 	}
-	start, end, indent := found[2], len(d.Text), d.Text[found[2]:found[3]]
+	start := found[2]
+	end := len(d.Text)
+	indent := d.Text[found[2]:found[3]]
 	if next := topKey.FindIndex(d.Text[start:]); next != nil {
 		end = start + next[0]
 	}
@@ -38,11 +40,14 @@ func (d Document) splitList(limit *limits) (pieces []Document) {
 
 	pieces = []Document{{Marker: d.Marker, Text: d.Text[:start]}}
 	for line := range bytes.Lines(d.Text[start:end]) {
-		if rest, found := bytes.CutPrefix(line, indent); found && len(bytes.TrimSpace(rest[:min(len(rest), 2)])) == 1 && rest[0] == '-' {
+		rest, indented := bytes.CutPrefix(line, indent)
+		startsItem := indented && len(bytes.TrimSpace(rest[:min(len(rest), 2)])) == 1 && rest[0] == '-'
+		if startsItem {
 			pieces = append(pieces, Document{Text: d.Text[start:start], Indent: indent, list: list})
 		}
 		last := &pieces[len(pieces)-1]
-		last.Text, start = last.Text[:len(last.Text)+len(line)], start+len(line)
+		last.Text = last.Text[:len(last.Text)+len(line)]
+		start += len(line)
 	}
 	for i := range pieces[1:] {
 		if pieces[1+i].parse(limit) != nil {

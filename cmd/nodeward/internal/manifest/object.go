@@ -25,7 +25,9 @@ func NewObject(value json.RawMessage) Object { return headerOf(value).object(val
 // Decode decodes the object as the API server does, so the names of fields are case-sensitive.
 func Decode[T any](o Object) (typed T, err error) {
 	if len(o.JSON) > maxObject {
-		return typed, fmt.Errorf("%s %s is over %d MiB, which is more than the API server accepts. Remove it from the input", o.Kind, o.Name, maxObject>>20)
+		return typed, fmt.Errorf(
+			"%s %s is over %d MiB, which is more than the API server accepts. Remove it from the input",
+			o.Kind, o.Name, maxObject>>20)
 	}
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(o.JSON, &typed); err != nil {
 		return typed, fmt.Errorf("%s %s is malformed: %w", o.Kind, o.Name, err)
@@ -69,7 +71,13 @@ func headerOf(value json.RawMessage) (head header) {
 func (h header) isList() bool { return strings.HasSuffix(h.Kind, "List") && h.Items != nil }
 
 func (h header) object(value json.RawMessage) Object {
-	return Object{schema.FromAPIVersionAndKind(h.APIVersion, h.Kind).Group, h.Kind, h.Metadata.Namespace, h.Metadata.Name, value}
+	return Object{
+		Group:     schema.FromAPIVersionAndKind(h.APIVersion, h.Kind).Group,
+		Kind:      h.Kind,
+		Namespace: h.Metadata.Namespace,
+		Name:      h.Metadata.Name,
+		JSON:      value,
+	}
 }
 
 func (edit Editor) each(values []json.RawMessage, list header) (changed bool, err error) {
@@ -79,7 +87,8 @@ func (edit Editor) each(values []json.RawMessage, list header) (changed bool, er
 			return false, err
 		}
 		if edited != nil {
-			values[i], changed = edited, true
+			values[i] = edited
+			changed = true
 		}
 	}
 	return changed, nil
@@ -98,7 +107,8 @@ func (edit Editor) one(value json.RawMessage, list header) (json.RawMessage, err
 	}
 	// The items of a typed list have no kind of their own.
 	head := headerOf(value)
-	head.Kind, head.APIVersion = cmp.Or(head.Kind, strings.TrimSuffix(list.Kind, "List")), cmp.Or(head.APIVersion, list.APIVersion)
+	head.Kind = cmp.Or(head.Kind, strings.TrimSuffix(list.Kind, "List"))
+	head.APIVersion = cmp.Or(head.APIVersion, list.APIVersion)
 	if !head.isList() {
 		return edit(head.object(value))
 	}
