@@ -17,7 +17,7 @@ type nodeService struct {
 	spec.UnimplementedNodeServer
 	config  Config
 	labeler Labeler
-	// busy holds the ids of the volumes that a call is working on.
+	// busy contains the IDs of the volumes for which a call is in progress.
 	busy sync.Map
 }
 
@@ -25,14 +25,18 @@ func (s *nodeService) NodeGetInfo(context.Context, *spec.NodeGetInfoRequest) (*s
 	return &spec.NodeGetInfoResponse{NodeId: s.config.NodeName}, nil
 }
 
-func (*nodeService) NodeGetCapabilities(context.Context, *spec.NodeGetCapabilitiesRequest) (*spec.NodeGetCapabilitiesResponse, error) {
+func (*nodeService) NodeGetCapabilities(
+	context.Context, *spec.NodeGetCapabilitiesRequest,
+) (*spec.NodeGetCapabilitiesResponse, error) {
 	stage := &spec.NodeServiceCapability_RPC{Type: spec.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME}
 	return &spec.NodeGetCapabilitiesResponse{
 		Capabilities: []*spec.NodeServiceCapability{{Type: &spec.NodeServiceCapability_Rpc{Rpc: stage}}},
 	}, nil
 }
 
-func (s *nodeService) NodeStageVolume(ctx context.Context, req *spec.NodeStageVolumeRequest) (*spec.NodeStageVolumeResponse, error) {
+func (s *nodeService) NodeStageVolume(
+	ctx context.Context, req *spec.NodeStageVolumeRequest,
+) (*spec.NodeStageVolumeResponse, error) {
 	err := s.exclusively(req, func(id string) error {
 		if req.GetVolumeCapability() == nil {
 			return missing("volume_capability")
@@ -45,7 +49,9 @@ func (s *nodeService) NodeStageVolume(ctx context.Context, req *spec.NodeStageVo
 	return &spec.NodeStageVolumeResponse{}, nil
 }
 
-func (s *nodeService) NodeUnstageVolume(ctx context.Context, req *spec.NodeUnstageVolumeRequest) (*spec.NodeUnstageVolumeResponse, error) {
+func (s *nodeService) NodeUnstageVolume(
+	ctx context.Context, req *spec.NodeUnstageVolumeRequest,
+) (*spec.NodeUnstageVolumeResponse, error) {
 	if err := s.exclusively(req, func(id string) error { return s.unstage(ctx, id) }); err != nil {
 		return nil, err
 	}
@@ -57,8 +63,8 @@ type stagingRequest interface {
 	GetStagingTargetPath() string
 }
 
-// exclusively checks the fields that both calls require, and does the work
-// while no other call has the volume.
+// exclusively checks the fields that both staging and unstaging require. It then runs work, unless another call for the
+// same volume is in progress.
 func (s *nodeService) exclusively(req stagingRequest, work func(id string) error) error {
 	id := req.GetVolumeId()
 	if id == "" {
@@ -68,14 +74,16 @@ func (s *nodeService) exclusively(req stagingRequest, work func(id string) error
 		return missing("staging_target_path")
 	}
 	if _, taken := s.busy.LoadOrStore(id, true); taken {
-		return status.Errorf(codes.Aborted, "an operation on volume %.128q is pending: repeat the call", id)
+		return status.Errorf(codes.Aborted,
+			"another operation on volume %.128q is in progress. Repeat the call when it has finished", id)
 	}
 	defer s.busy.Delete(id)
 	return work(id)
 }
 
 func missing(field string) error {
-	return status.Errorf(codes.InvalidArgument, "%s is required: forward it from the kubelet's request", field)
+	return status.Errorf(codes.InvalidArgument,
+		"the request has no %s, which is required. Forward that field from the kubelet's request", field)
 }
 
 func (s *nodeService) stage(ctx context.Context, id string, attributes map[string]string) error {
@@ -86,20 +94,24 @@ func (s *nodeService) stage(ctx context.Context, id string, attributes map[strin
 	if !refused(err) {
 		return err
 	}
-	// After most refusals the kubelet sends no unstage, though an earlier try that timed out may have set labels.
-	if held, acknowledged := s.labeler.Staged(id); len(held) > 0 && !acknowledged {
-		undo := s.labeler.Unstage(ctx, id, held)
+	// After most refusals the kubelet does not unstage the volume. An earlier attempt that timed out may have set
+	// labels, so remove them now.
+	if recorded, acknowledged := s.labeler.Staged(id); len(recorded) > 0 && !acknowledged {
+		undo := s.labeler.Unstage(ctx, id, recorded)
 		if refusal, _ := errors.AsType[policy.Refusal](undo); undo != nil && refusal.Rule != policy.InUse {
-			return status.Errorf(codes.Unavailable, "%s; and the labels of an earlier try stay for now: %s", status.Convert(err).Message(), status.Convert(undo).Message())
+			return status.Errorf(codes.Unavailable,
+				"%s. The labels that an earlier attempt set could not be removed yet: %s",
+				status.Convert(err).Message(), status.Convert(undo).Message())
 		}
 	}
 	return err
 }
 
-// refused reports whether a stage has surely changed nothing.
+// refused reports whether the error shows that staging has certainly changed nothing.
 func refused(err error) bool {
 	_, byRule := errors.AsType[policy.Refusal](err)
-	return byRule || slices.Contains([]codes.Code{codes.NotFound, codes.PermissionDenied, codes.FailedPrecondition}, status.Code(err))
+	refusals := []codes.Code{codes.NotFound, codes.PermissionDenied, codes.FailedPrecondition}
+	return byRule || slices.Contains(refusals, status.Code(err))
 }
 
 func (s *nodeService) unstage(ctx context.Context, id string) (err error) {
@@ -107,7 +119,7 @@ func (s *nodeService) unstage(ctx context.Context, id string) (err error) {
 	if len(keys) == 0 {
 		keys, err = s.keysFromPV(ctx, id)
 	}
-	// A label that is not ours, as after a change of settings, is not ours to remove.
+	// Leave alone any label that the driver no longer owns, for example after a change of the settings.
 	keys = slices.DeleteFunc(keys, func(key string) bool { return !s.config.Settings.Get().Driver.Labels.Owns(key) })
 	if len(keys) == 0 {
 		return err
@@ -115,7 +127,8 @@ func (s *nodeService) unstage(ctx context.Context, id string) (err error) {
 	return s.labeler.Unstage(ctx, id, keys)
 }
 
-// keysFromPV returns no keys, and no error, for a volume that nobody knows.
+// keysFromPV returns the volume's labels according to its PV. For an unknown volume it returns no keys and no error, so
+// that unstaging succeeds.
 func (s *nodeService) keysFromPV(ctx context.Context, id string) (keys []string, err error) {
 	resolver := s.config.resolver()
 	pv, err := resolver.PV(ctx, id)

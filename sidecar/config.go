@@ -1,4 +1,4 @@
-// Package sidecar runs nodeward's node agent.
+// Package sidecar runs the process that changes the labels of its own Node on behalf of a CSI plugin.
 package sidecar
 
 import (
@@ -8,31 +8,29 @@ import (
 	"path/filepath"
 )
 
-// Config holds what `nodeward serve` takes as flags.
+// Config contains the flags of `nodeward serve`.
 type Config struct {
-	// Kubeconfig names a kubeconfig with a node-bound token. When empty, the
-	// pod's own token is used.
+	// Kubeconfig is the path of a kubeconfig with a node-bound token. When empty, the pod's own token is used.
 	Kubeconfig string
-	// NodeName must be the node that the token names. When empty, it is that node.
+	// NodeName is the node that the token must be bound to. When empty, the name is taken from the token.
 	NodeName string
-	// StateDir receives kubeconfig and nodeward.sock. It must be emptied at boot.
+	// StateDir is where the sidecar creates the kubeconfig and nodeward.sock. The directory must be emptied at boot.
 	StateDir string
 	// Listen is the HOST:PORT that the generated kubeconfig points at.
 	Listen string
 	// HTTPEndpoint is the HOST:PORT of /healthz, /readyz and /metrics. When
 	// empty, they are not served.
 	HTTPEndpoint string
-	// KubeletDir is where this process finds the kubelet's directory. When
-	// empty, mounts are not followed.
+	// KubeletDir is where this process finds the kubelet's directory. When empty, the mount table is not read.
 	KubeletDir string
-	// SettingsFile holds the chart's settings, and is followed while running.
-	// When empty, the settings are those for Fluid.
+	// SettingsFile is the path of the chart's settings, which the sidecar reloads while it runs. When empty, the
+	// defaults for Fluid are used.
 	SettingsFile string
 }
 
 func (c *Config) complete() (err error) {
 	if c.StateDir == "" {
-		return errors.New("--state-dir is empty: name a directory that is emptied at boot, such as /run/nodeward")
+		return errors.New("--state-dir is empty. Set it to a directory that is emptied at boot, such as /run/nodeward")
 	}
 	if c.StateDir, err = filepath.Abs(c.StateDir); err != nil {
 		return err
@@ -47,7 +45,8 @@ func (c *Config) complete() (err error) {
 		return fmt.Errorf("--listen takes HOST:PORT, with IPv6 in brackets: %w", err)
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
-		return fmt.Errorf("--listen %s names no address for the kubeconfig: use the node's IP, or 127.0.0.1 in the plugin's pod", c.Listen)
+		return fmt.Errorf("--listen %s has no specific address for the generated kubeconfig to point to. "+
+			"Use the node's IP address, or 127.0.0.1 if nodeward runs in the CSI plugin's pod", c.Listen)
 	}
 	return nil
 }

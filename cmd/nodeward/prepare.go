@@ -10,7 +10,7 @@ import (
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
-// servingID is the user and group of the image.
+// servingID is the user ID and the group ID that nodeward's image runs as.
 const servingID = 65532
 
 func newPrepare() *cobra.Command {
@@ -29,12 +29,12 @@ func newPrepare() *cobra.Command {
 	return command
 }
 
-// handOver refuses a directory that is in other use, which a slip in the chart's
-// stateDir would otherwise give away on every node.
+// handOver changes the owner of the state directory. It refuses a directory that something else uses. Otherwise a
+// mistake in the chart's stateDir would give that directory to the sidecar's user on every node.
 func handOver(dir string, user, group int) error {
 	var stat unix.Stat_t
 	if err := unix.Stat(dir, &stat); err != nil {
-		return fmt.Errorf("--state-dir %s: %w", dir, err)
+		return fmt.Errorf("cannot read the directory %s, given by --state-dir: %w", dir, err)
 	}
 	if int(stat.Uid) != user {
 		entries, err := os.ReadDir(dir)
@@ -50,7 +50,8 @@ func handOver(dir string, user, group int) error {
 		}
 	}
 	if err := os.Chown(dir, user, group); err != nil {
-		return fmt.Errorf("%w. This must run as root with CAP_CHOWN. Under SELinux, also set the chart's seLinuxOptions", err)
+		return fmt.Errorf("cannot change the owner of the state directory (%w). "+
+			"Run this command as root with CAP_CHOWN. Under SELinux, also set the chart's seLinuxOptions", err)
 	}
 	return nil
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
-// MaxChanges bounds one request and one PATCH. It is what fits CEL's cost
-// limit beside the longest list of allowed labels.
+// MaxChanges is the maximum number of labels that one request or one patch may change. With more, the policy could
+// exceed CEL's cost limit on a Node that has the longest possible list of allowed labels.
 const MaxChanges = 500
 
 // Changes maps a label's key to its new value, or to nil for a removal.
@@ -29,8 +29,8 @@ func (c Changes) Removals() (keys []string) {
 	return keys
 }
 
-// Patch returns the changes as a merge patch. Given a resource version, it
-// applies only to a Node that is still at that version.
+// Patch returns the changes as a merge patch. If resourceVersion is not empty, the patch applies only if the Node is
+// still at that version.
 func (c Changes) Patch(resourceVersion string) []byte {
 	type metadata struct {
 		ResourceVersion string  `json:"resourceVersion,omitempty"`
@@ -40,7 +40,7 @@ func (c Changes) Patch(resourceVersion string) []byte {
 	return patch
 }
 
-// Rules judges label changes.
+// Rules checks label changes in the same way as the admission policy.
 type Rules struct {
 	owned    settings.Labels
 	defaults settings.Restrictions
@@ -62,23 +62,27 @@ func (r Rules) Owned(labels map[string]string) map[string]string {
 	return owned
 }
 
-// Check applies the rules that hold on every Node.
+// Check applies the rules that are the same for every Node. Ledger applies the restrictions of a particular Node.
 func (r Rules) Check(changes Changes) error {
 	switch n := len(changes); {
 	case n == 0:
-		return refuse(Request, "", "the request changes no label: name one to set or remove")
+		return refuse(Request, "", "the request changes no label. List at least one label to set or remove")
 	case n > MaxChanges:
-		return refuse(Request, "", "the request changes %d labels, and the limit is %d: split it", n, MaxChanges)
+		return refuse(Request, "", "the request changes %d labels, and the limit is %d. Split it into smaller requests",
+			n, MaxChanges)
 	}
 	for _, key := range slices.Sorted(maps.Keys(changes)) {
 		if problems := validation.IsQualifiedName(key); len(problems) > 0 {
 			return refuse(Request, "", "%.320q is not a valid label key: %s", key, problems[0])
 		}
 		if !r.owned.Owns(key) {
-			return refuse(LabelKey, key, "label %s is not owned by this driver, which has %s: see the chart's driver.labels", key, r.describeOwned())
+			return refuse(LabelKey, key, "label %s is not owned by this CSI driver, which may change only %s. "+
+				"If the driver needs the label, add it to driver.labels in the chart's values", key, r.describeOwned())
 		}
 		if value := changes[key]; value != nil && !slices.Contains(r.owned.Values, *value) {
-			return refuse(LabelValue, key, "label %s may not be %.64q, only %q: see the chart's driver.labels.values", key, *value, r.owned.Values)
+			return refuse(LabelValue, key, "label %s may not have the value %.64q. "+
+				"Use one of %q, or add the value to driver.labels.values in the chart's values",
+				key, *value, r.owned.Values)
 		}
 	}
 	return nil

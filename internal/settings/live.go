@@ -10,8 +10,8 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Live is a settings file that is followed while the sidecar runs: in the
-// plugin's pod, a chart upgrade restarts nothing.
+// Live is a settings file that is reloaded while the sidecar runs. When the sidecar runs in the CSI plugin's pod, an
+// upgrade of nodeward's chart does not restart it.
 type Live struct {
 	path    string
 	current atomic.Pointer[generation]
@@ -33,7 +33,7 @@ func Open(path string) (*Live, error) {
 	return l, nil
 }
 
-// Get returns the settings in force, which callers must not change.
+// Get returns the current settings, which callers must not change.
 func (l *Live) Get() Settings {
 	return l.current.Load().settings
 }
@@ -49,11 +49,12 @@ func (l *Live) Follow(ctx context.Context) {
 	wait.Until(func() {
 		s, err := load(l.path)
 		if err != nil && !failing {
-			klog.ErrorS(err, "The settings file is unusable; keeping the settings in force")
+			klog.ErrorS(err,
+				"Cannot load the settings file. nodeward keeps its current settings until the file is fixed")
 		}
 		if failing = err != nil; !failing && !reflect.DeepEqual(s, l.Get()) {
 			close(l.current.Swap(&generation{settings: s, replaced: make(chan struct{})}).replaced)
-			klog.InfoS("The settings have changed")
+			klog.InfoS("The settings file has changed, and nodeward now uses the new settings")
 		}
 	}, 5*time.Second, ctx.Done())
 }

@@ -1,4 +1,4 @@
-// Package statefile keeps the files of the state directory.
+// Package statefile reads and writes the files in the sidecar's state directory.
 package statefile
 
 import (
@@ -20,7 +20,7 @@ func Encode[T any](value T) ([]byte, error) {
 	return json.Marshal(envelope[T]{Format: format, Data: value})
 }
 
-// Load reads what Encode made. With an error it returns nothing of the file.
+// Load reads a file that Encode produced. After an error it returns the zero value, and never a part of the file.
 func Load[T any](dir fs.FS, name string) (T, error) {
 	var file envelope[T]
 	var none T
@@ -29,10 +29,12 @@ func Load[T any](dir fs.FS, name string) (T, error) {
 		return none, err
 	}
 	if err := json.Unmarshal(data, &file); err != nil {
-		return none, fmt.Errorf("%s is damaged: %w", name, err)
+		return none, fmt.Errorf("the state file %s is damaged: %w", name, err)
 	}
 	if file.Format != format {
-		return none, fmt.Errorf("%s has format %d, and this release reads %d", name, file.Format, format)
+		return none, fmt.Errorf(
+			"the state file %s has format version %d, but this release of nodeward reads only version %d",
+			name, file.Format, format)
 	}
 	return file.Data, nil
 }

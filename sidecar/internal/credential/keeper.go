@@ -16,28 +16,29 @@ import (
 )
 
 const (
-	credentialFile, kubeconfigFile = "credential.json", "kubeconfig"
-	// replacedFile exists while the credential counts as replaced, so that this outlives a restart.
+	credentialFile = "credential.json"
+	kubeconfigFile = "kubeconfig"
+	// replacedFile exists while Replaced is true, so that the sidecar still reports the replacement after a restart.
 	replacedFile = "credential-replaced"
 
 	restartPlugin = "restart the CSI plugin's pod on this node"
 )
 
-// Keeper holds the credential.
+// Keeper provides the credential that the sidecar's server and the generated kubeconfig share.
 type Keeper struct {
-	// Certificate is the server's, signed by the kubeconfig's CA.
+	// Certificate is the server's certificate, signed by the CA in the kubeconfig.
 	Certificate tls.Certificate
-	// Token is what a caller must present.
+	// Token is the bearer token that a client must send.
 	Token string
-	// Issued is when the kubeconfig last got another meaning.
+	// Issued is when the kubeconfig's CA, token or address last changed.
 	Issued time.Time
 
 	replaced atomic.Bool
 	store    *statefile.Store
 }
 
-// Open loads the stored credential, or issues one if none is usable, and
-// writes the kubeconfig for the address, an IP and a port.
+// Open loads the stored credential, or generates a new one if none is usable. It then writes a kubeconfig that points
+// to address, which must be an IP address and a port.
 func Open(store *statefile.Store, address string, recorder *events.Recorder) (*Keeper, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {
@@ -45,14 +46,16 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	}
 	k := &Keeper{store: store}
 
-	c, unusable := statefile.Load[credential](store, credentialFile)
-	if errors.Is(unusable, fs.ErrPermission) {
-		return nil, fmt.Errorf("%w: the credential may be in use, so give its file to user %d", unusable, os.Getuid())
+	c, loadErr := statefile.Load[credential](store, credentialFile)
+	if errors.Is(loadErr, fs.ErrPermission) {
+		return nil, fmt.Errorf("cannot read the stored credential (%w). "+
+			"The CSI plugin may still use it, so nodeward does not replace it. Make user %d the owner of the file",
+			loadErr, os.Getuid())
 	}
-	if unusable == nil {
-		k.Certificate, unusable = c.serverCertificate(host)
+	if loadErr == nil {
+		k.Certificate, loadErr = c.serverCertificate(host)
 	}
-	if unusable != nil {
+	if loadErr != nil {
 		if c, err = generate(); err != nil {
 			return nil, err
 		}
@@ -62,9 +65,11 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	}
 	previous := c.Address
 	if previous != address {
-		c.Address, c.Issued = address, time.Now().UTC()
+		c.Address = address
+		c.Issued = time.Now().UTC()
 	}
-	k.Token, k.Issued = c.Token, c.Issued
+	k.Token = c.Token
+	k.Issued = c.Issued
 
 	stored, err := statefile.Encode(c)
 	if err != nil {
@@ -74,8 +79,8 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	if err != nil {
 		return nil, err
 	}
-	offered, noKubeconfig := fs.ReadFile(store, kubeconfigFile)
-	// The credential comes first: a kubeconfig without it would not survive a restart.
+	existing, kubeconfigErr := fs.ReadFile(store, kubeconfigFile)
+	// Save the credential first. If only the kubeconfig were saved, a restart would make that kubeconfig useless.
 	if err := store.Put(credentialFile, stored); err != nil {
 		return nil, err
 	}
@@ -85,18 +90,23 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 
 	var replacement string
 	switch {
-	case errors.Is(unusable, fs.ErrNotExist) && noKubeconfig != nil:
-		recorder.Inform("CredentialIssued", "Issued a kubeconfig, as after every boot; if the plugin was running before, "+restartPlugin)
-	case unusable != nil:
-		replacement = fmt.Sprintf("The stored credential was unusable (%v) and has been replaced: %s", unusable, restartPlugin)
+	case errors.Is(loadErr, fs.ErrNotExist) && kubeconfigErr != nil:
+		recorder.Inform("CredentialIssued", "nodeward generated a kubeconfig for the CSI plugin, "+
+			"as it does after every boot. Usually nothing is needed. If the plugin was already running, "+restartPlugin)
+	case loadErr != nil:
+		replacement = fmt.Sprintf("nodeward could not use its stored credential (%v), "+
+			"and has generated a new kubeconfig. The CSI plugin reads the kubeconfig only when it starts, so %s",
+			loadErr, restartPlugin)
 	case previous != address:
-		replacement = fmt.Sprintf("The kubeconfig's address changed from %s to %s: %s", previous, address, restartPlugin)
-	case noKubeconfig == nil && !bytes.Equal(offered, kubeconfig):
-		// An earlier start may have replaced the credential, and failed before it could say so.
-		replacement = "The kubeconfig did not match the stored credential; if stages fail, " + restartPlugin
+		replacement = fmt.Sprintf("The address in nodeward's generated kubeconfig changed from %s to %s. "+
+			"The CSI plugin reads the kubeconfig only when it starts, so %s", previous, address, restartPlugin)
+	case kubeconfigErr == nil && !bytes.Equal(existing, kubeconfig):
+		// An earlier start may have replaced the credential, and then failed before it reported the replacement.
+		replacement = "The generated kubeconfig did not match nodeward's stored credential, " +
+			"so nodeward wrote it again. If volumes fail to mount, " + restartPlugin
 	}
-	_, unmarked := fs.Stat(store, replacedFile)
-	k.replaced.Store(replacement != "" || unmarked == nil)
+	_, markerErr := fs.Stat(store, replacedFile)
+	k.replaced.Store(replacement != "" || markerErr == nil)
 	if replacement == "" {
 		return k, nil
 	}
@@ -104,13 +114,13 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	return k, store.Put(replacedFile, nil)
 }
 
-// Replaced reports whether the plugin may still hold an earlier kubeconfig. One
-// with another address never reaches the sidecar, so only Confirm can tell.
+// Replaced reports whether the CSI plugin may still use an earlier kubeconfig. A plugin with an outdated address never
+// reaches the sidecar, so Replaced stays true until Confirm is called.
 func (k *Keeper) Replaced() bool {
 	return k.replaced.Load()
 }
 
-// Confirm notes that a driver has got through.
+// Confirm records that a CSI driver has reached the sidecar with a working credential.
 func (k *Keeper) Confirm() {
 	if k.replaced.Swap(false) {
 		k.store.Delete(replacedFile)

@@ -1,5 +1,5 @@
-// Package identity makes sure that the sidecar speaks as a service account
-// bound to its own node, and keeps that token current.
+// Package identity checks that the sidecar's credential is a service account token that is bound to its own node, and
+// reloads the token when the kubelet rotates it.
 package identity
 
 import (
@@ -12,12 +12,14 @@ import (
 )
 
 const (
-	useProjected = "give nodeward its pod's projected service-account token, as the chart does"
-	notKubelet   = "a kubelet's credential (system:nodes) brings the kubelet's rights and NodeRestriction's limits with it, and nodeward's policy does not confine it"
+	useProjected = "Give nodeward its pod's projected service account token, as the chart does"
+	notKubelet   = "nodeward refuses a kubelet's credential (group system:nodes), " +
+		"because it has all of the kubelet's permissions, is subject to NodeRestriction, " +
+		"and is not restricted by nodeward's admission policy"
 )
 
-// Claims is what a token says about its bearer. The signature is the API
-// server's to check; reading claims here only serves to fail early and clearly.
+// Claims describes whom a token identifies. The API server verifies the token's signature. The sidecar reads the claims
+// only so that it can fail early, with a clear message.
 type Claims struct {
 	Username string
 	Node     string
@@ -34,20 +36,24 @@ type payload struct {
 	} `json:"kubernetes.io"`
 }
 
-// parse returns the claims of a token that is bound to wantNode, or to any
-// node if that is empty. Its errors never quote the token.
+// parse returns the claims of a token that is bound to wantNode, or to any node if wantNode is empty. Its errors never
+// include the token.
 func parse(token, wantNode string) (Claims, error) {
 	body, ok := decode(token)
 	if !ok || !strings.HasPrefix(body.Subject, "system:serviceaccount:") {
-		return Claims{}, errors.New("the credential is not a service-account token, and may be a kubelet's; " + notKubelet + ": " + useProjected)
+		return Claims{}, errors.New("the credential is not a service account token, and may be a kubelet's. " +
+			notKubelet + ". " + useProjected)
 	}
 	node := body.Kubernetes.Node.Name
 	if node == "" {
-		return Claims{}, fmt.Errorf("the token of %s names no node: either the cluster is older than Kubernetes 1.30, and must be upgraded, "+
-			"or the token is not bound to a scheduled pod: %s", body.Subject, useProjected)
+		return Claims{}, fmt.Errorf("the token of %s is not bound to a node. "+
+			"Either the cluster is older than Kubernetes 1.30 and must be upgraded, "+
+			"or the token does not belong to a scheduled pod. %s", body.Subject, useProjected)
 	}
 	if wantNode != "" && node != wantNode {
-		return Claims{}, fmt.Errorf("the token is bound to node %q, but --node-name is %q: set --node-name from the pod's spec.nodeName", node, wantNode)
+		return Claims{}, fmt.Errorf(
+			"the token is bound to node %q, but --node-name is %q. Set --node-name from the pod's spec.nodeName",
+			node, wantNode)
 	}
 	return Claims{Username: body.Subject, Node: node, Expiry: time.Unix(body.Expiry, 0)}, nil
 }

@@ -14,12 +14,12 @@ import (
 
 // Identity is the sidecar's node-bound token.
 type Identity struct {
-	// tokens falls back on the last good token while the file is unusable.
+	// tokens returns the last valid token while the token file is unusable.
 	tokens oauth2.TokenSource
 }
 
-// Load reads the credential in kubeconfig, or the pod's own if that is empty,
-// and returns a client configuration that follows its rotation.
+// Load reads the credential from kubeconfig, or uses the pod's own if kubeconfig is empty. The client configuration
+// that it returns always sends the current token.
 func Load(kubeconfig, nodeName string) (*Identity, *rest.Config, error) {
 	config, err := loadConfig(kubeconfig)
 	if err != nil {
@@ -43,43 +43,47 @@ func loadConfig(kubeconfig string) (*rest.Config, error) {
 	if kubeconfig == "" {
 		config, err := rest.InClusterConfig()
 		if err != nil {
-			return nil, fmt.Errorf("%w: %s, or pass --kubeconfig", err, useProjected)
+			return nil, fmt.Errorf("cannot load the pod's own credential (%w). %s, or pass --kubeconfig",
+				err, useProjected)
 		}
 		return config, nil
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
-		return nil, fmt.Errorf("--kubeconfig: %w", err)
+		return nil, fmt.Errorf("cannot load the file given by --kubeconfig: %w", err)
 	}
 	return config, nil
 }
 
-// refuseOtherCredentials rejects whatever the API server would believe in
-// place of the token.
+// refuseOtherCredentials rejects a configuration that could make the API server see another identity than the token's.
 func refuseOtherCredentials(config *rest.Config) error {
 	switch {
 	case config.CertFile != "" || len(config.CertData) > 0:
-		return errors.New("the kubeconfig holds a client certificate, as a kubelet's does; " + notKubelet + ": " + useProjected)
+		return errors.New("the kubeconfig has a client certificate, as a kubelet's does. " + notKubelet + ". " +
+			useProjected)
 	case config.ExecProvider != nil || config.AuthProvider != nil:
-		return errors.New("the kubeconfig runs a credential plugin, as a kubelet's does on EKS and GKE; " + notKubelet + ": " + useProjected)
+		return errors.New("the kubeconfig runs a credential plugin, as a kubelet's does on EKS and GKE. " + notKubelet +
+			". " + useProjected)
 	case config.Impersonate.UserName != "" || len(config.Impersonate.Groups) > 0:
-		return errors.New("the kubeconfig impersonates another identity; " + notKubelet + ": remove `as` and `as-groups`")
+		return errors.New("the kubeconfig impersonates another identity, which may be a kubelet's. " + notKubelet +
+			". Remove `as` and `as-groups` from the kubeconfig")
 	case config.BearerToken == "" && config.BearerTokenFile == "":
-		return errors.New("the kubeconfig holds no token, or its server is not https: " + useProjected)
+		return errors.New("the kubeconfig has no token, or its server's address does not start with https. " +
+			useProjected)
 	}
 	return nil
 }
 
 // Claims describes the token in use.
 func (id *Identity) Claims() Claims {
-	// Load has cached a token that parses, and only such a token replaces it.
+	// Neither call can fail. Load has cached a valid token, and only another valid token replaces it.
 	token, _ := id.tokens.Token()
 	claims, _ := parse(token.AccessToken, "")
 	return claims
 }
 
-// boundToken reads the file, if there is one, and accepts only a token of the node.
-// It sets no expiry, so the file is read for every request, which costs microseconds.
+// boundToken is a token source that accepts only a token that is bound to the node. It sets no expiry, so a token file
+// is read again for every request. That takes only microseconds.
 type boundToken struct{ file, token, node string }
 
 func (b *boundToken) Token() (*oauth2.Token, error) {
@@ -87,7 +91,7 @@ func (b *boundToken) Token() (*oauth2.Token, error) {
 	if b.file != "" {
 		data, err := os.ReadFile(b.file)
 		if err != nil {
-			return nil, fmt.Errorf("read the token: %w", err)
+			return nil, fmt.Errorf("cannot read the service account token: %w", err)
 		}
 		text = string(data)
 	}

@@ -17,10 +17,10 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
-// scanTimeout keeps a report prompt while the API server hangs.
+// scanTimeout limits how long a status report waits for PersistentVolumes, so that it works while the API server hangs.
 const scanTimeout = 2 * time.Second
 
-// Reporter reads the parts that know something.
+// Reporter collects the sidecar's status from its parts.
 type Reporter struct {
 	Identity *identity.Identity
 	Prover   *proof.Prover
@@ -32,13 +32,18 @@ type Reporter struct {
 
 // Status describes the sidecar as it is now.
 func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
-	claims, notReady := r.Identity.Claims(), r.Ready()
+	claims := r.Identity.Claims()
+	notReady := r.Ready()
 	report := &nodewardv1.GetStatusResponse{
-		Version:        version.String(),
-		Identity:       &nodewardv1.Identity{NodeName: claims.Node, Username: claims.Username, TokenExpiry: timestamppb.New(claims.Expiry)},
+		Version: version.String(),
+		Identity: &nodewardv1.Identity{
+			NodeName:    claims.Node,
+			Username:    claims.Username,
+			TokenExpiry: timestamppb.New(claims.Expiry),
+		},
 		Ready:          notReady == nil,
 		NotReadyReason: status.Convert(notReady).Message(),
-		Proof:          describeProof(r.Prover.State()),
+		Proof:          describeSelfTest(r.Prover.State()),
 	}
 	node, _ := r.View.Current()
 	if node == nil {
@@ -46,13 +51,20 @@ func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
 	}
 	limits := policy.NewRules(r.Settings.Get()).Restrictions(node)
 	report.Restrictions = &nodewardv1.Restrictions{
-		MaxLabels: int32(limits.MaxLabels), AllowedLabels: limits.AllowedLabels, Error: status.Convert(limits.Unreadable).Message(),
+		MaxLabels:     int32(limits.MaxLabels),
+		AllowedLabels: limits.AllowedLabels,
+		Error:         status.Convert(limits.Unreadable).Message(),
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
 	defer cancel()
 	for _, owned := range r.Writer.Labels(ctx) {
-		label := &nodewardv1.Label{Key: owned.Key, Value: owned.Value, Usage: nodewardv1.Label_USAGE_UNKNOWN, PodUids: owned.Pods}
+		label := &nodewardv1.Label{
+			Key:     owned.Key,
+			Value:   owned.Value,
+			Usage:   nodewardv1.Label_USAGE_UNKNOWN,
+			PodUids: owned.Pods,
+		}
 		if len(owned.Pods) > 0 {
 			label.Usage = nodewardv1.Label_USAGE_IN_USE
 		} else if owned.Idle {
@@ -63,7 +75,7 @@ func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
 	return report
 }
 
-func describeProof(state proof.State) *nodewardv1.Proof {
+func describeSelfTest(state proof.State) *nodewardv1.Proof {
 	described := &nodewardv1.Proof{Verdict: nodewardv1.Proof_VERDICT_UNPROVEN, Detail: state.Detail}
 	switch state.Verdict {
 	case proof.Enforced:

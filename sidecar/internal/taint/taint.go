@@ -1,4 +1,5 @@
-// Package taint opens a new node to pods once they can mount.
+// Package taint removes the startup taint from a new Node, so that pods are scheduled there only once they can mount
+// their volumes.
 package taint
 
 import (
@@ -18,8 +19,7 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
 )
 
-// Remover takes the startup taint off the Node whenever it is there and the
-// driver and the sidecar are ready.
+// Remover removes the startup taint whenever the Node has it and both the CSI driver and the sidecar are ready.
 type Remover struct {
 	Settings *settings.Live
 	API      *apiserver.Client
@@ -29,10 +29,12 @@ type Remover struct {
 	Present  prometheus.Gauge
 }
 
-// Run works until ctx ends. It asks the API server only while the taint is there.
+// Run watches for the taint until ctx ends. It sends requests to the API server only while the Node has the taint.
 func (r *Remover) Run(ctx context.Context) {
 	soon := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Steps: 8}
-	pause, lastReason, lastRemoval := soon, "", time.Time{}
+	pause := soon
+	lastReason := ""
+	lastRemoval := time.Time{}
 	for ctx.Err() == nil {
 		node, changed := r.View.Current()
 		reconfigured := r.Settings.Changed()
@@ -48,13 +50,16 @@ func (r *Remover) Run(ctx context.Context) {
 		r.Present.Set(1)
 		// The pause grows while the taint stays or keeps coming back.
 		if !lastRemoval.IsZero() && time.Since(lastRemoval) > time.Minute {
-			pause, lastRemoval = soon, time.Time{}
+			pause = soon
+			lastRemoval = time.Time{}
 		}
 		if err := r.remove(ctx); err == nil {
-			lastReason, lastRemoval = "", time.Now()
+			lastReason = ""
+			lastRemoval = time.Now()
 		} else if err.Error() != lastReason {
 			lastReason = err.Error()
-			klog.InfoS("The startup taint stays for now", "reason", lastReason)
+			klog.InfoS("The startup taint stays on the Node for now. nodeward will try again to remove it",
+				"reason", lastReason)
 		}
 		select {
 		case <-time.After(pause.Step()):
@@ -74,13 +79,14 @@ func (r *Remover) remove(ctx context.Context) error {
 	current := r.Settings.Get()
 	registered, err := r.API.HasDriver(ctx, current.Driver.Name)
 	if err != nil {
-		return fmt.Errorf("read the CSINode: %w", err)
+		return fmt.Errorf("cannot read this node's CSINode object: %w", err)
 	}
 	if !registered {
-		return fmt.Errorf("driver %s has not registered with the kubelet", current.Driver.Name)
+		return fmt.Errorf("CSI driver %s has not registered with the kubelet. "+
+			"If this continues, check the driver's pod on this node", current.Driver.Name)
 	}
-	// Taints are one list, which other agents edit at just this time. Read it
-	// last, and replace it only if it is still the same.
+	// A patch replaces the whole list of taints, and other agents remove their own startup taints at about this time.
+	// So read the list as late as possible, and replace it only if it has not changed since.
 	node, err := r.View.Refresh(ctx)
 	if err != nil {
 		return err
@@ -92,6 +98,8 @@ func (r *Remover) remove(ctx context.Context) error {
 	if err := r.API.ReplaceTaints(ctx, node.Spec.Taints, rest); err != nil {
 		return err
 	}
-	r.Events.Inform("StartupTaintRemoved", fmt.Sprintf("Removed taint %s, since driver %s has registered", current.StartupTaint.Key, current.Driver.Name))
+	r.Events.Inform("StartupTaintRemoved", fmt.Sprintf("Removed the startup taint %s, "+
+		"because CSI driver %s has registered with the kubelet and nodeward is ready. Nothing is needed.",
+		current.StartupTaint.Key, current.Driver.Name))
 	return nil
 }

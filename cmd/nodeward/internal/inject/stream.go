@@ -18,12 +18,12 @@ type Options struct {
 	Image string
 	// DaemonSet is the name of the CSI DaemonSet.
 	DaemonSet string
-	// Mounts lets the sidecar follow the pods' mounts.
+	// Mounts lets the sidecar read the mount table.
 	Mounts bool
 }
 
-// Stream returns the manifests in with the sidecar added. Other documents keep
-// their every byte; the DaemonSet's keeps its fields, known or not.
+// Stream reads manifests and returns them with the sidecar added. The DaemonSet keeps all of its fields, even unknown
+// ones. The other documents are returned byte for byte.
 func Stream(in io.Reader, options Options) (output []byte, err error) {
 	err = options.each(in, func(d manifest.Document, edits []edit) (err error) {
 		if len(edits) > 0 {
@@ -38,16 +38,17 @@ func Stream(in io.Reader, options Options) (output []byte, err error) {
 	return output, nil
 }
 
-// edit is one DaemonSet, without the sidecar and with it.
+// edit has one DaemonSet before and after the sidecar was added.
 type edit struct {
 	before manifest.Object
 	after  json.RawMessage
 }
 
-// each visits every document, with the sidecar added to its Values and not to its Text.
+// each visits every document. The sidecar has been added to the document's Values, but its Text is unchanged.
 func (o Options) each(in io.Reader, visit func(manifest.Document, []edit) error) error {
 	if o.Image == "" || strings.ContainsFunc(o.Image, func(r rune) bool { return r <= ' ' }) {
-		return fmt.Errorf("--image %q is no image: pass the one that you pushed, as REPOSITORY:TAG", o.Image)
+		return fmt.Errorf(
+			"--image %q is not an image reference. Pass the nodeward image that you pushed, as REPOSITORY:TAG", o.Image)
 	}
 	found := false
 	err := manifest.Read(in, func(d manifest.Document) error {
@@ -57,7 +58,8 @@ func (o Options) each(in io.Reader, visit func(manifest.Document, []edit) error)
 				return nil, nil
 			}
 			injected, err := o.daemonSet(object)
-			edits, found = append(edits, edit{object, injected}), true
+			edits = append(edits, edit{object, injected})
+			found = true
 			return injected, err
 		}); err != nil {
 			return err
@@ -65,12 +67,13 @@ func (o Options) each(in io.Reader, visit func(manifest.Document, []edit) error)
 		return visit(d, edits)
 	})
 	if err == nil && !found {
-		return fmt.Errorf("the input holds no DaemonSet %s: pass Fluid's rendered chart with csi.enabled=true, or name another with --daemonset", o.DaemonSet)
+		return fmt.Errorf("the input has no DaemonSet %s. Pass Fluid's chart, rendered with csi.enabled=true. "+
+			"If the DaemonSet has another name, set --daemonset", o.DaemonSet)
 	}
 	return err
 }
 
-// format writes the document's values as its text was written.
+// format encodes the document's values in the format of its original text, with the same line endings.
 func format(d manifest.Document) ([]byte, error) {
 	var text bytes.Buffer
 	if d.IsJSON {
@@ -86,7 +89,7 @@ func format(d manifest.Document) ([]byte, error) {
 			return nil, err
 		}
 		if len(d.Marker) > 0 && !bytes.HasSuffix(d.Marker, []byte("\n")) {
-			text.WriteByte('\n') // A block cannot start on its marker's line.
+			text.WriteByte('\n') // A YAML block cannot start on the same line as "---".
 		}
 		text.Write(d.Preamble())
 		for line := range bytes.Lines(body) {

@@ -1,5 +1,5 @@
-// Package manifest reads Kubernetes manifests as people have them: YAML or JSON,
-// with Lists, from any editor. It refuses input that would take too much memory.
+// Package manifest reads Kubernetes manifests in the forms that users have: YAML or JSON, with or without Lists, and in
+// the encodings that common editors write. It refuses input that would need too much memory.
 package manifest
 
 import (
@@ -15,30 +15,33 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// ErrNoManifest marks a fault in an input that shows no sign of being one.
-var ErrNoManifest = errors.New("it is no Kubernetes manifest")
+// ErrNoManifest is wrapped in the error for an input that cannot be read and does not look like a manifest.
+var ErrNoManifest = errors.New("the input is not a Kubernetes manifest")
 
-// Document is the text between two of YAML's markers, or a piece of that if it is a List.
+// Document is the text between two YAML document markers. A List is split into several Documents.
 type Document struct {
-	// Marker is what opens the document, such as "---\n". With Text, the documents add up to the input.
+	// Marker is the text that starts the document, such as "---\n". Joining the Marker and Text of all documents gives
+	// the input again.
 	Marker, Text []byte
-	// Values are the text in JSON: one, none if it has only comments, or several in a row as jq prints them.
+	// Values has the text converted to JSON. There is usually one value. There is none if the text has only comments,
+	// and there are several if the text is a sequence of JSON values, as jq prints them.
 	Values []json.RawMessage
 	IsJSON bool
-	// Indent is that of the dash, if the text is an item of a List. Its value is then an array of that item.
+	// Indent is the indentation of the dash, if the text is an item of a List. The value is then an array with that one
+	// item.
 	Indent []byte
 
 	list header
 }
 
 var (
-	// YAML allows these at the start of a line nowhere but between documents.
+	// At the start of a line, YAML allows these markers only between documents.
 	marker = regexp.MustCompile(`(?m)^(---|\.\.\.)([ \t]*(\r?\n|\z)|[ \t]+(#.*(\n|\z))?)`)
-	// Blank lines, comments, and directives such as %YAML.
+	// preamble matches blank lines, comments, and directives such as %YAML.
 	preamble = regexp.MustCompile(`\A(\s*[#%].*(\n|\z))*`)
-	// No YAML that a person writes starts as JSON does and has no end.
+	// opensJSON matches the start of JSON. Text that starts like this and is incomplete is truncated JSON, not YAML.
 	opensJSON = regexp.MustCompile(`\A\s*[{\[]\s*["{]`)
-	// An object, or a template that may make one.
+	// signOfManifest matches a Kubernetes object, or a template that may produce one.
 	signOfManifest = regexp.MustCompile(`\bkind["']?\s*:|\{\{`)
 	helmSummary    = regexp.MustCompile(`(?m)^NAME: .*\nLAST DEPLOYED: `)
 	topKind        = regexp.MustCompile(`(?m)^kind:`)
@@ -57,32 +60,37 @@ func Read(in io.Reader, visit func(Document) error) error {
 		return err
 	}
 	if len(input) > maxInput {
-		return fmt.Errorf("the input is over %d MiB: pass only the manifests that matter", maxInput>>20)
+		return fmt.Errorf("the input is over %d MiB. Pass only the manifests that this command needs", maxInput>>20)
 	}
 	if !bytes.ContainsRune(input, '\n') {
 		input = bytes.ReplaceAll(input, []byte("\r"), []byte("\n"))
 	}
 	if helmSummary.Match(input[:min(len(input), 64<<10)]) {
-		return errors.New("this is what `helm install` or `helm upgrade` prints, with text around the manifests: use `helm template`")
+		return errors.New("the input is the output of `helm install` or `helm upgrade`, " +
+			"which has other text around the manifests. To print only the manifests, use `helm template`")
 	}
 
 	var limit limits
 	for opened, start := 0, 0; ; {
-		end, next := len(input), len(input)
+		end := len(input)
+		next := len(input)
 		if found := marker.FindIndex(input[start:]); found != nil {
-			end, next = start+found[0], start+found[1]
+			end = start + found[0]
+			next = start + found[1]
 		}
 		document := Document{Marker: input[opened:start], Text: input[start:end]}
 		if err := document.read(&limit, visit); err != nil {
 			if !signOfManifest.Match(input) {
 				err = fmt.Errorf("%w: %w", ErrNoManifest, err)
 			}
-			return fmt.Errorf("the document that starts on line %d: %w", 1+bytes.Count(input[:start], []byte("\n")), err)
+			return fmt.Errorf("cannot use the document that starts on line %d: %w",
+				1+bytes.Count(input[:start], []byte("\n")), err)
 		}
 		if end == len(input) {
 			return nil
 		}
-		opened, start = end, next
+		opened = end
+		start = next
 	}
 }
 
@@ -112,22 +120,24 @@ func (d *Document) parse(limit *limits) error {
 	values, err := jsonValues(d.Text)
 	switch {
 	case err == nil:
-		d.Values, d.IsJSON = values, true
+		d.Values = values
+		d.IsJSON = true
 	case errors.Is(err, errTooManyEntries):
 		return err
-	// Read as YAML, JSON values in a row would end after the first, in silence.
+	// The YAML parser would read only the first of several JSON values, and report no error.
 	case opensJSON.Match(d.Text) && (len(values) > 0 || errors.Is(err, io.ErrUnexpectedEOF)):
-		return fmt.Errorf("the JSON is cut or damaged: %w", err)
-	// The parser would keep the last, in silence.
+		return fmt.Errorf("the JSON is truncated or damaged (%w). Export it again", err)
+	// The YAML parser would keep only the last of the repeated keys, and report no error.
 	case len(topKind.FindAllIndex(d.Text, 2)) > 1:
-		return errors.New("it holds several objects: put a line with --- between them")
+		return errors.New("the document contains several objects. To fix that, put a line with --- between them")
 	default:
 		if err := limit.checkYAML(d.Text); err != nil {
 			return err
 		}
 		value, err := yaml.YAMLToJSON(d.Text)
 		if err != nil {
-			return fmt.Errorf("%w; counting lines from there, look for a tab, a no-break space or pasted text", err)
+			return fmt.Errorf("%w. That line number counts from the start of the document. "+
+				"Look for a tab, a no-break space or pasted text", err)
 		}
 		d.Values = []json.RawMessage{value}
 	}

@@ -8,19 +8,19 @@ import (
 	yaml "go.yaml.in/yaml/v3"
 )
 
-// Each is many times what a large chart needs, CRDs included.
+// Each limit is many times what a large chart needs, including its CRDs.
 const (
 	maxInput    = 64 << 20
 	maxEntries  = 500_000
 	maxDepth    = 100
 	maxExpanded = 8 << 20
-	// maxObject is the largest request that the API server takes.
+	// maxObject is the size of the largest request that the API server accepts.
 	maxObject = 3 << 20
 )
 
-var errTooManyEntries = fmt.Errorf("it has over %d entries: split it into several documents", maxEntries)
+var errTooManyEntries = fmt.Errorf("the document has over %d entries. Split it into several documents", maxEntries)
 
-// limits holds what the documents of one input have used between them.
+// limits counts the bytes that YAML aliases add, over all documents of one input.
 type limits struct{ expanded int }
 
 func hasTooManyEntries(text []byte) bool {
@@ -40,12 +40,13 @@ func (l *limits) checkYAML(text []byte) error {
 		return err
 	}
 	if !l.expand(&root, false) {
-		return fmt.Errorf("the input's aliases expand to over %d MiB: write those parts out, or leave them out", maxExpanded>>20)
+		return fmt.Errorf("the input's YAML aliases expand to over %d MiB. "+
+			"Replace the aliases with their values, or remove those parts", maxExpanded>>20)
 	}
 	return nil
 }
 
-// expand counts what aliases add, and stops at the limit, which also ends a cycle.
+// expand counts the bytes that aliases add. It returns false at the limit, which also ends a cycle of aliases.
 func (l *limits) expand(node *yaml.Node, aliased bool) bool {
 	const perNode = 16
 	if aliased {
@@ -65,9 +66,10 @@ func (l *limits) expand(node *yaml.Node, aliased bool) bool {
 	return true
 }
 
-// checkDepth guards whoever prints the value, since indentation grows with the square of the depth.
+// checkDepth protects the code that prints the value, because the total indentation grows with the square of the depth.
 func checkDepth(value json.RawMessage) error {
-	depth, quoted := 0, false
+	depth := 0
+	quoted := false
 	for i := 0; i < len(value) && depth <= maxDepth; i++ {
 		switch c := value[i]; {
 		case c == '\\':
@@ -81,7 +83,9 @@ func checkDepth(value json.RawMessage) error {
 		}
 	}
 	if depth > maxDepth {
-		return fmt.Errorf("it is nested over %d deep, as no Kubernetes object is: leave it out", maxDepth)
+		return fmt.Errorf(
+			"the document is nested over %d levels deep, which no Kubernetes object is. Remove it from the input",
+			maxDepth)
 	}
 	return nil
 }
