@@ -102,7 +102,7 @@ cases:
   - name: is told that there are more
     merge: {metadata: {labels: {a: x, b: x, c: x, d: x, e: x, f: x, g: x, h: x, i: x, j: x, k: x, l: x}}}
     rule: label-key
-    names: ", and 2 more (12 in all); unless a mutating webhook or policy did that, see agents.tuner.allow in the values"
+    names: ", and 2 more (12 in all); this service account is restricted by agents.tuner.allow in nodeward's Helm values"
 
   - {name: has no keys and changes nothing, users: [tools/idle], merge: {}, rule: pass}
   - {name: has no keys, users: [tools/idle], merge: *label, rule: label-key}

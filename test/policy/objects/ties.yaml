@@ -31,7 +31,7 @@ cases:
   - {name: deletes its own as a collection, verb: deletecollection, rule: pass}
 
   - {name: creates another's, stolen: true, verb: create, rule: own-node, names: "tools:tuner is bound to"}
-  - {name: patches another's, stolen: true, merge: *change, rule: own-node, names: widgets.example.com that name that node in spec.node}
+  - {name: patches another's, stolen: true, merge: *change, rule: own-node, names: widgets.example.com that have its node's name in spec.node}
   - {name: updates another's, stolen: true, update: *change, rule: own-node}
   - {name: writes another's status, stolen: true, subresource: status, merge: *status, rule: own-node}
   - {name: writes another's in another version, stolen: true, version: v2, merge: *change, rule: own-node}

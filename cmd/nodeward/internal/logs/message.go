@@ -2,6 +2,7 @@ package logs
 
 import (
 	"bytes"
+	"cmp"
 	"regexp"
 	"strconv"
 	"strings"
@@ -29,8 +30,10 @@ var (
 	messageText = regexp.MustCompile(`^'([^']+)' with binding '[^']+'( denied request)?: nodeward/([a-z-]+): (.*)`)
 	// Another character must follow the name, because otherwise the name may have been truncated.
 	usernameText = regexp.MustCompile(`(system:serviceaccount:[-a-z0-9]{1,63}:[-a-z0-9.]{1,253})[^-a-z0-9.]`)
-	// refusalText matches the policy's variable `refusal`.
-	refusalText = regexp.MustCompile(` may not change: (.*?)(?:, and \d+ more)? \((\d+) in all\); .*? see (.*) in the values`)
+	// refusalText matches the policy's variable `refusal`. The words around the source are either those of the
+	// current chart, or those of release 0.2.0, which users' logs still contain.
+	refusalText = regexp.MustCompile(` may not change: (.*?)(?:, and \d+ more)? \((\d+) in all\); ` +
+		`(?:this service account is restricted by (.*?) in nodeward's Helm values|.*? see (.*) in the values)`)
 	// fragmentText matches the start of a message, and the name of an auditing policy.
 	fragmentText = regexp.MustCompile(`nodeward/[a-z-]+: |nodeward[-a-z0-9]*-audit['/]`)
 )
@@ -71,7 +74,7 @@ func (m *Message) readDetails(text string) {
 		}
 	}
 	m.IsTruncated = refusal[2] != strconv.Itoa(len(m.Refused))
-	m.Source = refusal[3]
+	m.Source = cmp.Or(refusal[3], refusal[4])
 }
 
 func isFragment(text []byte) bool {

@@ -1,72 +1,118 @@
-# The API server reports the first rule that fails. It falls back on `message`
-# where a name would not fit into one line.
+# These rules restrict what a service account may do to Nodes. A denial reports the first rule that fails. The API
+# server falls back on `message` if the result of `messageExpression` has a newline or is over 5 KiB. Sidecars read the
+# prefix `nodeward/RULE: `, and `nodeward learn` reads the username, so never put a period right after the username.
 
-# A new Node could carry anything, and a deleted one sheds its restrictions.
+# A new Node could have any labels, and deleting a Node removes the annotations that restrict it.
 - expression: request.operation == 'UPDATE' || request.?subResource.orValue('') != ''
   reason: Forbidden
-  message: "nodeward/operation: this account may not create or delete Nodes"
-  messageExpression: "'nodeward/operation: ' + request.userInfo.username + ' may not create or delete Nodes'"
+  message: >-
+    nodeward/operation: this service account may not create or delete Nodes. If it is a controller that must do so,
+    exempt it in nodeward's Helm values.
+  messageExpression: |-
+    'nodeward/operation: ' + request.userInfo.username + ' may not create or delete Nodes. ' +
+    "If it is a controller that must do so, exempt it in nodeward's Helm values."
 
-# Status can change metadata too, so the same rules judge it. Proxy leads to the kubelet.
+# A request to nodes/status can change metadata too, so the rules below also apply to it. nodes/proxy gives access to
+# the kubelet's API.
 - expression: "request.?subResource.orValue('') in (variables.isDriver ? [''] : ['', 'status'])"
   reason: Forbidden
-  message: "nodeward/subresource: this account may not use that subresource of a Node"
-  messageExpression: "'nodeward/subresource: ' + request.userInfo.username + ' may not use nodes/' + request.?subResource.orValue('')"
+  message: >-
+    nodeward/subresource: this service account may not use this subresource of a Node. If it needs the subresource,
+    exempt it in nodeward's Helm values.
+  messageExpression: |-
+    'nodeward/subresource: ' + request.userInfo.username + ' may not use nodes/' + request.?subResource.orValue('') +
+    '. ' +
+    "If it needs this subresource, exempt it in nodeward's Helm values."
 
-# Only a token that is bound to a pod says which node it lies on.
+# Only a token that is bound to a pod says which node it was issued for.
 - expression: size(variables.tokenNodes) == 1
   reason: Forbidden
-  message: "nodeward/node-claim: the token names no node; use a projected token of a running pod"
-  messageExpression: "'nodeward/node-claim: the token of ' + request.userInfo.username + ' names no node; use a projected token of a running pod'"
+  message: >-
+    nodeward/node-claim: the token of this service account does not say which node it belongs to. Use the projected
+    service account token of a running pod, instead of a token from a Secret or from kubectl create token.
+  messageExpression: |-
+    'nodeward/node-claim: the token of ' + request.userInfo.username + ' does not say which node it belongs to. ' +
+    'Use the projected service account token of a running pod, instead of a token from a Secret or from kubectl ' +
+    'create token.'
 
-# One compromised node must not reach the others. The Node's UID is not compared, which would
-# lock the sidecar out just when a Node that has registered anew needs its labels back.
+# A compromised node must not affect other nodes. The rule compares the Node's name and not its UID. A Node that
+# registers again gets a new UID, and that is exactly when the sidecar must put its labels back.
 - expression: variables.tokenNodes == [request.name]
   reason: Forbidden
-  message: "nodeward/own-node: the token may change only the Node that it is bound to"
-  messageExpression: "'nodeward/own-node: the token of ' + request.userInfo.username + ' is bound to ' + variables.tokenNodes.join(', ') + ', and may change no other Node'"
+  message: >-
+    nodeward/own-node: this token may change only the Node that its pod runs on. If this is a controller that must
+    change other Nodes, exempt it in nodeward's Helm values. Otherwise, check whether the token was stolen.
+  messageExpression: |-
+    'nodeward/own-node: the token of ' + request.userInfo.username + ' is bound to ' +
+    (size(variables.tokenNodes) == 0 ? 'no node' : 'node ' + variables.tokenNodes.join(', ')) + ', so it may not ' +
+    'change Node ' + request.name + '. ' +
+    "If this is a controller that must change other Nodes, exempt it in nodeward's Helm values. " +
+    'Otherwise, check whether the token was stolen.'
 
-# Taints and cordons decide which pods come to a node, and which leave it.
+# Taints and cordons decide which pods are scheduled on a node, and which are evicted from it.
 - expression: "!variables.refused.exists(c, c.matches('^(add taint|remove taint|field spec)'))"
   reason: Forbidden
-  message: "nodeward/spec: this account may not make that change to a Node's spec"
-  messageExpression: "'nodeward/spec: ' + variables.refusal"
+  message: >-
+    nodeward/spec: this service account may not make this change to the Node's spec. If the change is expected, allow it
+    in nodeward's Helm values.
+  messageExpression: |-
+    'nodeward/spec: ' + variables.refusal
 
-# Other agents test the list of taints as a whole, or remove from it by index.
+# Other agents compare the list of taints as a whole, or remove a taint by its index. `nodeward learn` looks for the
+# words "may not reorder spec.taints".
 - expression: variables.newTaints.filter(t, t in variables.oldTaints) == variables.oldTaints.filter(t, t in variables.newTaints)
   reason: Forbidden
-  message: "nodeward/spec: this account may not reorder spec.taints"
-  messageExpression: "'nodeward/spec: ' + request.userInfo.username + ' may not reorder spec.taints'"
+  message: >-
+    nodeward/spec: this service account may not reorder spec.taints, because other clients remove taints by their
+    position. Change the client so that it keeps the existing taints in order.
+  messageExpression: |-
+    'nodeward/spec: ' + request.userInfo.username + ' may not reorder spec.taints, because other clients remove ' +
+    'taints by their position. ' +
+    'Change the client so that it keeps the existing taints in order.'
 
-# Controllers and peers take annotations as orders, and nodeward's restrictions are among them.
+# Controllers and agents on other nodes act on annotations. nodeward's own limits for a Node are annotations too.
 - expression: "!variables.refused.exists(c, c.startsWith('annotation '))"
   reason: Forbidden
-  message: "nodeward/annotations: this account may not change that annotation"
-  messageExpression: "'nodeward/annotations: ' + variables.refusal"
+  message: >-
+    nodeward/annotations: this service account may not make this change to the Node's annotations. If the change is
+    expected, allow it in nodeward's Helm values.
+  messageExpression: |-
+    'nodeward/annotations: ' + variables.refusal
 
-# A finalizer keeps a Node from going, and a dangling owner has it deleted.
+# A finalizer blocks the deletion of a Node. An owner that does not exist makes the garbage collector delete the Node.
 - expression: "!variables.refused.exists(c, c.matches('^(finalizer|field metadata)'))"
   reason: Forbidden
-  message: "nodeward/metadata: this account may not make that change to a Node's metadata"
-  messageExpression: "'nodeward/metadata: ' + variables.refusal"
+  message: >-
+    nodeward/metadata: this service account may not make this change to the Node's metadata. If the change is expected,
+    allow it in nodeward's Helm values.
+  messageExpression: |-
+    'nodeward/metadata: ' + variables.refusal
 
-# Labels draw pods to a node, and their Secrets with them.
+# Labels attract pods to a node, and the node can then read the Secrets of those pods.
 - expression: "!variables.refused.exists(c, c.startsWith('label '))"
   reason: Forbidden
-  message: "nodeward/label-key: this account may not change that label"
-  messageExpression: "'nodeward/label-key: ' + variables.refusal"
+  message: >-
+    nodeward/label-key: this service account may not make this change to the Node's labels. If the change is expected,
+    allow it in nodeward's Helm values.
+  messageExpression: |-
+    'nodeward/label-key: ' + variables.refusal
 
-# Conditions, capacity and addresses steer the scheduler, and traffic to the kubelet.
+# The scheduler acts on conditions and capacity, and the addresses decide where traffic for the kubelet goes.
 - expression: "!variables.refused.exists(c, c.matches('^(condition|field status)'))"
   reason: Forbidden
-  message: "nodeward/status: this account may not make that change to a Node's status"
-  messageExpression: "'nodeward/status: ' + variables.refusal"
+  message: >-
+    nodeward/status: this service account may not make this change to the Node's status. If the change is expected,
+    allow it in nodeward's Helm values.
+  messageExpression: |-
+    'nodeward/status: ' + variables.refusal
 
-# The driver's labels are switches, and carry no data.
+# The CSI driver's labels only turn something on, so the driver has no need for arbitrary values.
 - expression: variables.setLabels.all(k, variables.newLabels[k] in variables.driverLabels.values)
   reason: Forbidden
-  message: "nodeward/label-value: the label's value is not an allowed one; see the chart's driver.labels.values"
+  message: >-
+    nodeward/label-value: this service account may not set the label to this value. Use a value that
+    driver.labels.values lists in nodeward's Helm values, or add the value there.
   messageExpression: |-
-    'nodeward/label-value: ' + request.userInfo.username + ' may not give label ' +
-    variables.setLabels.filter(k, !(variables.newLabels[k] in variables.driverLabels.values))[0] +
-    " that value; see the chart's driver.labels.values"
+    'nodeward/label-value: ' + request.userInfo.username + ' may not set the label ' +
+    variables.setLabels.filter(k, !(variables.newLabels[k] in variables.driverLabels.values))[0] + ' to this value. ' +
+    "Use a value that driver.labels.values lists in nodeward's Helm values, or add the value there."

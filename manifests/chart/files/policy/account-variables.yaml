@@ -67,6 +67,11 @@
   expression: variables.profiles[?request.userInfo.username].orValue(variables.unlistedProfile)
 - name: source
   expression: variables.sources[?request.userInfo.username].orValue('unlisted')
+- name: advice
+  expression: |-
+    variables.isDriver ? 'A CSI driver may change only the labels that are listed there.' :
+    variables.source == 'unlisted' ? 'If the change is expected, allow it in a new entry under agents.' :
+    "If the change is expected, add it to the agent's allow list."
 - name: prefixes
   expression: variables.profile.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
 # The fields of the status that differ only by what the profile lets it leave out, as a client on older types does.

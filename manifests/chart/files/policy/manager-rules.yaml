@@ -1,13 +1,24 @@
-# An applier removes what its entry holds and its manifest lacks, so a forged entry would borrow its rights.
+# Server-side apply removes the fields that a manager's entry lists and its manifest lacks. With a forged entry, a
+# client could make a more privileged manager remove fields on its behalf.
 - expression: size(variables.forgedAppliers) == 0
   reason: Forbidden
-  message: "nodeward/managed-fields: this account may not add to an Apply entry of managedFields; use a patch or an update, not server-side apply"
-  messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not add to an Apply entry of managedFields; use a patch or an update, not server-side apply'"
+  message: >-
+    nodeward/managed-fields: this service account may not add fields to an Apply entry in the Node's managedFields. Use
+    a patch or an update instead of server-side apply.
+  messageExpression: |-
+    'nodeward/managed-fields: ' + request.userInfo.username + " may not add fields to an Apply entry in the Node's " +
+    'managedFields. ' +
+    'Use a patch or an update instead of server-side apply.'
 
-# Every watcher of Nodes receives the other entries, so they may grow only with the Node.
+# Every client that watches Nodes receives managedFields. So the entries for updates may grow only in proportion to the
+# Node's labels and annotations.
 - expression: |-
     variables.newUpdatersSize <= 65536 + 400 * (size(variables.newLabels) + size(variables.newAnnotations)) ||
     variables.newUpdatersSize <= variables.oldUpdatersSize
   reason: Forbidden
-  message: "nodeward/managed-fields: this account may not make managedFields that large; leave it out of the request"
-  messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not make managedFields that large; leave it out of the request'"
+  message: >-
+    nodeward/managed-fields: this service account may not make the Node's managedFields this large. Leave
+    metadata.managedFields out of the request.
+  messageExpression: |-
+    'nodeward/managed-fields: ' + request.userInfo.username + " may not make the Node's managedFields this large. " +
+    'Leave metadata.managedFields out of the request.'

@@ -66,10 +66,14 @@
       variables.newAnnotations.filter(k, variables.newAnnotations[?k] != variables.oldAnnotations[?k]) +
       variables.oldAnnotations.filter(k, !(k in variables.newAnnotations))
     ).map(k, !(k in variables.limits.onlyAnnotations.split(',')), 'annotation ' + k))
+# refusal-variables.yaml builds its message from the next three, as it does for Nodes.
 - name: reservedLabels
   expression: "[]"
 - name: source
-  expression: "'its objects'"
+  expression: |-
+    "its agent's objects.resources"
+- name: advice
+  expression: "'If the change is expected, change the entry for ' + variables.resource + ' there.'"
 
 # The appliers whose entry of managedFields has gone, or has changed other than by losing annotations.
 - name: oldManagers
