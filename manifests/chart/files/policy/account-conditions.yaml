@@ -1,4 +1,5 @@
-# A match condition cannot use variables, so the usernames are written into it.
+# The policy applies only to the service accounts that the values list. A match condition cannot refer to a variable, so
+# the chart writes the usernames into the expression.
 - name: confined-account
   expression: |-
     request.userInfo.username in ACCOUNTS

@@ -6,23 +6,25 @@
 - expression: request.operation == 'UPDATE' || request.?subResource.orValue('') != ''
   reason: Forbidden
   message: >-
-    nodeward/operation: this service account may not create or delete Nodes. If it is a controller that must do so,
-    exempt it in nodeward's Helm values.
+    nodeward/operation: this service account may not create or delete Nodes. If it is a controller that must do so, list
+    it under unlisted.except, and not under agents, in nodeward's Helm values.
   messageExpression: |-
     'nodeward/operation: ' + request.userInfo.username + ' may not create or delete Nodes. ' +
-    "If it is a controller that must do so, exempt it in nodeward's Helm values."
+    "If it is a controller that must do so, list it under unlisted.except, and not under agents, in nodeward's Helm " +
+    'values.'
 
 # A request to nodes/status can change metadata too, so the rules below also apply to it. nodes/proxy gives access to
 # the kubelet's API.
 - expression: "request.?subResource.orValue('') in (variables.isDriver ? [''] : ['', 'status'])"
   reason: Forbidden
   message: >-
-    nodeward/subresource: this service account may not use this subresource of a Node. If it needs the subresource,
-    exempt it in nodeward's Helm values.
+    nodeward/subresource: this service account may not use this subresource of a Node. If it is a controller that needs
+    to, list it under unlisted.except, and not under agents, in nodeward's Helm values.
   messageExpression: |-
     'nodeward/subresource: ' + request.userInfo.username + ' may not use nodes/' + request.?subResource.orValue('') +
     '. ' +
-    "If it needs this subresource, exempt it in nodeward's Helm values."
+    "If it is a controller that needs to, list it under unlisted.except, and not under agents, in nodeward's Helm " +
+    'values.'
 
 # Only a token that is bound to a pod says which node it was issued for.
 - expression: size(variables.tokenNodes) == 1
@@ -41,12 +43,14 @@
   reason: Forbidden
   message: >-
     nodeward/own-node: this token may change only the Node that its pod runs on. If this is a controller that must
-    change other Nodes, exempt it in nodeward's Helm values. Otherwise, check whether the token was stolen.
+    change other Nodes, list it under unlisted.except, and not under agents, in nodeward's Helm values. Otherwise, check
+    whether the token was stolen.
   messageExpression: |-
     'nodeward/own-node: the token of ' + request.userInfo.username + ' is bound to ' +
     (size(variables.tokenNodes) == 0 ? 'no node' : 'node ' + variables.tokenNodes.join(', ')) + ', so it may not ' +
     'change Node ' + request.name + '. ' +
-    "If this is a controller that must change other Nodes, exempt it in nodeward's Helm values. " +
+    'If this is a controller that must change other Nodes, list it under unlisted.except, and not under agents, in ' +
+    "nodeward's Helm values. " +
     'Otherwise, check whether the token was stolen.'
 
 # Taints and cordons decide which pods are scheduled on a node, and which are evicted from it.
@@ -60,7 +64,8 @@
 
 # Other agents compare the list of taints as a whole, or remove a taint by its index. `nodeward learn` looks for the
 # words "may not reorder spec.taints".
-- expression: variables.newTaints.filter(t, t in variables.oldTaints) == variables.oldTaints.filter(t, t in variables.newTaints)
+- expression: |-
+    variables.newTaints.filter(t, t in variables.oldTaints) == variables.oldTaints.filter(t, t in variables.newTaints)
   reason: Forbidden
   message: >-
     nodeward/spec: this service account may not reorder spec.taints, because other clients remove taints by their

@@ -1,4 +1,4 @@
-# What else the request changes.
+# These find what the request changes, apart from labels, which are in `changedLabels` already.
 - name: changedAnnotations
   expression: |-
     variables.newAnnotations.filter(k, variables.newAnnotations[?k] != variables.oldAnnotations[?k]) +
@@ -14,7 +14,7 @@
 - name: removedTaints
   expression: variables.oldTaints.map(t, !(t in variables.newTaints), t.key)
 
-# The next two lists may hold repeats, so a second copy of an entry is a change too.
+# Conditions and finalizers may contain duplicates, so adding a second copy of an entry also counts as a change.
 - name: oldConditions
   expression: oldObject.status.?conditions.orValue([])
 - name: newConditions
@@ -32,10 +32,11 @@
   expression: object.metadata.?finalizers.orValue([])
 - name: changedFinalizers
   expression: |-
-    variables.newFinalizers.filter(f, variables.newFinalizers.filter(g, g == f) != variables.oldFinalizers.filter(g, g == f)) +
+    variables.newFinalizers.filter(f,
+      variables.newFinalizers.filter(g, g == f) != variables.oldFinalizers.filter(g, g == f)) +
     variables.oldFinalizers.filter(f, !(f in variables.newFinalizers))
 
-# Every other field, whatever its name, so those of later Kubernetes releases too.
+# All other fields are compared without being named, so that the fields of later Kubernetes releases are covered too.
 - name: changedFields
   expression: |-
     dyn(object.metadata).filter(f, !(f in ['labels', 'annotations', 'finalizers', 'managedFields']))
@@ -47,7 +48,7 @@
     dyn(object.status).map(f, f != 'conditions' && dyn(object.status)[?f] != dyn(oldObject.status)[?f], 'status.' + f) +
     dyn(oldObject.status).map(f, f != 'conditions' && !(f in dyn(object.status)), 'status.' + f)
 
-# All of that in the words that profiles use.
+# This lists every change in the form in which the chart renders an allow list, such as "label example.com/a".
 - name: changes
   expression: |-
     variables.changedLabels.map(k, 'label ' + k) +
@@ -58,7 +59,7 @@
     variables.changedFinalizers.map(f, 'finalizer ' + f) +
     variables.changedFields.map(f, 'field ' + f)
 
-# Who asks, and which of those changes its profile does not allow.
+# These identify the client, and find the changes that its profile and its allow list do not cover.
 - name: tokenNodes
   expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
 - name: isDriver
@@ -74,7 +75,8 @@
     "If the change is expected, add it to the agent's allow list."
 - name: prefixes
   expression: variables.profile.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
-# The fields of the status that differ only by what the profile lets it leave out, as a client on older types does.
+# A client that was built with older Kubernetes types drops the status fields that it does not know when it updates a
+# Node. `onlyDropped` lists the fields whose only change is a loss that `dropFields` allows.
 - name: oldInfo
   expression: dyn(oldObject.status.nodeInfo)
 - name: newInfo
@@ -85,41 +87,52 @@
   expression: dyn(object.status).?runtimeHandlers.orValue([])
 - name: onlyDropped
   expression: |-
-    dyn(oldObject.status).map(f, !(f in dyn(object.status)) && 'drop status.' + f in variables.profile, 'field status.' + f) +
+    dyn(oldObject.status).map(f, !(f in dyn(object.status)) &&
+      'drop status.' + f in variables.profile, 'field status.' + f) +
     (variables.newInfo.all(f, variables.newInfo[?f] == variables.oldInfo[?f]) &&
       variables.oldInfo.all(f, f in variables.newInfo || 'drop status.nodeInfo.' + f in variables.profile)
       ? ['field status.nodeInfo'] : []) +
     ('drop status.runtimeHandlers.features.userNamespaces' in variables.profile &&
-      variables.newHandlers.all(h, h.all(f, f in ['name', 'features']) && h.?features.orValue({}).all(f, f == 'recursiveReadOnlyMounts')) &&
+      variables.newHandlers.all(h, h.all(f, f in ['name', 'features']) &&
+        h.?features.orValue({}).all(f, f == 'recursiveReadOnlyMounts')) &&
       variables.newHandlers.map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) ==
       variables.oldHandlers.map(h, [h.?name, h.?features.?recursiveReadOnlyMounts])
       ? ['field status.runtimeHandlers'] : [])
 - name: notNamed
-  expression: variables.changes.filter(c, !(c in variables.profile) && !(c.startsWith('field status.') && c in variables.onlyDropped))
-# No prefix reaches the conditions that Kubernetes itself acts on,
+  expression: |-
+    variables.changes.filter(c, !(c in variables.profile) &&
+      !(c.startsWith('field status.') && c in variables.onlyDropped))
+# Kubernetes itself acts on these conditions, so a prefix never allows them. They must be listed by name.
 - name: reservedConditions
-  expression: "['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable'].map(t, 'condition ' + t)"
-# nor does an agent's reach the driver's labels, or those that choose the Node's pool.
+  expression: |-
+    ['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable'].map(t, 'condition ' + t)
+# For the same reason, an agent's prefix never allows the driver's labels, or the labels that select a Node's pool.
 - name: reservedLabels
   expression: |-
     variables.isDriver ? [] : variables.changedLabels.map(k,
-      k in variables.poolKeys || k in variables.driverLabels.keys || variables.driverLabels.prefixes.exists(p, k.startsWith(p)),
+      k in variables.poolKeys || k in variables.driverLabels.keys ||
+        variables.driverLabels.prefixes.exists(p, k.startsWith(p)),
       'label ' + k)
-# A prefix reaches a key in a reserved domain only if it spells out that domain, up to the slash.
+# A prefix allows a key in a reserved domain, such as kubernetes.io, only if it contains that whole domain.
 - name: refused
   expression: |-
     variables.notNamed.filter(c, c in variables.reservedConditions || c in variables.reservedLabels ||
       !variables.prefixes.exists(p, c.startsWith(p) &&
         (size(p) >= c.indexOf('/') || !c.matches('(?i)[ .](kubernetes|k8s|nodeward)[.]io/'))))
 
-# The driver's labels that it sets, and those of them that are new. Each fault fails one rule
-# only, since the API server's metric counts rules, and the alert subtracts the proofs from that.
+# These are the driver's labels that the request sets, and those among them that are new. They leave out a label that an
+# earlier rule denies, so that one mistake fails only one rule. The API server's metric counts failed rules, and the
+# alert NodewardWritesDenied subtracts one for each denied request of the policy self-test.
 - name: setLabels
-  expression: "variables.isDriver ? variables.changedLabels.filter(k, k in variables.newLabels && !('label ' + k in variables.refused)) : []"
+  expression: |-
+    variables.isDriver ? variables.changedLabels.filter(k, k in variables.newLabels &&
+      !('label ' + k in variables.refused)) : []
 - name: addedLabels
-  expression: variables.setLabels.filter(k, !(k in variables.oldLabels) && variables.newLabels[k] in variables.driverLabels.values)
+  expression: |-
+    variables.setLabels.filter(k, !(k in variables.oldLabels) &&
+      variables.newLabels[k] in variables.driverLabels.values)
 
-# What it does to managedFields.
+# These find what the request does to managedFields, for the rules in manager-rules.yaml.
 - name: changedAppliers
   expression: variables.newManagers.filter(n, n.operation == 'Apply' && !(n in variables.oldManagers))
 - name: forgedAppliers

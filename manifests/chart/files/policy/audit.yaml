@@ -1,9 +1,11 @@
-# The API server logs these at Metadata level, also for a write that passes. It
-# leaves out the empty ones, and cuts each at 10 KiB.
+# `nodeward learn` reads these audit annotations. The API server logs them at the Metadata level, even for a request
+# that fails no rule. It leaves out empty annotations, and truncates each at 10 KiB.
 - {key: account, valueExpression: "string(request.userInfo.username)"}
 - {key: token-node, valueExpression: "variables.tokenNodes.join(',')"}
 - {key: target, valueExpression: "string(request.name)"}
-- {key: operation, valueExpression: "request.operation + (request.?subResource.orValue('') == '' ? '' : ' ' + request.subResource)"}
+- key: operation
+  valueExpression: |-
+    request.operation + (request.?subResource.orValue('') == '' ? '' : ' ' + request.subResource)
 - {key: dry-run, valueExpression: "request.?dryRun.orValue(false) ? 'true' : ''"}
 - {key: labels, valueExpression: "variables.changedLabels.join(',')"}
 - {key: annotations, valueExpression: "variables.changedAnnotations.join(',')"}
@@ -12,9 +14,10 @@
 - {key: conditions, valueExpression: "variables.changedConditions.join(',')"}
 - {key: finalizers, valueExpression: "variables.changedFinalizers.join(',')"}
 - {key: fields, valueExpression: "variables.changedFields.join(',')"}
-# All that the profile lacks, since the server itself logs only the first rule that fails.
+# This lists every change that is not allowed, because before 1.37 the API server logs only the first failed rule.
 - {key: refused, valueExpression: "variables.refused.join(',')"}
-# What `nodeward learn` needs besides: the entry of `agents` to add to, what that allows already, and what it must not add.
+# These tell `nodeward learn` which entry of `agents` to extend, what that entry allows already, and what it must not
+# add.
 - {key: agent, valueExpression: "string(variables.agents[?request.userInfo.username].name.orValue(''))"}
 - {key: profile, valueExpression: "string(variables.agents[?request.userInfo.username].profile.orValue(''))"}
 - {key: allow, valueExpression: "string(variables.agents[?request.userInfo.username].allow.orValue(''))"}

@@ -1,4 +1,6 @@
-# A kubelet's usual write changes only the status, and is spared the rules.
+# Most requests of a kubelet change only its Node's status. They are frequent, so the policy skips them.
+#
+# Do not reformat the expression. The commands compare its exact text with the policies of earlier releases.
 - name: kubelet
   expression: |-
     'system:nodes' in request.userInfo.?groups.orValue([]) && (

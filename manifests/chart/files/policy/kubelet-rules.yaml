@@ -38,7 +38,8 @@
 
 # An owner that does not exist makes the garbage collector delete the Node. The Node would then register again without
 # the annotations that restrict it.
-- expression: "object.metadata.?ownerReferences == (oldObject == null ? optional.none() : oldObject.metadata.?ownerReferences)"
+- expression: |-
+    object.metadata.?ownerReferences == (oldObject == null ? optional.none() : oldObject.metadata.?ownerReferences)
   reason: Forbidden
   message: >-
     nodeward/kubelet-owners: a kubelet may not change its Node's ownerReferences, because that could get the Node

@@ -1,6 +1,7 @@
 - name: changedDriverLabels
   expression: |-
-    variables.changedLabels.filter(k, k in variables.driverLabels.keys || variables.driverLabels.prefixes.exists(p, k.startsWith(p) &&
+    variables.changedLabels.filter(k, k in variables.driverLabels.keys ||
+      variables.driverLabels.prefixes.exists(p, k.startsWith(p) &&
       (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
 - name: addedLabels
   expression: variables.changedDriverLabels.filter(k, !(k in variables.oldLabels))
@@ -10,7 +11,8 @@
   expression: variables.restrictionKeys.filter(k, variables.newAnnotations[?k] != variables.oldAnnotations[?k])
 - name: changedPoolLabels
   expression: "oldObject == null ? [] : variables.changedLabels.filter(k, k in variables.poolKeys)"
-# The appliers whose entry comes to list one of those annotations or labels.
+# `forgedAppliers` lists the Apply entries of managedFields to which the request adds one of those annotations or
+# labels.
 - name: heldPoolKeys
   expression: variables.poolKeys.filter(k, k in variables.oldLabels)
 - name: guarded

@@ -1,10 +1,10 @@
-# The Node before and after. One that registers has no old object.
+# These are the Node's labels before and after the request. When a Node registers, there is no old object.
 - name: oldLabels
   expression: "oldObject == null ? {} : oldObject.metadata.?labels.orValue({})"
 - name: newLabels
   expression: object.metadata.?labels.orValue({})
-# Walking the labels is most of the policy's cost. So the smaller set is walked only if the count shows that it has keys of its own,
-# and the walk reads the Node itself, which is quicker than a variable.
+# Iterating over the labels is most of the policy's cost. So the smaller set is iterated only if the counts show that it
+# has keys that the larger set lacks. The loop reads the Node directly, which is faster than reading a variable.
 - name: moreLabels
   expression: "size(variables.newLabels) >= size(variables.oldLabels) ? variables.newLabels : variables.oldLabels"
 - name: fewerLabels
@@ -16,7 +16,8 @@
 - name: changedLabels
   expression: |-
     variables.changedOfMore + (
-      size(variables.moreLabels) - size(variables.changedOfMore.filter(k, !(k in variables.fewerLabels))) == size(variables.fewerLabels) ? [] :
+      size(variables.moreLabels) - size(variables.changedOfMore.filter(k, !(k in variables.fewerLabels))) ==
+        size(variables.fewerLabels) ? [] :
       variables.fewerLabels.filter(k, !(k in variables.moreLabels)))
 
 - name: oldAnnotations
@@ -24,12 +25,14 @@
 - name: newAnnotations
   expression: object.metadata.?annotations.orValue({})
 
-# Clients can write managedFields, and the server rewrites it on honest writes too.
+# A client can write managedFields, but the API server also rewrites it during ordinary requests. The rules must tell
+# the two apart. An "updater" is an entry with the operation Update, and an "applier" is one with Apply.
 - name: oldManagers
   expression: "oldObject == null ? [] : dyn(oldObject.metadata).?managedFields.orValue([])"
 - name: newManagers
   expression: dyn(object.metadata).?managedFields.orValue([])
-# Past ten updaters the server merges the oldest into ancient-changes. Where another is as old as that, it may drop it instead.
+# When there are more than ten updaters, the API server merges the oldest into the entry ancient-changes. If another
+# entry is equally old, it may drop ancient-changes instead, and the client must not be blamed for that.
 - name: oldUpdaters
   expression: variables.oldManagers.filter(m, m.operation != 'Apply')
 - name: lastingUpdaters
@@ -48,18 +51,22 @@
   expression: |-
     ['f:labels', 'f:annotations'].filter(f, (f in variables.hadAnchor || variables.changesAnApplier) &&
       !variables.newManagers.exists(m, m.operation == 'Update' &&
-        m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+        m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') ||
+          k.contains('nodeward.io/'))))
 - name: importantKeys
   expression: |-
     {
       'f:labels': dyn(variables.newLabels.filter(k,
         k in variables.poolKeys || k.contains('kubernetes.io/') || k.contains('nodeward.io/'))),
-      'f:annotations': dyn(variables.newAnnotations.filter(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
+      'f:annotations': dyn(variables.newAnnotations.filter(k, k.contains('kubernetes.io/') ||
+        k.contains('nodeward.io/')))
     }
 # True if an important key had an anchor or an applier, and now has neither.
 - name: exposesAKey
   expression: |-
     variables.withoutAnchor.exists(f, variables.importantKeys[f].exists(k,
-      !variables.newManagers.exists(m, m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
+      !variables.newManagers.exists(m, m.operation == 'Apply' &&
+        m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
       (f in variables.hadAnchor || !(k in variables.changedLabels) &&
-        variables.oldManagers.exists(m, m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
+        variables.oldManagers.exists(m, m.operation == 'Apply' &&
+          m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))

@@ -1,4 +1,5 @@
-# The API server logs these at Metadata level, beside the first rule that fails.
+# `nodeward learn` reads these audit annotations. The API server logs them at the Metadata level, together with the
+# first rule that fails.
 - {key: account, valueExpression: "string(request.userInfo.username)"}
 - {key: token-node, valueExpression: "variables.tokenNodes.join(',')"}
 - {key: resource, valueExpression: "string(variables.written)"}

@@ -26,7 +26,8 @@
 
 # For a binding, an exec or a token request, admission sees only what the client has sent. It does not see the object
 # that the request acts on, so it cannot check that object.
-- expression: "!(variables.isTied || variables.onlyAnnotations) || variables.subresource == '' || request.operation == 'UPDATE'"
+- expression: |-
+    !(variables.isTied || variables.onlyAnnotations) || variables.subresource == '' || request.operation == 'UPDATE'
   reason: Forbidden
   message: >-
     nodeward/subresource: this service account may not use this subresource, because the policy cannot check the object
@@ -38,7 +39,9 @@
 
 # A new pod can run as any service account of its namespace, even if the pod is on the agent's own node. An agent that
 # may change only annotations has no reason to create or delete the object.
-- expression: "!(variables.isTiedPod && request.operation == 'CREATE' || variables.onlyAnnotations && request.operation != 'UPDATE')"
+- expression: |-
+    !(variables.isTiedPod && request.operation == 'CREATE' ||
+      variables.onlyAnnotations && request.operation != 'UPDATE')
   reason: Forbidden
   message: >-
     nodeward/operation: this service account may not create or delete this object. If the request is expected, change
@@ -61,7 +64,9 @@
 
 # The rule checks both the old and the new object. An agent can thus neither take over another node's object nor assign
 # its own object to another node.
-- expression: "!variables.isTied || size(variables.versions) > 0 && (variables.fieldNodes + variables.labelNodes).all(n, dyn(n) in variables.tokenNodes)"
+- expression: |-
+    !variables.isTied || size(variables.versions) > 0 &&
+    (variables.fieldNodes + variables.labelNodes).all(n, dyn(n) in variables.tokenNodes)
   reason: Forbidden
   message: >-
     nodeward/own-node: this token may write only the objects that belong to the node that its pod runs on. If the agent

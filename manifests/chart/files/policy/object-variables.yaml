@@ -1,4 +1,5 @@
-# What is written, as kubectl spells it. The older resource `bindings` binds a pod too.
+# These name the requested resource as kubectl does. The older resource `bindings` also binds a pod to a node, so it
+# counts as pods/binding.
 - name: group
   expression: "request.resource.group == '' ? '' : '.' + request.resource.group"
 - name: isBinding
@@ -10,11 +11,14 @@
 - name: written
   expression: "variables.resource + (variables.subresource == '' ? '' : '/' + variables.subresource)"
 
-# The account's closest entry for it. An Eviction names no node, so it can only be denied outright.
+# The most specific entry of the agent's objects.resources applies. An Eviction does not say which node the pod is on,
+# so `deny` is the only limit that applies to evictions.
 - name: entries
   expression: variables.resources[request.userInfo.username]
 - name: entry
-  expression: variables.entries[?variables.written].or(variables.entries[?variables.resource]).or(variables.entries[?('*' + variables.group)]).orValue({})
+  expression: |-
+    variables.entries[?variables.written].or(variables.entries[?variables.resource])
+      .or(variables.entries[?('*' + variables.group)]).orValue({})
 - name: limits
   expression: "variables.written == 'pods/eviction' && !('deny' in variables.entry) ? {} : variables.entry"
 - name: isTied
@@ -24,7 +28,8 @@
 - name: isTiedPod
   expression: variables.isTied && variables.resource == 'pods'
 
-# The nodes that the object is tied to, before the write and after it. A tie that is missing gives null.
+# These find the node that the object belongs to, before and after the request. A missing field or label gives null,
+# which matches no node.
 - name: tokenNodes
   expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
 - name: versions
@@ -39,10 +44,12 @@
       .map(o, size(variables.path) > 3 ? o[?variables.path[3]] : o)
       .map(o, o.orValue(null))
 - name: labelNodes
-  expression: "!('nodeLabel' in variables.limits) ? [] : variables.versions.map(o, o.metadata.?labels[?variables.limits.nodeLabel].orValue(null))"
+  expression: |-
+    !('nodeLabel' in variables.limits) ? [] :
+    variables.versions.map(o, o.metadata.?labels[?variables.limits.nodeLabel].orValue(null))
 
-# What an update changes, besides annotations and what the server keeps. A pod's status is free, but for
-# new lists of claims, which its kubelet could then read.
+# These find what an update changes, apart from annotations and the fields that the API server maintains. An agent may
+# change a pod's status, but not the resource claims in it, because the pod's kubelet could then read those claims.
 - name: freeFields
   expression: "['apiVersion', 'kind', 'metadata'] + (variables.onlyAnnotations ? [] : ['status'])"
 - name: changedFields
@@ -54,7 +61,8 @@
     dyn(oldObject.metadata).filter(f, !(f in ['annotations', 'generation', 'managedFields']))
       .map(f, !(f in dyn(object.metadata)), 'metadata.' + f) +
     ['resourceClaimStatuses', 'extendedResourceClaimStatus', 'nodeAllocatableResourceClaimStatuses']
-      .map(f, variables.isTiedPod && dyn(object).?status[?f].hasValue() && dyn(object).?status[?f] != dyn(oldObject).?status[?f], 'status.' + f)
+      .map(f, variables.isTiedPod && dyn(object).?status[?f].hasValue() &&
+        dyn(object).?status[?f] != dyn(oldObject).?status[?f], 'status.' + f)
 - name: oldAnnotations
   expression: oldObject.metadata.?annotations.orValue({})
 - name: newAnnotations
@@ -75,17 +83,20 @@
 - name: advice
   expression: "'If the change is expected, change the entry for ' + variables.resource + ' there.'"
 
-# The appliers whose entry of managedFields has gone, or has changed other than by losing annotations.
+# `forgedAppliers` lists the Apply entries of managedFields that the request removes or changes. An entry may lose
+# annotations, because that happens whenever the agent changes an annotation that the entry listed.
 - name: oldManagers
   expression: dyn(oldObject.metadata).?managedFields.orValue([])
 - name: newManagers
   expression: dyn(object.metadata).?managedFields.orValue([])
 - name: forgedAppliers
   expression: |-
-    variables.oldManagers.filter(o, o.operation == 'Apply' && !variables.newManagers.exists(n, n.operation == 'Apply' && n.?manager == o.?manager)) +
+    variables.oldManagers.filter(o, o.operation == 'Apply' &&
+      !variables.newManagers.exists(n, n.operation == 'Apply' && n.?manager == o.?manager)) +
     variables.newManagers.filter(n, n.operation == 'Apply' && !(n in variables.oldManagers) &&
       !variables.oldManagers.exists(o,
-        o.operation == 'Apply' && o.?manager == n.?manager && o.?subresource == n.?subresource && o.?apiVersion == n.?apiVersion &&
+        o.operation == 'Apply' && o.?manager == n.?manager && o.?subresource == n.?subresource &&
+          o.?apiVersion == n.?apiVersion &&
         n.fieldsV1.all(a, n.fieldsV1[?a] == o.fieldsV1[?a] || a == 'f:metadata' &&
           n.fieldsV1[a].all(b, n.fieldsV1[a][?b] == o.fieldsV1[?a][?b] || b == 'f:annotations' &&
             n.fieldsV1[a][b].all(c, o.fieldsV1[?a][?b][?c].hasValue())))))

@@ -22,7 +22,8 @@
     "If the Node has no such annotation, add it to allowedLabels under restrictions in nodeward's Helm values."
 
 # A limit that cannot be parsed allows no new label.
-- expression: size(variables.addedLabels) == 0 || size(variables.quota) == 1 && variables.quota[0].matches('^[0-9]{1,6}$')
+- expression: |-
+    size(variables.addedLabels) == 0 || size(variables.quota) == 1 && variables.quota[0].matches('^[0-9]{1,6}$')
   reason: Forbidden
   message: >-
     nodeward/max-labels-syntax: the CSI driver's labels cannot be added to this Node, because its annotation

@@ -1,23 +1,30 @@
-# The restrictions on `addedLabels`: each from the Node's annotation, else its first pool, else the cluster.
+# These find the limits for `addedLabels`. Each limit comes from the Node's annotation if it has one, or else from the
+# first pool that selects the Node, or else from the cluster-wide value.
 - name: poolLabels
   expression: "oldObject == null ? variables.newLabels : variables.oldLabels"
 - name: pool
   expression: |-
-    variables.pools.filter(p, p.nodeSelector.all(k, variables.poolLabels[?k] == p.nodeSelector[?k]))[?0].restrictions.orValue({})
-# Commas and white space separate entries, with the no-break and zero-width spaces that pasting brings.
+    variables.pools.filter(p, p.nodeSelector.all(k,
+      variables.poolLabels[?k] == p.nodeSelector[?k]))[?0].restrictions.orValue({})
+# Commas and white space separate the entries. That includes no-break and zero-width spaces, which pasted text often
+# contains.
 - name: allowed
   expression: |-
-    variables.oldAnnotations[?'nodeward.io/allowed-labels'].or(variables.pool.?allowedLabels).orValue(variables.restrictions.allowedLabels)
+    variables.oldAnnotations[?'nodeward.io/allowed-labels'].or(variables.pool.?allowedLabels)
+      .orValue(variables.restrictions.allowedLabels)
       .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 101)
 - name: quota
   expression: |-
-    variables.oldAnnotations[?'nodeward.io/max-labels'].or(variables.pool.?maxLabels).orValue(variables.restrictions.maxLabels)
+    variables.oldAnnotations[?'nodeward.io/max-labels'].or(variables.pool.?maxLabels)
+      .orValue(variables.restrictions.maxLabels)
       .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 2)
 - name: allowedPrefixes
   expression: variables.allowed.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
 - name: notAllowed
-  expression: variables.addedLabels.filter(k, !variables.allowedPrefixes.exists(p, k.startsWith(p)) && !(k in variables.allowed))
+  expression: |-
+    variables.addedLabels.filter(k, !variables.allowedPrefixes.exists(p, k.startsWith(p)) && !(k in variables.allowed))
 - name: ownedLabels
   expression: |-
-    variables.newLabels.filter(k, k in variables.driverLabels.keys || variables.driverLabels.prefixes.exists(p, k.startsWith(p) &&
+    variables.newLabels.filter(k, k in variables.driverLabels.keys ||
+      variables.driverLabels.prefixes.exists(p, k.startsWith(p) &&
       (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))

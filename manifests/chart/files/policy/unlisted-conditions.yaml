@@ -1,4 +1,5 @@
-# In the policy that has the action of `unlisted`: also the token of any pod on a node, unless a value names its account.
+# This condition replaces account-conditions.yaml in the policy whose action is that of `unlisted`. It also matches the
+# token of any pod on a node, unless the values list its service account elsewhere.
 - name: confined-account
   expression: |-
     request.userInfo.username in ACCOUNTS ||
