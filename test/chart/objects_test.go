@@ -21,11 +21,11 @@ func withResources(resources string) string {
 func TestBadObjectsAreRefusedWithTheirCause(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		withResources("DaemonSets.apps: {deny: true}"):                                      "agents.a.objects.resources: DaemonSets.apps is no resource",
-		withResources("apps/v1/daemonsets: {deny: true}"):                                   "is no resource",
-		withResources("daemonsets.v1.apps: {deny: true}"):                                   "has a version",
+		withResources("DaemonSets.apps: {deny: true}"):                                      "agents.a.objects.resources: DaemonSets.apps is not a valid resource name",
+		withResources("apps/v1/daemonsets: {deny: true}"):                                   "is not a valid resource name",
+		withResources("daemonsets.v1.apps: {deny: true}"):                                   "contains an API version",
 		withResources("daemonsets: {deny: true}"):                                           "as in daemonsets.apps",
-		withResources("nodes/proxy: {deny: true}"):                                          "is for the agent's `allow`",
+		withResources("nodes/proxy: {deny: true}"):                                          "list changes to Nodes in the agent's `allow`",
 		withResources("tokenreviews.authentication.k8s.io: {deny: true}"):                   "cannot be relied on",
 		withResources("pods: true"):                                                         "pods",
 		withResources("pods: {nodeField: spec.nodeName, onlyAnnotations: []}"):              "onlyAnnotations",
@@ -35,14 +35,14 @@ func TestBadObjectsAreRefusedWithTheirCause(t *testing.T) {
 		withResources("'*.example.com': {deny: true}, a.example.com: {deny: true}"):         "denied as a whole",
 		withResources("pods: {onlyUnbound: true}"):                                          "does not fit",
 		withResources("serviceaccounts/token: {nodeField: metadata.name}"):                  "does not fit",
-		withResources("pods/eviction: {nodeField: spec.nodeName}"):                          "names no node",
+		withResources("pods/eviction: {nodeField: spec.nodeName}"):                          "does not say which node",
 		withResources("pods: {nodeLabel: node}"):                                            "must have the nodeField spec.nodeName",
 		withResources("a.example.com: {nodeField: 'spec.nodes[0]'}"):                        "malformed nodeField",
 		withResources("a.example.com: {onlyAnnotations: ['example.com/*']}"):                "onlyAnnotations",
-		"agents: {a: {profile: kured, action: audit, allow: {fields: [providerID]}}}":       `allow.fields holds "providerID"`,
+		"agents: {a: {profile: kured, action: audit, allow: {fields: [providerID]}}}":       `allow.fields contains "providerID"`,
 		"agents: {a: {profile: kured, action: audit, allow: {fields: [spec.taints]}}}":      "lists of their own",
 		"agents: {a: {profile: kured, action: audit, allow: {dropFields: [spec.podCIDR]}}}": "allow.dropFields",
-		"unlisted: {action: audit, except: ['kube-system/*']}":                              `unlisted.except[0] has "kube-system/*", which is no account`,
+		"unlisted: {action: audit, except: ['kube-system/*']}":                              `unlisted.except[0] is "kube-system/*", which is not a service account`,
 	} {
 		_, err := template(t, "", rig.Chart(t), valuesFile(t, values))
 		require.ErrorContains(t, err, want, values)

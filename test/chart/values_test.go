@@ -63,7 +63,7 @@ func TestNullMeansUnset(t *testing.T) {
 func TestANumberOrABooleanIsRefusedWhereTextIsMeant(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		"image: {tag: 0123456}": "image.tag must be text, and was read as 42798: quote it",
+		"image: {tag: 0123456}": "image.tag must be text, and was read as 42798. Put it in quotes",
 		"image: {tag: 1.10}":    "image.tag must be text, and was read as 1.1",
 		"image: {tag: 0}":       "image.tag must be text",
 		"restrictions: {pools: [{nodeSelector: {tier: yes}, maxLabels: 1}]}": "restrictions.pools[0].nodeSelector.tier must be text, and was read as true",

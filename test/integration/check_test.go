@@ -177,14 +177,14 @@ func TestCheckOfAgents(t *testing.T) {
 	require.Contains(t, said, "pass kubelet-policy")
 
 	s.Upgrade(t, noDriver+"agents: {kured: {profile: kured, action: audit}}")
-	require.Contains(t, s.Upgrade(t, noDriver+agent("audit")), "not confined yet: agents.a.")
+	require.Contains(t, s.Upgrade(t, noDriver+agent("audit")), "not restricted yet: agents.a.")
 	require.Contains(t, s.await(t, ""), "warn agents "+who+" is in audit")
 	require.NotContains(t, s.await(t, "--pre-uninstall"), "stays")
 
 	s.Upgrade(t, "mode: policyOnly\ndriver: {action: audit}")
 	require.Contains(t, s.await(t, ""), "warn policy-accounts "+who+" is in audit")
 
-	require.Contains(t, s.Upgrade(t, noDriver+agent("enforce")), "it stays")
+	require.Contains(t, s.Upgrade(t, noDriver+agent("enforce")), "It stays")
 	said = s.await(t, "")
 	require.Contains(t, said, "pass agents the policy confines "+who)
 	require.NotContains(t, said, "warn")

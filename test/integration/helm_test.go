@@ -17,7 +17,7 @@ func TestNotes(t *testing.T) {
 		"mode: sidecar":    {[]string{"certDir=/var/lib/kubelet/pki", "HELM_PLUGINS"}, []string{"/run/nodeward", "plugin install"}},
 		"mode: policyOnly": {[]string{"useNodeAuthorization=false", "kubeConfigFile=/etc/kubernetes/kubelet.conf"}, []string{"stops new mounts"}},
 
-		cache + "}}":           {[]string{"still has Fluid's\n  driver.labels.keys: fluid.io/efc-sessmgr\n"}, []string{"helm upgrade"}},
+		cache + "}}":           {[]string{"still has these defaults for Fluid:\n  driver.labels.keys: fluid.io/efc-sessmgr\n"}, []string{"helm upgrade"}},
 		cache + ", keys: []}}": {[]string{"nodeward.sock", "stops new mounts"}, []string{"luid"}},
 	} {
 		file := writeFile(t, values)

@@ -74,14 +74,14 @@ func TestNoGrantComesBeforeItsPolicy(t *testing.T) {
 	}
 
 	for _, oneStep := range []string{"mode=sidecar", "driver.transitionalGrant=true", "mode=policyOnly,driver.transitionalGrant=true"} {
-		require.ErrorContains(t, upgrade(oneStep), "fluid-csi would get rights on Nodes before the policy confines it: use these values with rbac.nodeAccess=false")
+		require.ErrorContains(t, upgrade(oneStep), "fluid-csi would get permissions on Nodes before the policy restricts it. Nothing was changed. First apply these values with rbac.nodeAccess=false")
 	}
 	require.NoError(t, s.follow(t, "echo mode: sidecar >>values.yaml\n"+rig.ManualStep(t, "install")))
 	requireGranted(fluid)
 
-	require.ErrorContains(t, upgrade("driver.serviceAccount.name=other"), "other would get rights")
+	require.ErrorContains(t, upgrade("driver.serviceAccount.name=other"), "other would get permissions")
 	for _, lettingGo := range []string{"driver.enabled=false", "mode=policyOnly,driver.action=audit"} {
-		require.ErrorContains(t, upgrade(lettingGo), "would let go of "+fluid.Username())
+		require.ErrorContains(t, upgrade(lettingGo), "would stop restricting "+fluid.Username())
 	}
 	require.NoError(t, upgrade("driver.serviceAccount.name=other,rbac.nodeAccess=false"+awaitPolicy))
 	require.NoError(t, upgrade("rbac.nodeAccess=true,driver.transitionalGrant=true"))
@@ -93,7 +93,7 @@ func TestNoGrantComesBeforeItsPolicy(t *testing.T) {
 
 	require.NoError(t, upgrade("mode=policyOnly"))
 	require.NoError(t, upgrade("driver.action=audit"))
-	require.ErrorContains(t, upgrade("mode=sidecar,driver.action=enforce"), "fluid-csi would get rights")
+	require.ErrorContains(t, upgrade("mode=sidecar,driver.action=enforce"), "fluid-csi would get permissions")
 }
 
 // Helm creates the RBAC before the policy, which this installer may not create.

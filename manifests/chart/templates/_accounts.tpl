@@ -2,22 +2,25 @@
 {{- include "nodeward.unlessFalse" .Values.driver.enabled -}}
 {{- end }}
 
-{{/* Not empty if a sidecar serves the driver. */}}
+{{/* Returns a non-empty string if a sidecar runs for the CSI driver. */}}
 {{- define "nodeward.serves" -}}
 {{- if and .Values.enabled (include "nodeward.driverEnabled" .) (ne .Values.mode "policyOnly") }}true{{ end -}}
 {{- end }}
 
-{{/* Not empty if the driver's account is enforced. */}}
+{{/* Returns a non-empty string if the policy is enforced for the driver's service account. */}}
 {{- define "nodeward.driverEnforced" -}}
 {{- if and (include "nodeward.driverEnabled" .) (ne (.Values.driver.action | default "") "audit") }}true{{ end -}}
 {{- end }}
 
-{{/* Not empty if the release has a policy for kubelets. They are held to the restrictions wherever the driver is. */}}
+{{/*
+Returns a non-empty string if the release has a policy for kubelets. It has one whenever the driver is enforced, because
+an attacker on a node could otherwise exceed the limits on labels with the kubelet's credentials.
+*/}}
 {{- define "nodeward.holdsKubelets" -}}
 {{- if or (include "nodeward.driverEnforced" .) .Values.restrictions.confineKubelets }}true{{ end -}}
 {{- end }}
 
-{{/* Takes (list $ ACTION) of an agent or of `unlisted`, and returns the one in effect. */}}
+{{/* Takes (list $ ACTION) for an agent or for `unlisted`, and returns the action that applies, given auditOnly. */}}
 {{- define "nodeward.action" -}}
 {{- with index . 1 }}{{ (index $ 0).Values.auditOnly | default false | ternary "audit" . }}{{ end -}}
 {{- end }}
@@ -30,13 +33,13 @@
 system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- end }}
 
-{{/* The driver's labels, in JSON. Without a driver there are none. */}}
+{{/* Returns the driver's labels as JSON. If the driver is disabled, there are no prefixes and no keys. */}}
 {{- define "nodeward.driverLabels" -}}
 {{- $labels := (include "nodeward.settings" . | fromJson).driver.labels -}}
 {{- not (include "nodeward.driverEnabled" .) | ternary (dict "prefixes" list "keys" list "values" $labels.values) $labels | toJson -}}
 {{- end }}
 
-{{/* Takes an `allow`, and lists it in the words of the policy's `changes`, in JSON. */}}
+{{/* Takes an `allow`, and returns it as a JSON list in the form of the policy's variable `changes`. */}}
 {{- define "nodeward.allowed" -}}
 {{- $allowed := list -}}
 {{- range $field, $word := dict "labels" "label" "annotations" "annotation" "addTaints" "add taint" "removeTaints" "remove taint" "conditions" "condition" "finalizers" "finalizer" "fields" "field" "dropFields" "drop" -}}
@@ -46,7 +49,10 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- toJson $allowed -}}
 {{- end }}
 
-{{/* Every named account by its username, in JSON: the value that names it, its action, what it is allowed, and an agent's other objects. */}}
+{{/*
+Returns every service account that the values list, as a JSON map by username. Each entry has the value that lists it
+(source), its action, the changes to its Node that are allowed, and an agent's limits on other objects.
+*/}}
 {{- define "nodeward.accounts" -}}
 {{- $enabled := include "nodeward.driverEnabled" . -}}
 {{- $labels := include "nodeward.driverLabels" . | fromJson -}}
@@ -54,7 +60,10 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- range $labels.prefixes }}{{ $patterns = append $patterns (printf "%s*" .) }}{{ end -}}
 {{- $allowed := include "nodeward.allowed" (dict "labels" $patterns "removeTaints" (compact (list (.Values.startupTaint).key))) | fromJsonArray -}}
 
-{{- /* nodeward's own account is enforced whatever the values, since an upgrade changes the policy before it removes that account's rights. */ -}}
+{{- /*
+nodeward's own service account is enforced whatever the values are, because an upgrade changes the policy before it
+removes that service account's permissions.
+*/ -}}
 {{- $own := include "nodeward.username" (dict "namespace" .Release.Namespace "name" (include "nodeward.fullname" .)) -}}
 {{- $accounts := dict $own (dict "source" "nodeward's own" "driver" true "action" "enforce" "allowed" $allowed) -}}
 {{- $driver := include "nodeward.username" .Values.driver.serviceAccount -}}
@@ -68,11 +77,14 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- $profile := include "nodeward.profile" (list $ $source $agent.profile) | fromJson -}}
 {{- $account := merge (dict) ($agent.serviceAccount | default dict) ($profile.serviceAccount | default dict) -}}
 {{- if not (and $account.namespace $account.name) -}}
-{{- fail (printf "%s names no account: set its serviceAccount.namespace and serviceAccount.name" $source) -}}
+{{- fail (printf "%s has no service account. Set its serviceAccount.namespace and serviceAccount.name." $source) -}}
 {{- end -}}
 {{- $username := include "nodeward.username" $account -}}
 {{- with get $accounts $username -}}
-{{- fail (printf "account %s/%s is named twice, as %s and as %s: keep one, and put all that it writes into that one" $account.namespace $account.name .source $source) -}}
+{{- fail (printf (print
+  "The service account %s/%s is listed twice, as %s and as %s. Keep one entry, and allow in it everything that "
+  "the service account needs to change.")
+  $account.namespace $account.name .source $source) -}}
 {{- end -}}
 {{- $parts := list -}}
 {{- range $profile.includes }}{{ $parts = append $parts (include "nodeward.profile" (list $ $source .) | fromJson) }}{{ end -}}
@@ -89,7 +101,7 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- toJson $accounts -}}
 {{- end }}
 
-{{/* Takes (list $ ACTION), and returns the usernames with that action, in order, in JSON. */}}
+{{/* Takes (list $ ACTION), and returns the usernames that have this action, as a sorted JSON list. */}}
 {{- define "nodeward.usernames" -}}
 {{- $usernames := list }}{{ $action := index . 1 -}}
 {{- range $username, $account := include "nodeward.accounts" (index . 0) | fromJson -}}
@@ -98,16 +110,21 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- toJson $usernames -}}
 {{- end }}
 
-{{/* Takes (list SOURCE TEXT), and returns in JSON the account that the text names, as NAMESPACE/NAME or by its username. */}}
+{{/*
+Takes (list SOURCE TEXT), where TEXT is NAMESPACE/NAME or a username, and returns the service account as JSON. SOURCE is
+the value to name in an error.
+*/}}
 {{- define "nodeward.parseAccount" -}}
 {{- $parts := regexSplit "[/:]" (index . 1 | trim | trimPrefix "system:serviceaccount:") -1 -}}
 {{- if not (regexMatch "^[a-z0-9]([-a-z0-9]*[a-z0-9])?/[a-z0-9]([-a-z0-9.]*[a-z0-9])?$" (join "/" $parts)) -}}
-{{- fail (printf "%s has %q, which is no account: give NAMESPACE/NAME, as `nodeward scan` shows it" (index . 0) (index . 1)) -}}
+{{- fail (printf
+  "%s is %q, which is not a service account. Write it as NAMESPACE/NAME, as `nodeward scan` shows it."
+  (index . 0) (index . 1)) -}}
 {{- end -}}
 {{- dict "namespace" (first $parts) "name" (last $parts) | toJson -}}
 {{- end }}
 
-{{/* The action of `unlisted` and the usernames that it spares besides the named ones, in JSON. */}}
+{{/* Returns the action of `unlisted` and the usernames in unlisted.except, as JSON. */}}
 {{- define "nodeward.unlisted" -}}
 {{- $except := list -}}
 {{- range $i, $entry := (.Values.unlisted).except -}}
@@ -116,7 +133,10 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- dict "action" (include "nodeward.unlistedAction" .) "except" $except | toJson -}}
 {{- end }}
 
-{{/* Takes (list $ ACTION). If `unlisted` has that action, it returns in order, in JSON, every username that it spares. */}}
+{{/*
+Takes (list $ ACTION). If `unlisted` has this action, returns every username that is exempt from it, as a sorted JSON
+list. A service account that has an entry of its own is exempt too.
+*/}}
 {{- define "nodeward.spared" -}}
 {{- $unlisted := include "nodeward.unlisted" (index . 0) | fromJson -}}
 {{- if eq $unlisted.action (index . 1) -}}
@@ -124,21 +144,28 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- else }}[]{{ end -}}
 {{- end }}
 
-{{/* The entries of `accepted`, in JSON. */}}
+{{/* Checks the entries of `accepted`, and returns them as a sorted JSON list. */}}
 {{- define "nodeward.accepted" -}}
 {{- $entries := dict -}}
 {{- range $i, $entry := .Values.accepted -}}
 {{- $account := include "nodeward.parseAccount" (list (printf "accepted[%d].account" $i) $entry.account) | fromJson -}}
 {{- $key := printf "%s/%s" $account.namespace $account.name -}}
-{{- if hasKey $entries $key }}{{ fail (printf "accepted names %s twice: keep the entry with the farther reach" $key) }}{{ end -}}
-{{- if not (trim $entry.reason) }}{{ fail (printf "accepted[%d] has no reason: say why %s may reach that far" $i $key) }}{{ end -}}
+{{- if hasKey $entries $key -}}
+{{- fail (printf "accepted lists %s twice. Keep only the entry with the wider reach." $key) -}}
+{{- end -}}
+{{- if not (trim $entry.reason) -}}
+{{- fail (printf "accepted[%d] has no reason. Set its reason to say why you accept the risk of %s." $i $key) -}}
+{{- end -}}
 {{- $_ := set $entries $key (dict "account" $account "reach" $entry.reach "reason" (trim $entry.reason)) -}}
 {{- end -}}
 {{- $sorted := list }}{{ range $entries }}{{ $sorted = append $sorted . }}{{ end -}}
 {{- toJson $sorted -}}
 {{- end }}
 
-{{/* The chart's ClusterRoles by name, in JSON: the account that has each, and whether it has rights on Nodes. */}}
+{{/*
+Returns the chart's ClusterRoles as a JSON map by name. Each entry has the service account that the role is bound to,
+and whether the role has permissions on Nodes.
+*/}}
 {{- define "nodeward.grants" -}}
 {{- $grants := dict }}{{ $name := include "nodeward.fullname" . -}}
 {{- if include "nodeward.serves" . -}}
@@ -150,7 +177,7 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- toJson $grants -}}
 {{- end }}
 
-{{/* Takes (list $ SOURCE NAME), and returns that profile in JSON. No name gives an empty one. */}}
+{{/* Takes (list $ SOURCE NAME), and returns that profile as JSON. An empty NAME gives an empty profile. */}}
 {{- define "nodeward.profile" -}}
 {{- $ := index . 0 }}{{ $source := index . 1 }}{{ $name := index . 2 -}}
 {{- $profile := dict -}}
@@ -159,7 +186,10 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- if not $profile -}}
 {{- $known := list -}}
 {{- range $path, $_ := $.Files.Glob "files/profiles/*.yaml" }}{{ $known = append $known (base $path | trimSuffix ".yaml") }}{{ end -}}
-{{- fail (printf "%s has the unknown profile %q: choose one of %s, or list its keys under allow" $source $name (join ", " $known)) -}}
+{{- fail (printf (print
+  "%s has the unknown profile %q. Choose one of %s. If none fits, remove the profile and list the agent's changes "
+  "under allow.")
+  $source $name (join ", " $known)) -}}
 {{- end -}}
 {{- end -}}
 {{- toJson $profile -}}

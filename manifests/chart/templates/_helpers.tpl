@@ -3,12 +3,15 @@
 {{- .Values.fullnameOverride | default $name | trunc 63 | trimSuffix "-" -}}
 {{- end }}
 
-{{/* Takes a switch that is on by default. Unset is on too, since --reuse-values brings no new defaults. */}}
+{{/*
+Takes a boolean that defaults to true, and returns a non-empty string unless it is false. An unset value counts as true,
+because `helm upgrade --reuse-values` does not add the defaults of a newer chart.
+*/}}
 {{- define "nodeward.unlessFalse" -}}
 {{- if ne (toJson .) "false" }}true{{ end -}}
 {{- end }}
 
-{{/* A map without its nulls, in JSON. Helm itself drops a null only where the chart has a default. */}}
+{{/* Returns a map without its nulls, as JSON. Helm itself drops a null only where the chart has a default. */}}
 {{- define "nodeward.withoutNulls" -}}
 {{- $map := dict -}}
 {{- range $key, $value := . }}{{ if not (kindIs "invalid" $value) }}{{ $_ := set $map $key $value }}{{ end }}{{ end -}}
@@ -20,7 +23,10 @@ app.kubernetes.io/name: nodeward
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{/* Takes (list $ EXTRA). Neither EXTRA nor commonLabels can replace a reserved label. */}}
+{{/*
+Takes (list $ EXTRA), and renders an object's labels. Neither EXTRA nor commonLabels can replace the labels that
+selectors and the commands rely on.
+*/}}
 {{- define "nodeward.labelsWith" -}}
 {{- $ := index . 0 -}}
 {{- $reserved := include "nodeward.selectorLabels" $ | fromYaml | merge (dict "nodeward.io/system" "true") -}}
@@ -45,18 +51,24 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 {{- end }}
 
-{{/* The account whose token the sidecar holds, or the driver itself in policyOnly mode. */}}
+{{/*
+Returns the service account that patches Nodes for the driver, as JSON. It is nodeward's own in daemonset mode, and the
+CSI plugin's in the other modes.
+*/}}
 {{- define "nodeward.servingAccount" -}}
 {{- $own := dict "name" (include "nodeward.fullname" .) "namespace" .Release.Namespace -}}
 {{- eq .Values.mode "daemonset" | ternary $own .Values.driver.serviceAccount | toJson -}}
 {{- end }}
 
-{{/* `nodeward inject` cannot know the release's name, so its ConfigMap has a fixed one. */}}
+{{/* In sidecar mode the ConfigMap has a fixed name, because `nodeward inject` cannot know the release's name. */}}
 {{- define "nodeward.settingsName" -}}
 {{- eq .Values.mode "sidecar" | ternary "nodeward-settings" (include "nodeward.fullname" .) -}}
 {{- end }}
 
-{{/* What the sidecar and the policies are both built from, in JSON. An unset value is spelled out as empty, since the sidecar would take Fluid's in its place. */}}
+{{/*
+Returns the settings that the sidecar and the policies share, as JSON. An unset value is written as empty, because the
+sidecar would use Fluid's default for a missing one.
+*/}}
 {{- define "nodeward.settings" -}}
 {{- $labels := dict "prefixes" (.Values.driver.labels.prefixes | default list) "keys" (.Values.driver.labels.keys | default list) "values" .Values.driver.labels.values -}}
 {{- $volumes := dict "keyAttribute" "" "keyPrefix" "" "nameAttributes" list "pvLabelPrefix" "" "extraLabels" list "typeAttribute" "" "pathAttribute" "" -}}
@@ -83,7 +95,7 @@ The path of a subchart's templates is TOP/charts/KEY/templates, where KEY is its
 {{- .Template.BasePath | trimSuffix "/templates" | splitList "/charts/" | rest | join "." -}}
 {{- end }}
 
-{{/* What the commands need to know of the release, in JSON. */}}
+{{/* Returns what the nodeward commands need to know about the release, as JSON. */}}
 {{- define "nodeward.installation" -}}
 {{- $actions := dict }}{{ $entries := dict -}}
 {{- range $username, $account := include "nodeward.accounts" . | fromJson -}}
@@ -111,32 +123,42 @@ The path of a subchart's templates is TOP/charts/KEY/templates, where KEY is its
   | toJson -}}
 {{- end }}
 
-{{/* Not empty if the driver's rights are not this chart's to remove, so that what restricts it stays on uninstall. */}}
+{{/*
+Returns a non-empty string if the driver's permissions come from another chart. They outlive this release, so the
+policies that restrict them must stay after an uninstall.
+*/}}
 {{- define "nodeward.restrictionsStay" -}}
 {{- if and (include "nodeward.driverEnforced" .) (eq .Values.mode "policyOnly") }}true{{ end -}}
 {{- end }}
 
-{{/* Not empty if the policy confines any such rights, and so stays on uninstall. */}}
+{{/*
+Returns a non-empty string if the policy for Nodes must stay after an uninstall. It must whenever it restricts
+permissions that come from another chart.
+*/}}
 {{- define "nodeward.policyStays" -}}
 {{- include "nodeward.restrictionsStay" . -}}
 {{- range include "nodeward.accounts" . | fromJson }}{{ if and (not .driver) (eq .action "enforce") }}true{{ end }}{{ end -}}
 {{- if eq (include "nodeward.unlistedAction" .) "enforce" }}true{{ end -}}
-{{- /* It has the record of the values, which an uninstall during an incident must not lose. */ -}}
+{{- /* The policy records the values, and an uninstall during an incident must not lose them. */ -}}
 {{- if .Values.auditOnly }}true{{ end -}}
-{{- /* The commands find the objects policy by this one's note. */ -}}
+{{- /* The commands find the policy for objects through an annotation of this policy. */ -}}
 {{- if (include "nodeward.objects" . | fromJson).enforce }}true{{ end -}}
 {{- end }}
 
 {{/*
-Takes (list $ SUFFIX), and is not empty if that policy is in the cluster and marked to stay. Helm would leave
-it denying if it were no longer rendered, so it is emptied instead, and goes with the next upgrade.
+Takes (list $ SUFFIX), and returns a non-empty string if that policy is in the cluster and marked to be kept. If the
+chart stopped rendering such a policy, Helm would leave it in place, and it would go on denying. So the chart renders it
+empty and unmarked, and the next upgrade deletes it.
 */}}
 {{- define "nodeward.isKept" -}}
 {{- $name := print (include "nodeward.fullname" (index . 0)) (index . 1) -}}
 {{- lookup "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "" $name | dig "metadata" "annotations" "helm.sh/resource-policy" "" -}}
 {{- end }}
 
-{{/* Takes whether the policy stays on uninstall. The sync wave puts it before the RBAC under Argo CD. */}}
+{{/*
+Takes whether the policy stays after an uninstall, and renders its annotations. The sync wave makes Argo CD apply the
+policy before the RBAC objects.
+*/}}
 {{- define "nodeward.policyAnnotations" -}}
 argocd.argoproj.io/sync-wave: "-1"
 {{- if . }}

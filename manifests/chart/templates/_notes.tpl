@@ -1,22 +1,24 @@
-{{/* The parts of NOTES.txt. */}}
+{{/* These templates are the parts of NOTES.txt. */}}
 
 {{- define "nodeward.forFluid" -}}
 {{- if eq .Values.driver.name "fuse.csi.fluid.io" }}true{{ end -}}
 {{- end }}
 
-{{/* Each mode sets all three of Fluid's values, and so undoes what another mode has set. */}}
+{{/* The command sets all three of Fluid's values in every mode, so that it undoes the settings of another mode. */}}
 {{- define "nodeward.notes.fluid" -}}
 {{- $daemonSet := eq .Values.mode "daemonset" -}}
 {{- $stateDir := clean .Values.stateDir -}}
 {{- if and $daemonSet (not .Values.driver.transitionalGrant) -}}
-If Fluid has useNodeAuthorization=false now, its old pods would lose their rights
-mid-rollout. First upgrade this release with driver.transitionalGrant set to true
-in your values, and set that to false when Fluid has moved.
+Before you go on, check whether Fluid runs with csi.useNodeAuthorization=false.
+If it does, its old pods would lose their permissions on Nodes during the rollout.
+To prevent that, first upgrade this release with driver.transitionalGrant set to true
+in your values. Set it back to false when the rollout of Fluid has finished.
 
 {{ end -}}
-Next, with FLUID_VERSION set to the version of the Fluid chart that you run and
-FLUID_VALUES to its values file, and with Fluid's release name and --namespace if
-they differ. Add these settings to that file too:
+Next, upgrade Fluid so that its CSI plugin stops using the kubelet's credentials.
+Set FLUID_VERSION to the version of the Fluid chart that you run, and FLUID_VALUES
+to its values file. Change the release name and add --namespace if yours differ.
+Also add the three --set values to that file, so that later upgrades keep them.
 {{ if $daemonSet }}
   kubectl rollout status daemonset/{{ include "nodeward.fullname" . }} --namespace {{ .Release.Namespace }}
 {{- end }}
@@ -31,15 +33,17 @@ they differ. Add these settings to that file too:
     --post-renderer-args --mounts=false
 {{- end }}
 
-Helm 4 needs HELM_PLUGINS=DIR/extras before that command, where `nodeward chart DIR`
-has written the chart. Every later upgrade of Fluid needs the same post-renderer flags.
+With Helm 4, first run `nodeward chart DIR`, and put HELM_PLUGINS=DIR/extras before
+the helm command. Pass the same post-renderer flags to every later upgrade of Fluid.
+An upgrade without them removes the sidecar.
 {{- end }}
 {{- if not $daemonSet }}
 
-If your kubelet's kubeconfig and certificates are elsewhere, give those paths.
+If your kubelet keeps its kubeconfig and certificates elsewhere, use those paths
+in the command.
 {{- end }}
 
-Then see that it worked:
+Then check the result:
 
   kubectl rollout status daemonset/csi-nodeplugin-fluid --namespace {{ .Values.driver.serviceAccount.namespace }}
   nodeward check --namespace {{ .Release.Namespace }}
@@ -47,21 +51,24 @@ Then see that it worked:
 
 {{- define "nodeward.notes.otherDriver" -}}
 {{- if eq .Values.mode "daemonset" -}}
-Next, mount the host's {{ clean .Values.stateDir }} into the plugin of {{ .Values.driver.name }},
-and have it call nodeward.sock there, as the manual shows for drivers.
+Next, mount the host directory {{ clean .Values.stateDir }} into the node plugin of
+{{ .Values.driver.name }}. Have the plugin label its Node through the socket
+nodeward.sock in that directory. The manual's page for CSI drivers shows how.
 {{- else if eq .Values.mode "sidecar" -}}
-Next, add nodeward's container to the pod of {{ .Values.driver.name }}, as in the
-extras/kustomize/sidecar.yaml that `nodeward chart` writes, and have the plugin call its nodeward.sock.
+Next, add nodeward's container to the node plugin's pod of {{ .Values.driver.name }}.
+`nodeward chart DIR` writes an example to DIR/extras/kustomize/sidecar.yaml.
+Have the plugin label its Node through the container's socket, nodeward.sock.
 {{- else -}}
-The policy is installed for {{ .Values.driver.name }}, which patches its Node itself.
+The admission policy for {{ .Values.driver.name }} is installed. No sidecar runs
+in this mode, so the driver goes on patching its Node itself.
 {{- end }}
 
-Then see that it worked:
+Then check the result:
 
   nodeward check --namespace {{ .Release.Namespace }} --release {{ .Release.Name }}
 {{- end }}
 
-{{/* What another driver's release has kept of Fluid's defaults, in JSON. */}}
+{{/* Returns the defaults for Fluid that a release for another CSI driver has not replaced, as a JSON list. */}}
 {{- define "nodeward.notes.fluidsDefaults" -}}
 {{- $kept := list -}}
 {{- if and (include "nodeward.driverEnabled" .) (not (include "nodeward.forFluid" .)) -}}

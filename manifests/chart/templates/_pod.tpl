@@ -1,4 +1,4 @@
-{{/* What the DaemonSet's pod and the test's have in common. */}}
+{{/* These templates are shared by the DaemonSet's pod and the pod of `helm test`. */}}
 
 {{- define "nodeward.podSpec" -}}
 serviceAccountName: {{ (include "nodeward.servingAccount" . | fromJson).name | quote }}
@@ -67,7 +67,7 @@ capabilities:
 - name: token
   projected:
     sources:
-      # Not the automounted token's 3607 s, which the API server extends to a year.
+      # Do not use 3607 seconds, as the automounted token does. The API server extends such a token to a year.
       - serviceAccountToken:
           path: token
           expirationSeconds: 3600

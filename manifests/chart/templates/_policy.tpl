@@ -1,19 +1,22 @@
 {{/*
-The rules are the files in files/policy. A chart value reaches them only as JSON,
-whose strings, lists and maps are CEL literals too, so it stays text.
+These templates render the admission policies from the CEL in files/policy. The chart's values enter a policy only as
+JSON, whose strings, lists and maps are also CEL literals. A value can therefore never run as code.
 */}}
 
-{{/* Takes (list NAME VALUE CURE), and renders a variable. */}}
+{{/* Takes (list NAME VALUE FIX), and renders a policy variable. FIX is the advice to give if VALUE is too long. */}}
 {{- define "nodeward.literal" -}}
 {{- $name := index . 0 }}{{ $json := index . 1 | toPrettyJson -}}
 {{- if gt (len $json) 100000 -}}
-{{- fail (printf "the policy's variable %s would have %d characters, and the API server takes 100000: %s" $name (len $json) (index . 2)) -}}
+{{- fail (printf (print
+  "These values would make the policy's variable %s %d characters long, and the API server accepts at most "
+  "100000. To make it fit, %s.")
+  $name (len $json) (index . 2)) -}}
 {{- end -}}
 - name: {{ $name }}
   expression: |- {{- $json | nindent 4 }}
 {{- end }}
 
-{{/* The labels that pools select on, in JSON. */}}
+{{/* Returns the keys of the labels that restrictions.pools select on, as a JSON list. */}}
 {{- define "nodeward.poolKeys" -}}
 {{- $keys := dict -}}
 {{- range .Values.restrictions.pools }}{{ range $key, $_ := .nodeSelector }}{{ $_ := set $keys $key true }}{{ end }}{{ end -}}
@@ -21,8 +24,8 @@ whose strings, lists and maps are CEL literals too, so it stays text.
 {{- end }}
 
 {{/*
-Those of them that a kubelet may not change, in JSON. It brings the others up to date when
-it, or a CSI driver, registers, and must be let.
+Returns the pools' label keys that a kubelet may not change, as a JSON list. It leaves out the labels that a kubelet
+must be able to update when it registers its Node or a CSI driver.
 */}}
 {{- define "nodeward.frozenPoolKeys" -}}
 {{- $keys := list -}}
@@ -34,7 +37,7 @@ it, or a CSI driver, registers, and must be let.
 {{- toJson $keys -}}
 {{- end }}
 
-{{/* Takes (list $ POOL_KEYS), and renders the variables that say which labels are the driver's, and what restricts them. */}}
+{{/* Takes (list $ POOL_KEYS), and renders the variables for the driver's labels and for the limits on them. */}}
 {{- define "nodeward.labelLiterals" -}}
 {{- $ := index . 0 -}}
 {{- $restrictions := (include "nodeward.settings" $ | fromJson).restrictions -}}
@@ -48,7 +51,10 @@ it, or a CSI driver, registers, and must be let.
 {{ include "nodeward.literal" (list "pools" $pools "list fewer restrictions.pools, or fewer allowedLabels in them") }}
 {{- end }}
 
-{{/* Takes restrictions, and returns those that are set as their annotations would spell them, in JSON. */}}
+{{/*
+Takes restrictions, and returns the limits that are set as JSON. Each is text in the form of the Node's annotation, so
+that the policy parses both in the same way.
+*/}}
 {{- define "nodeward.restrictionsText" -}}
 {{- $text := dict -}}
 {{- if hasKey . "maxLabels" }}{{ $_ := set $text "maxLabels" (int .maxLabels | toString) }}{{ end -}}
@@ -56,7 +62,7 @@ it, or a CSI driver, registers, and must be let.
 {{- toJson $text -}}
 {{- end }}
 
-{{/* Takes (list $ ACTION), and renders the variables that hold the values of the accounts with that action. */}}
+{{/* Takes (list $ ACTION), and renders the variables that describe the service accounts with this action. */}}
 {{- define "nodeward.accountLiterals" -}}
 {{- $ := index . 0 }}{{ $action := index . 1 -}}
 {{- $profiles := dict }}{{ $drivers := list }}{{ $agents := dict }}{{ $sources := dict -}}
@@ -79,8 +85,10 @@ it, or a CSI driver, registers, and must be let.
 {{- end }}
 
 {{/*
-Renders a policy of files/policy/index.yaml, and its binding. It takes a dict of root, policy, literals and, if
-there are any, usernames, those that `unlisted` spares, the rules to match, annotations, and the note for the commands.
+Renders one policy of files/policy/index.yaml, and its binding. It takes a dict with root, policy (the key in
+index.yaml) and literals (the variables for the values). These keys are optional: usernames (the service accounts to
+match), spared (those that are exempt from `unlisted`), rules (the resources to match), annotations, and note (the
+description of the release that the commands read).
 */}}
 {{- define "nodeward.policy" -}}
 {{- $shape := get (.root.Files.Get "files/policy/index.yaml" | fromYaml) .policy -}}
@@ -94,11 +102,14 @@ metadata:
   labels: {{- $labels | nindent 4 }}
   annotations:
     {{- with .annotations }}{{ toYaml . | nindent 4 }}{{ end }}
-    # For `nodeward scan` and `nodeward check`.
+    # `nodeward scan` and `nodeward check` read the nodeward.io annotations.
     {{- include "nodeward.checksum" $spec | nindent 4 }}
     {{- with .note }}
     nodeward.io/installation: {{ quote . }}
-    {{- /* The annotations have room for 256 KiB together. Without this one, `nodeward scan` asks for the values. */}}
+    {{- /*
+    An object's annotations are limited to 256 KiB in all. If the values do not fit, they are left out, and `nodeward
+    scan` asks the user for them.
+    */}}
     {{- $values := omit $.root.Values "global" | toJson }}
     {{- if lt (add (len .) (len $values)) 250000 }}
     nodeward.io/values: {{ quote $values }}
@@ -123,7 +134,7 @@ spec:
   matchResources: {{- mergeOverwrite $defaults $shape.bindingMatch | toYaml | nindent 4 }}
 {{- end }}
 
-{{/* It spells out the server's defaults, which GitOps tools would show as drift. */}}
+{{/* Renders a policy's spec. It spells out the API server's defaults, which GitOps tools would show as drift. */}}
 {{- define "nodeward.policySpec" -}}
 failurePolicy: {{ .shape.failurePolicy }}
 matchConstraints:
@@ -142,7 +153,7 @@ matchConditions:
 {{- include "nodeward.files" (list .root (empty .spared | ternary .shape.matchConditions .shape.unlistedConditions))
   | replace "ACCOUNTS" (toPrettyJson .usernames | indent 6 | trim) | replace "OTHERS" (toPrettyJson .spared | indent 6 | trim) -}}
 variables:
-  # The chart's values.
+  # These first entries contain the chart's values.
   {{- .literals | nindent 2 }}
 {{ include "nodeward.files" (list .root .shape.variables) }}
 validations:
@@ -154,8 +165,8 @@ auditAnnotations:
 {{- end }}
 
 {{/*
-Takes (list $ NAMES), and renders those files of files/policy as the items of a list.
-dyn() changes no result, and keeps API servers before 1.34 from crashing: see docs/concepts.md.
+Takes (list $ NAMES), and renders those files of files/policy as the items of a list. Wrapping `variables` in dyn()
+changes no result, but keeps API servers before 1.34 from crashing: see docs/concepts.md.
 */}}
 {{- define "nodeward.files" -}}
 {{- $files := (index . 0).Files -}}
@@ -164,7 +175,10 @@ dyn() changes no result, and keeps API servers before 1.34 from crashing: see do
 {{ end -}}
 {{- end }}
 
-{{/* Takes a policy's spec, in YAML. By this sum `nodeward check` tells an edit from another release's rules. */}}
+{{/*
+Takes a policy's spec as YAML, and renders its checksum. With the checksum, `nodeward check` can tell a policy that
+someone has edited from the policy of another release.
+*/}}
 {{- define "nodeward.checksum" -}}
 {{- $spec := fromYaml . }}{{ $lines := list -}}
 {{- range $spec.variables }}{{ $lines = concat $lines (list .name .expression) }}{{ end -}}

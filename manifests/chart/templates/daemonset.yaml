@@ -12,26 +12,30 @@ spec:
     matchLabels: {{- include "nodeward.selectorLabels" . | nindent 6 }}
   updateStrategy:
     type: RollingUpdate
-    # No surge: two pods cannot share a node's port.
+    # There is no maxSurge, because two pods on a node cannot listen on the same port.
     rollingUpdate:
       maxUnavailable: {{ .Values.maxUnavailable | default 1 | toJson }}
   template:
     metadata:
-      {{- /* Flux gives the chart a new version at every commit, which must not restart the pods. */}}
+      {{- /* The chart's version is left out. Flux changes it at every commit, which must not restart the pods. */}}
       labels: {{- omit (include "nodeward.labelsWith" (list . (dict "nodeward.io/sidecar" "true")) | fromYaml) "helm.sh/chart" | toYaml | nindent 8 }}
       annotations:
-        {{- /* The sidecar follows its settings by itself; the rollout shows when every node has them. */}}
+        {{- /*
+        The sidecar reloads its settings without a restart. The checksum starts a rollout anyway, so that `kubectl
+        rollout status` shows when every node has the new settings.
+        */}}
         {{- include "nodeward.withoutNulls" .Values.podAnnotations | fromJson
           | merge (dict "nodeward.io/settings-checksum" (include "nodeward.settings" . | sha256sum)) | toYaml | nindent 8 }}
     spec:
       {{- include "nodeward.podSpec" . | nindent 6 }}
-      # The node's address is the only one that outlives this pod, and the driver reads it once.
+      # The CSI plugin reads the sidecar's address only once. The node's address stays the same when this pod is
+      # replaced.
       hostNetwork: true
       {{- with (.Values.priorityClass).name }}
       priorityClassName: {{ quote . }}
       {{- end }}
       initContainers:
-        # The kubelet makes the state directory for root.
+        # The kubelet creates the state directory with root as its owner. This container gives it to nodeward's user.
         - name: prepare
           {{- include "nodeward.container" . | nindent 10 }}
           args: [prepare]
@@ -53,7 +57,7 @@ spec:
             - serve
             - --node-name=$(NODE_NAME)
             - --state-dir=/run/nodeward
-            # The brackets suit both address families.
+            # The brackets are needed for an IPv6 address, and also work with an IPv4 address.
             - --listen=[$(HOST_IP)]:{{ int .Values.ports.kubeconfig }}
             - --http-endpoint=[$(HOST_IP)]:{{ int .Values.ports.http }}
             - --settings=/etc/nodeward/settings.yaml
@@ -93,8 +97,8 @@ spec:
             - name: state
               mountPath: /run/nodeward
             {{- if $mounts }}
-            # /sealed is root's alone in the image, so the pods' mounts show in
-            # the mount table while their files stay out of reach.
+            # In the image, only root may enter /sealed. The sidecar can thus see the pods' mounts in its mount table,
+            # but cannot read their files.
             - name: pods
               mountPath: /sealed/kubelet/pods
               mountPropagation: HostToContainer
@@ -110,7 +114,7 @@ spec:
             path: {{ clean .Values.stateDir | quote }}
             type: DirectoryOrCreate
         {{- if $mounts }}
-        # OrCreate, so that a wrong kubeletDir costs the view of mounts and not the pod.
+        # With DirectoryOrCreate, the pod still starts if kubeletDir is wrong. It then only fails to see the mounts.
         - name: pods
           hostPath:
             path: {{ printf "%s/pods" .Values.kubeletDir | clean | quote }}
@@ -125,7 +129,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "nodeward.labels" . | nindent 4 }}
 spec:
-  # The quota only has to exist; it must not limit other pods of the class.
+  # GKE only requires that a quota exists. It is huge so that it does not limit other pods of this priority class.
   hard:
     pods: 1G
   scopeSelector:

@@ -1,7 +1,7 @@
 {{- /*
-Refuses values whose policy the API server would reject, or could not evaluate within
-its cost limit. Helm creates the RBAC first, so a rejected policy would leave it
-unconfined. _policy.tpl checks the length of each variable. This file renders nothing.
+Refuses values whose policy the API server would reject, or could not evaluate within its cost limit. Helm creates the
+RBAC objects first, so a rejected policy would leave their permissions unrestricted. _policy.tpl checks the length of
+each variable. This file renders nothing.
 */ -}}
 {{- if .Values.enabled }}
 {{- $most := 600 }}
@@ -14,17 +14,26 @@ unconfined. _policy.tpl checks the length of each variable. This file renders no
 {{- $weight := 0 }}
 {{- range $entries }}{{ $weight = add $weight (hasSuffix "*" (toString .) | ternary $prefixWeight 1) }}{{ end }}
 {{- if gt $weight $most }}
-{{- fail (printf "%s: these count as %d keys, with each prefix as %d, and the API server's cost limit leaves room for %d: list fewer" $source $weight $prefixWeight $most) }}
+{{- fail (printf (print
+  "There are too many entries in %s. They count as %d keys, with each prefix counted as %d, and the API server's "
+  "cost limit for a policy leaves room for %d. List fewer entries.")
+  $source $weight $prefixWeight $most) }}
 {{- end }}
 {{- end }}
 
 {{- $condition := len (include "nodeward.spared" (list . (include "nodeward.unlistedAction" . | default "enforce"))) }}
 {{- if gt $condition 40000 }}
-{{- fail (printf "the accounts that `unlisted` spares would take %d characters, and the policy's condition has room for 40000: list fewer in agents and unlisted.except" $condition) }}
+{{- fail (printf (print
+  "The service accounts in agents and unlisted.except would take %d characters in the policy's match condition, "
+  "and the limit is 40000. List fewer service accounts there.")
+  $condition) }}
 {{- end }}
 
 {{- $note := len (include "nodeward.installation" .) }}
 {{- if gt $note 250000 }}
-{{- fail (printf "the policy's annotation nodeward.io/installation would have %d characters, and has room for 250000: shorten restrictions, agents, accepted or driver.volumes" $note) }}
+{{- fail (printf (print
+  "These values would make the policy's annotation nodeward.io/installation %d characters long, and the limit is "
+  "250000. Shorten restrictions, agents, accepted or driver.volumes.")
+  $note) }}
 {{- end }}
 {{- end }}

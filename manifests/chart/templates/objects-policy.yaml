@@ -1,6 +1,7 @@
 {{- /*
-An enforcing policy is rendered for agents in audit too, with no entry for them. It stays when the release is
-uninstalled, so leaving it out would not delete it, and it would go on denying.
+The enforcing policies are rendered even when every agent is in audit, and then have no entries. Helm is told to keep a
+policy that enforces something. So if the chart left it out after a change to audit, it would stay in the cluster and go
+on denying.
 */ -}}
 {{- if .Values.enabled }}
 {{- $objects := include "nodeward.objects" . | fromJson }}

@@ -1,7 +1,7 @@
 {{- /*
-Refuses an install or an upgrade that would leave a token with rights on Nodes and no policy, if only for
-a second. Helm writes the RBAC before a policy, and deletes what it no longer renders after one.
-An offline render cannot see the cluster, so it passes.
+Refuses an install or an upgrade that would leave a service account with permissions on Nodes and no policy, even for a
+second. That can happen because Helm writes RBAC objects before policies, and deletes obsolete objects last. An offline
+render passes, because it cannot see the cluster.
 */ -}}
 {{- if .Values.enabled }}
 {{- $name := include "nodeward.fullname" . }}
@@ -10,7 +10,7 @@ An offline render cannot see the cluster, so it passes.
 {{- $accounts := include "nodeward.accounts" . | fromJson }}
 
 {{- range $role := list $name (printf "%s-transitional" $name) }}
-{{- /* Who has rights on Nodes through this role now. */}}
+{{- /* These are the service accounts that have permissions on Nodes through this role now. */}}
 {{- $holders := list }}
 {{- range (lookup $rbac "ClusterRole" "" $role).rules }}
 {{- if has "nodes" (.resources | default list) }}
@@ -33,19 +33,29 @@ rules: []
 {{- else if not $grant }}
 {{- range $holders }}
 {{- if ne (dig . "action" "" $accounts) "enforce" }}
-{{- fail (printf "the policy would let go of %s before its rights on Nodes have gone: upgrade with rbac.nodeAccess=false first" .) }}
+{{- fail (printf (print
+  "This upgrade would stop restricting %s while it still has this chart's permissions on Nodes. Nothing was "
+  "changed. First upgrade with rbac.nodeAccess=false, which removes those permissions.")
+  .) }}
 {{- end }}
 {{- end }}
 {{- else if $grant.nodes }}
 {{- $username := include "nodeward.username" $grant.account }}
-{{- /* An account that does not exist has no tokens. A grant that exists is no worse for an upgrade that restores its policy. */}}
+{{- /*
+Two cases are safe. A service account that does not exist has no tokens. And if it has the permissions already, refusing
+would only block an upgrade that restores its policy.
+*/}}
 {{- if and (not (has $username $holders)) (lookup "v1" "ServiceAccount" $grant.account.namespace $grant.account.name) }}
 {{- $conditions := dig "spec" "matchConditions" list (lookup $admission "ValidatingAdmissionPolicy" "" $name) }}
 {{- $actions := dig "spec" "validationActions" list (lookup $admission "ValidatingAdmissionPolicyBinding" "" $name) }}
-{{- /* What follows || is about `unlisted`. */}}
+{{- /* Only the part before || lists the restricted service accounts. The rest is about `unlisted`. */}}
 {{- $named := dig "expression" "" (first $conditions | default dict) | splitList "||" | first }}
 {{- if not (and (contains (quote $username) $named) (has "Deny" $actions)) }}
-{{- fail (printf "%s would get rights on Nodes before the policy confines it: use these values with rbac.nodeAccess=false, wait for `nodeward check --policy --wait 1m`, and then set it to true" $username) }}
+{{- fail (printf (print
+  "%s would get permissions on Nodes before the policy restricts it. Nothing was changed. First apply these "
+  "values with rbac.nodeAccess=false. Then wait until `nodeward check --policy --wait 1m` passes, and upgrade "
+  "with rbac.nodeAccess=true.")
+  $username) }}
 {{- end }}
 {{- end }}
 {{- end }}

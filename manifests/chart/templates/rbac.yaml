@@ -39,7 +39,7 @@ subjects:
 {{- end }}
 
 {{- with get $grants (printf "%s-transitional" $name) }}
-{{- /* With watch, since the old pods may be ones that hold the sidecar. */}}
+{{- /* The role includes watch, because the plugin's old pods may contain the sidecar, which watches its Node. */}}
 {{- include "nodeward.grant" (list $ "ClusterRole" (printf "%s-transitional" $name) .account (list $nodes)) }}
 {{- end }}
 

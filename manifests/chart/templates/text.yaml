@@ -1,10 +1,10 @@
 {{- /*
-Refuses a number or a boolean where text is meant. Helm has parsed the values, so what was written is
-lost: 0123456 is 42798 by now, and yes is true. The schema lets these pass, since it could not name the cure.
-This file renders nothing.
+Refuses a number or a boolean where text is expected. The chart cannot convert it back, because Helm has already parsed
+the values: 0123456 has become 42798, and yes has become true. The schema accepts these values, because a schema error
+could not say how to fix them. This file renders nothing.
 */ -}}
 
-{{- /* Takes (list PATH VALUE). */ -}}
+{{- /* Takes (list PATH VALUE), and fails if VALUE or anything in it is not text. */ -}}
 {{- define "nodeward.requireText" -}}
 {{- $path := index . 0 }}{{ $value := index . 1 -}}
 {{- if kindIs "map" $value -}}
@@ -12,7 +12,9 @@ This file renders nothing.
 {{- else if kindIs "slice" $value -}}
 {{- range $i, $item := $value }}{{ include "nodeward.requireText" (list (printf "%s[%d]" $path $i) $item) }}{{ end -}}
 {{- else if not (or (kindIs "string" $value) (kindIs "invalid" $value) (regexMatch `\]\.(weight|tolerationSeconds|maxLabels)$` $path)) -}}
-{{- fail (printf "%s must be text, and was read as %s: quote it, or use --set-string" $path (toJson $value)) -}}
+{{- fail (printf
+  "%s must be text, and was read as %s. Put it in quotes in the values file, or pass it with --set-string."
+  $path (toJson $value)) -}}
 {{- end -}}
 {{- end -}}
 

@@ -74,7 +74,7 @@
       variables.newAnnotations.filter(k, variables.newAnnotations[?k] != variables.oldAnnotations[?k]) +
       variables.oldAnnotations.filter(k, !(k in variables.newAnnotations))
     ).map(k, !(k in variables.limits.onlyAnnotations.split(',')), 'annotation ' + k))
-# refusal-variables.yaml builds its message from the next three, as it does for Nodes.
+# The variable `refusal`, which the policies for Nodes also use, builds its message from the next three.
 - name: reservedLabels
   expression: "[]"
 - name: source

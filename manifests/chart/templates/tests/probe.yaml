@@ -4,7 +4,7 @@ kind: Pod
 metadata:
   name: {{ printf "%s-test" (include "nodeward.fullname" . | trunc 58) | quote }}
   namespace: {{ (include "nodeward.servingAccount" . | fromJson).namespace | quote }}
-  {{- /* Another name label, or the DaemonSet would adopt the pod and delete it. */}}
+  {{- /* The name label differs from the DaemonSet's, which would otherwise adopt this pod and delete it. */}}
   labels: {{- set (include "nodeward.labels" . | fromYaml) "app.kubernetes.io/name" "nodeward-test" | toYaml | nindent 4 }}
   annotations:
     helm.sh/hook: test
