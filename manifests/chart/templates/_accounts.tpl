@@ -36,13 +36,16 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{/* Returns the driver's labels as JSON. If the driver is disabled, there are no prefixes and no keys. */}}
 {{- define "nodeward.driverLabels" -}}
 {{- $labels := (include "nodeward.settings" . | fromJson).driver.labels -}}
-{{- not (include "nodeward.driverEnabled" .) | ternary (dict "prefixes" list "keys" list "values" $labels.values) $labels | toJson -}}
+{{- not (include "nodeward.driverEnabled" .)
+  | ternary (dict "prefixes" list "keys" list "values" $labels.values) $labels | toJson -}}
 {{- end }}
 
 {{/* Takes an `allow`, and returns it as a JSON list in the form of the policy's variable `changes`. */}}
 {{- define "nodeward.allowed" -}}
 {{- $allowed := list -}}
-{{- range $field, $word := dict "labels" "label" "annotations" "annotation" "addTaints" "add taint" "removeTaints" "remove taint" "conditions" "condition" "finalizers" "finalizer" "fields" "field" "dropFields" "drop" -}}
+{{- range $field, $word := dict "labels" "label" "annotations" "annotation"
+  "addTaints" "add taint" "removeTaints" "remove taint" "conditions" "condition"
+  "finalizers" "finalizer" "fields" "field" "dropFields" "drop" -}}
 {{- range get $ $field | default list }}{{ $allowed = append $allowed (printf "%s %s" $word .) }}{{ end -}}
 {{- end -}}
 {{- if .cordon }}{{ $allowed = append $allowed "field spec.unschedulable" }}{{ end -}}
@@ -58,7 +61,8 @@ Returns every service account that the values list, as a JSON map by username. E
 {{- $labels := include "nodeward.driverLabels" . | fromJson -}}
 {{- $patterns := $labels.keys -}}
 {{- range $labels.prefixes }}{{ $patterns = append $patterns (printf "%s*" .) }}{{ end -}}
-{{- $allowed := include "nodeward.allowed" (dict "labels" $patterns "removeTaints" (compact (list (.Values.startupTaint).key))) | fromJsonArray -}}
+{{- $allowed := include "nodeward.allowed" (dict "labels" $patterns
+  "removeTaints" (compact (list (.Values.startupTaint).key))) | fromJsonArray -}}
 
 {{- /*
 nodeward's own service account is enforced whatever the values are, because an upgrade changes the policy before it
@@ -68,7 +72,8 @@ removes that service account's permissions.
 {{- $accounts := dict $own (dict "source" "nodeward's own" "driver" true "action" "enforce" "allowed" $allowed) -}}
 {{- $driver := include "nodeward.username" .Values.driver.serviceAccount -}}
 {{- if and $enabled (ne $driver $own) -}}
-{{- $_ := set $accounts $driver (dict "source" "driver.serviceAccount" "driver" true "action" (.Values.driver.action | default "enforce") "allowed" $allowed) -}}
+{{- $_ := set $accounts $driver (dict "source" "driver.serviceAccount" "driver" true
+  "action" (.Values.driver.action | default "enforce") "allowed" $allowed) -}}
 {{- end -}}
 
 {{- range $name, $agent := .Values.agents -}}
@@ -87,15 +92,22 @@ removes that service account's permissions.
   $account.namespace $account.name .source $source) -}}
 {{- end -}}
 {{- $parts := list -}}
-{{- range $profile.includes }}{{ $parts = append $parts (include "nodeward.profile" (list $ $source .) | fromJson) }}{{ end -}}
+{{- range $profile.includes -}}
+{{- $parts = append $parts (include "nodeward.profile" (list $ $source .) | fromJson) -}}
+{{- end -}}
 {{- $allowed := list }}{{ $resources := dict -}}
 {{- range concat $parts (list $profile $agent) -}}
-{{- with .allow }}{{ $allowed = concat $allowed (include "nodeward.allowed" . | fromJsonArray) | uniq | default list }}{{ end -}}
+{{- with .allow -}}
+{{- $allowed = concat $allowed (include "nodeward.allowed" . | fromJsonArray) | uniq | default list -}}
+{{- end -}}
 {{- range $key, $entry := (.objects).resources }}{{ $_ := set $resources $key $entry }}{{ end -}}
 {{- end -}}
-{{- $_ := set $accounts $username (dict "source" $source "name" $name "profile" ($agent.profile | default "") "driver" false "allowed" $allowed
-  "allow" (include "nodeward.allowed" ($agent.allow | default dict) | fromJsonArray | join ",") "action" (include "nodeward.action" (list $ $agent.action))
-  "resources" $resources "objectsAction" (include "nodeward.action" (list $ (($agent.objects).action | default $agent.action)))) -}}
+{{- $_ := set $accounts $username (dict "source" $source "name" $name "profile" ($agent.profile | default "")
+  "driver" false "allowed" $allowed
+  "allow" (include "nodeward.allowed" ($agent.allow | default dict) | fromJsonArray | join ",")
+  "action" (include "nodeward.action" (list $ $agent.action))
+  "resources" $resources
+  "objectsAction" (include "nodeward.action" (list $ (($agent.objects).action | default $agent.action)))) -}}
 {{- end -}}
 {{- end -}}
 {{- toJson $accounts -}}
@@ -128,7 +140,8 @@ the value to name in an error.
 {{- define "nodeward.unlisted" -}}
 {{- $except := list -}}
 {{- range $i, $entry := (.Values.unlisted).except -}}
-{{- $except = append $except (include "nodeward.username" (include "nodeward.parseAccount" (list (printf "unlisted.except[%d]" $i) $entry) | fromJson)) -}}
+{{- $except = append $except (include "nodeward.username"
+  (include "nodeward.parseAccount" (list (printf "unlisted.except[%d]" $i) $entry) | fromJson)) -}}
 {{- end -}}
 {{- dict "action" (include "nodeward.unlistedAction" .) "except" $except | toJson -}}
 {{- end }}
@@ -169,7 +182,8 @@ and whether the role has permissions on Nodes.
 {{- define "nodeward.grants" -}}
 {{- $grants := dict }}{{ $name := include "nodeward.fullname" . -}}
 {{- if include "nodeward.serves" . -}}
-{{- $_ := set $grants $name (dict "account" (include "nodeward.servingAccount" . | fromJson) "nodes" .Values.rbac.nodeAccess) -}}
+{{- $_ := set $grants $name (dict "account" (include "nodeward.servingAccount" . | fromJson)
+  "nodes" .Values.rbac.nodeAccess) -}}
 {{- end -}}
 {{- if and (include "nodeward.driverEnabled" .) .Values.driver.transitionalGrant .Values.rbac.nodeAccess -}}
 {{- $_ := set $grants (printf "%s-transitional" $name) (dict "account" .Values.driver.serviceAccount "nodes" true) -}}
@@ -185,7 +199,9 @@ and whether the role has permissions on Nodes.
 {{- $profile = $.Files.Get (printf "files/profiles/%s.yaml" $name) | fromYaml -}}
 {{- if not $profile -}}
 {{- $known := list -}}
-{{- range $path, $_ := $.Files.Glob "files/profiles/*.yaml" }}{{ $known = append $known (base $path | trimSuffix ".yaml") }}{{ end -}}
+{{- range $path, $_ := $.Files.Glob "files/profiles/*.yaml" -}}
+{{- $known = append $known (base $path | trimSuffix ".yaml") -}}
+{{- end -}}
 {{- fail (printf (print
   "%s has the unknown profile %q. Choose one of %s. If none fits, remove the profile and list the agent's changes "
   "under allow.")

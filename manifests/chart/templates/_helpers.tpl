@@ -70,9 +70,15 @@ Returns the settings that the sidecar and the policies share, as JSON. An unset 
 sidecar would use Fluid's default for a missing one.
 */}}
 {{- define "nodeward.settings" -}}
-{{- $labels := dict "prefixes" (.Values.driver.labels.prefixes | default list) "keys" (.Values.driver.labels.keys | default list) "values" .Values.driver.labels.values -}}
-{{- $volumes := dict "keyAttribute" "" "keyPrefix" "" "nameAttributes" list "pvLabelPrefix" "" "extraLabels" list "typeAttribute" "" "pathAttribute" "" -}}
-{{- range $key, $value := .Values.driver.volumes }}{{ if $value }}{{ $_ := set $volumes $key $value }}{{ end }}{{ end -}}
+{{- $labels := dict "prefixes" (.Values.driver.labels.prefixes | default list)
+  "keys" (.Values.driver.labels.keys | default list) "values" .Values.driver.labels.values -}}
+{{- $volumes := dict "keyAttribute" "" "keyPrefix" "" "nameAttributes" list "pvLabelPrefix" "" "extraLabels" list
+  "typeAttribute" "" "pathAttribute" "" -}}
+{{- range $key, $value := .Values.driver.volumes -}}
+{{- if $value -}}
+{{- $_ := set $volumes $key $value -}}
+{{- end -}}
+{{- end -}}
 {{- $pools := list -}}
 {{- range .Values.restrictions.pools -}}
 {{- $pools = append $pools (include "nodeward.withoutNulls" . | fromJson) -}}
@@ -137,7 +143,9 @@ permissions that come from another chart.
 */}}
 {{- define "nodeward.policyStays" -}}
 {{- include "nodeward.restrictionsStay" . -}}
-{{- range include "nodeward.accounts" . | fromJson }}{{ if and (not .driver) (eq .action "enforce") }}true{{ end }}{{ end -}}
+{{- range include "nodeward.accounts" . | fromJson -}}
+{{- if and (not .driver) (eq .action "enforce") }}true{{ end -}}
+{{- end -}}
 {{- if eq (include "nodeward.unlistedAction" .) "enforce" }}true{{ end -}}
 {{- /* The policy records the values, and an uninstall during an incident must not lose them. */ -}}
 {{- if .Values.auditOnly }}true{{ end -}}
@@ -152,7 +160,8 @@ empty and unmarked, and the next upgrade deletes it.
 */}}
 {{- define "nodeward.isKept" -}}
 {{- $name := print (include "nodeward.fullname" (index . 0)) (index . 1) -}}
-{{- lookup "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "" $name | dig "metadata" "annotations" "helm.sh/resource-policy" "" -}}
+{{- lookup "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "" $name
+  | dig "metadata" "annotations" "helm.sh/resource-policy" "" -}}
 {{- end }}
 
 {{/*

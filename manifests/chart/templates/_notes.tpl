@@ -24,7 +24,8 @@ Also add the three --set values to that file, so that later upgrades keep them.
 {{- end }}
   helm upgrade fluid fluid/fluid --version "$FLUID_VERSION" --values "$FLUID_VALUES" \
     --set csi.useNodeAuthorization={{ ne .Values.mode "policyOnly" }} \
-    --set csi.kubelet.kubeConfigFile={{ $daemonSet | ternary (printf "%s/kubeconfig" $stateDir) "/etc/kubernetes/kubelet.conf" }} \
+    --set csi.kubelet.kubeConfigFile={{ $daemonSet
+      | ternary (printf "%s/kubeconfig" $stateDir) "/etc/kubernetes/kubelet.conf" }} \
     --set csi.kubelet.certDir={{ $daemonSet | ternary $stateDir (printf "%s/pki" (clean .Values.kubeletDir)) }}
 {{- if eq .Values.mode "sidecar" }} \
     --post-renderer nodeward --post-renderer-args inject \
@@ -73,9 +74,15 @@ Then check the result:
 {{- $kept := list -}}
 {{- if and (include "nodeward.driverEnabled" .) (not (include "nodeward.forFluid" .)) -}}
 {{- range $field, $entries := pick .Values.driver.labels "prefixes" "keys" -}}
-{{- range $entries }}{{ if hasPrefix "fluid.io/" . }}{{ $kept = append $kept (printf "driver.labels.%s: %s" $field .) }}{{ end }}{{ end -}}
+{{- range $entries -}}
+{{- if hasPrefix "fluid.io/" . -}}
+{{- $kept = append $kept (printf "driver.labels.%s: %s" $field .) -}}
 {{- end -}}
-{{- if eq .Values.driver.serviceAccount.name "fluid-csi" }}{{ $kept = append $kept "driver.serviceAccount.name: fluid-csi" }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- if eq .Values.driver.serviceAccount.name "fluid-csi" -}}
+{{- $kept = append $kept "driver.serviceAccount.name: fluid-csi" -}}
+{{- end -}}
 {{- end -}}
 {{- toJson $kept -}}
 {{- end }}

@@ -21,7 +21,9 @@ because a CEL literal cannot mix types. An entry that is false or null removes t
 {{- $_ := set $entries $key $limits -}}
 {{- end -}}
 {{- end -}}
-{{- range $key, $_ := $entries }}{{ include "nodeward.validateResource" (list $account.source $key $entries) }}{{ end -}}
+{{- range $key, $_ := $entries -}}
+{{- include "nodeward.validateResource" (list $account.source $key $entries) -}}
+{{- end -}}
 {{- if $entries }}{{ $_ := set (get $objects $account.objectsAction) $username $entries }}{{ end -}}
 {{- end -}}
 {{- toJson $objects -}}
@@ -40,8 +42,9 @@ because a CEL literal cannot mix types. An entry that is false or null removes t
 {{- define "nodeward.validateResource" -}}
 {{- $key := index . 1 }}{{ $entries := index . 2 }}{{ $limits := get $entries $key -}}
 {{- $name := include "nodeward.parseResource" $key | fromJson -}}
-{{- $core := list "configmaps" "endpoints" "events" "limitranges" "namespaces" "persistentvolumeclaims" "persistentvolumes" "pods" "podtemplates"
-  "replicationcontrollers" "resourcequotas" "secrets" "serviceaccounts" "services" -}}
+{{- $core := list "configmaps" "endpoints" "events" "limitranges" "namespaces" "persistentvolumeclaims"
+  "persistentvolumes" "pods" "podtemplates" "replicationcontrollers" "resourcequotas"
+  "secrets" "serviceaccounts" "services" -}}
 {{- $isPod := and (eq $name.resource "pods") (not $name.group) -}}
 {{- $why := "" -}}
 {{- if not (regexMatch "^([*]|[a-z][-a-z0-9]*)([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*(/[a-z]+)?$" $key) -}}
@@ -49,15 +52,13 @@ because a CEL literal cannot mix types. An entry that is false or null removes t
   "is not a valid resource name. Write RESOURCE[.GROUP][/SUBRESOURCE] in the plural and in lower case, as "
   "`kubectl api-resources -o name` prints it.") -}}
 {{- else if regexMatch "^v[0-9]+((alpha|beta)[0-9]+)?([.]|$)" $name.group -}}
-{{- $why = (print
-  "contains an API version. Leave the version out, because an entry applies to every version.") -}}
+{{- $why = "contains an API version. Leave the version out, because an entry applies to every version." -}}
 {{- else if and (eq $name.resource "nodes") (not $name.group) -}}
 {{- $why = (print
   "cannot be listed here, because a separate policy restricts Nodes. Remove the entry, and list changes to Nodes "
   "in the agent's `allow`.") -}}
 {{- else if not (or $name.group (has $name.resource $core)) -}}
-{{- $why = (print
-  "is not a resource of the core API group. Give its plural name and its group, as in daemonsets.apps.") -}}
+{{- $why = "is not a resource of the core API group. Give its plural name and its group, as in daemonsets.apps." -}}
 {{- else if regexMatch "^(admissionregistration|authentication|authorization)[.]k8s[.]io$" $name.group -}}
 {{- $why = (print
   "is in an API group for which admission policies cannot be relied on. Remove the entry, and remove the "
@@ -67,15 +68,16 @@ because a CEL literal cannot mix types. An entry that is false or null removes t
   "sets no limit. Set nodeField, nodeLabel, onlyAnnotations, onlyUnbound or deny. To remove an entry of the "
   "profile, set the whole entry to false.") -}}
 {{- else if and (or $limits.deny $limits.onlyUnbound) (gt (len $limits) 1) -}}
-{{- $why = (print
-  "combines deny or onlyUnbound with another limit. Each of those two must stand alone, so keep one limit.") -}}
+{{- $why =
+  "combines deny or onlyUnbound with another limit. Each of those two must stand alone, so keep one limit." -}}
 {{- else if and (eq $name.resource "*") (or $name.subresource (not $limits.deny)) -}}
 {{- $why = (print
   "stands for a whole API group, which can only be denied. Set deny to true and give no subresource, or list each "
   "resource by name.") -}}
 {{- else if and (ne $name.resource "*") (hasKey $entries (printf "*.%s" $name.group)) -}}
 {{- $why = printf (print
-  "is in *.%s, which is denied as a whole. Set the entry for the group to false, and list each resource by name.") $name.group -}}
+  "is in *.%s, which is denied as a whole. Set the entry for the group to false, and list each resource by name.")
+  $name.group -}}
 {{- else if $limits.deny -}}
 {{- else if ne (eq $key "serviceaccounts/token") (hasKey $limits "onlyUnbound") -}}
 {{- $why = (print
@@ -85,10 +87,12 @@ because a CEL literal cannot mix types. An entry that is false or null removes t
 {{- $why = (print
   "can only be denied, because an Eviction does not say which node the pod is on. Set deny to true, or remove the "
   "entry.") -}}
-{{- else if and $isPod (ne ($limits.nodeField | default "") "spec.nodeName") (or $limits.nodeField $limits.nodeLabel) -}}
-{{- $why = (print
-  "must have the nodeField spec.nodeName, because no other field or label reliably says where a pod runs.") -}}
-{{- else if not (regexMatch "^([A-Za-z_][-A-Za-z0-9_]*([.][A-Za-z_][-A-Za-z0-9_]*){0,3})?$" ($limits.nodeField | default "")) -}}
+{{- else if and $isPod (ne ($limits.nodeField | default "") "spec.nodeName")
+  (or $limits.nodeField $limits.nodeLabel) -}}
+{{- $why =
+  "must have the nodeField spec.nodeName, because no other field or label reliably says where a pod runs." -}}
+{{- else if not (regexMatch "^([A-Za-z_][-A-Za-z0-9_]*([.][A-Za-z_][-A-Za-z0-9_]*){0,3})?$"
+  ($limits.nodeField | default "")) -}}
 {{- $why = (print
   "has a malformed nodeField. Give up to four field names separated by dots, such as spec.nodeName, or use "
   "nodeLabel instead.") -}}
@@ -121,5 +125,6 @@ The policy for pod deletions takes its resources from index.yaml, unless it is e
 {{- if and $entries (eq (index . 1) "podDeletion") }}{{ $rules = list }}{{ end -}}
 {{- include "nodeward.policy" (dict "root" (index . 0) "policy" (index . 1) "annotations" (index . 3)
   "usernames" (keys $entries | sortAlpha) "rules" $rules
-  "literals" (include "nodeward.literal" (list "resources" $entries "list fewer agents, or fewer of their objects"))) -}}
+  "literals" (include "nodeward.literal" (list "resources" $entries
+  "list fewer agents, or fewer of their objects"))) -}}
 {{- end }}

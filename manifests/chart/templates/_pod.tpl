@@ -39,7 +39,9 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- $resources := dict }}
 {{- range $kind, $quantities := .Values.resources }}
 {{- range $name, $quantity := $quantities }}
-{{- if not (has (toJson $quantity) (list "null" `""`)) }}{{ $_ := set $resources $kind (set (get $resources $kind | default dict) $name $quantity) }}{{ end }}
+{{- if not (has (toJson $quantity) (list "null" `""`)) -}}
+{{- $_ := set $resources $kind (set (get $resources $kind | default dict) $name $quantity) -}}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- with $resources }}

@@ -19,7 +19,11 @@ JSON, whose strings, lists and maps are also CEL literals. A value can therefore
 {{/* Returns the keys of the labels that restrictions.pools select on, as a JSON list. */}}
 {{- define "nodeward.poolKeys" -}}
 {{- $keys := dict -}}
-{{- range .Values.restrictions.pools }}{{ range $key, $_ := .nodeSelector }}{{ $_ := set $keys $key true }}{{ end }}{{ end -}}
+{{- range .Values.restrictions.pools -}}
+{{- range $key, $_ := .nodeSelector -}}
+{{- $_ := set $keys $key true -}}
+{{- end -}}
+{{- end -}}
 {{- keys $keys | sortAlpha | toJson -}}
 {{- end }}
 
@@ -30,7 +34,8 @@ must be able to update when it registers its Node or a CSI driver.
 {{- define "nodeward.frozenPoolKeys" -}}
 {{- $keys := list -}}
 {{- range include "nodeward.poolKeys" . | fromJsonArray -}}
-{{- if not (regexMatch "^(topology[.].*|(.*[.])?beta[.]kubernetes[.]io/.*|kubernetes[.]io/(hostname|os|arch)|node[.]kubernetes[.]io/(instance-type|windows-build))$" .) -}}
+{{- if not (regexMatch (print "^(topology[.].*|(.*[.])?beta[.]kubernetes[.]io/.*|"
+  "kubernetes[.]io/(hostname|os|arch)|node[.]kubernetes[.]io/(instance-type|windows-build))$") .) -}}
 {{- $keys = append $keys . -}}
 {{- end -}}
 {{- end -}}
@@ -43,11 +48,15 @@ must be able to update when it registers its Node or a CSI driver.
 {{- $restrictions := (include "nodeward.settings" $ | fromJson).restrictions -}}
 {{- $pools := list -}}
 {{- range $restrictions.pools -}}
-{{- $pools = append $pools (dict "nodeSelector" .nodeSelector "restrictions" (include "nodeward.restrictionsText" . | fromJson)) -}}
+{{- $pools = append $pools (dict "nodeSelector" .nodeSelector
+  "restrictions" (include "nodeward.restrictionsText" . | fromJson)) -}}
 {{- end -}}
-{{ include "nodeward.literal" (list "driverLabels" (include "nodeward.driverLabels" $ | fromJson) "shorten driver.labels") }}
-{{ include "nodeward.literal" (list "poolKeys" (index . 1 | fromJsonArray) "select restrictions.pools on fewer labels") }}
-{{ include "nodeward.literal" (list "restrictions" (include "nodeward.restrictionsText" $restrictions | fromJson) "shorten restrictions.allowedLabels") }}
+{{ include "nodeward.literal" (list "driverLabels" (include "nodeward.driverLabels" $ | fromJson)
+  "shorten driver.labels") }}
+{{ include "nodeward.literal" (list "poolKeys" (index . 1 | fromJsonArray)
+  "select restrictions.pools on fewer labels") }}
+{{ include "nodeward.literal" (list "restrictions" (include "nodeward.restrictionsText" $restrictions | fromJson)
+  "shorten restrictions.allowedLabels") }}
 {{ include "nodeward.literal" (list "pools" $pools "list fewer restrictions.pools, or fewer allowedLabels in them") }}
 {{- end }}
 
@@ -69,12 +78,18 @@ that the policy parses both in the same way.
 {{- range $username, $account := include "nodeward.accounts" $ | fromJson -}}
 {{- if eq $account.action $action -}}
 {{- $_ := set $profiles $username $account.allowed -}}
-{{- if $account.driver }}{{ $drivers = append $drivers $username }}{{ else }}{{ $_ := set $agents $username (pick $account "name" "profile" "allow") }}{{ end -}}
-{{- $_ := set $sources $username ($account.driver | ternary "driver.labels" (print $account.source (empty $account.allow | ternary "" ".allow"))) -}}
+{{- if $account.driver -}}
+{{- $drivers = append $drivers $username -}}
+{{- else -}}
+{{- $_ := set $agents $username (pick $account "name" "profile" "allow") -}}
+{{- end -}}
+{{- $_ := set $sources $username
+  ($account.driver | ternary "driver.labels" (print $account.source (empty $account.allow | ternary "" ".allow"))) -}}
 {{- end -}}
 {{- end -}}
 {{ include "nodeward.literal" (list "profiles" $profiles "list fewer agents, or fewer keys") }}
-{{- $unlisted := eq (include "nodeward.unlistedAction" $) $action | ternary (include "nodeward.profile" (list $ "unlisted" "own-node") | fromJson).allow dict }}
+{{- $unlisted := eq (include "nodeward.unlistedAction" $) $action
+  | ternary (include "nodeward.profile" (list $ "unlisted" "own-node") | fromJson).allow dict }}
 {{ include "nodeward.literal" (list "unlistedProfile" (include "nodeward.allowed" $unlisted | fromJsonArray) "") }}
 {{ include "nodeward.literal" (list "driverAccounts" $drivers "shorten driver.serviceAccount") }}
 {{ include "nodeward.labelLiterals" (list $ (include "nodeward.poolKeys" $)) }}
@@ -151,7 +166,8 @@ matchConstraints:
     {{- end }}
 matchConditions:
 {{- include "nodeward.files" (list .root (empty .spared | ternary .shape.matchConditions .shape.unlistedConditions))
-  | replace "ACCOUNTS" (toPrettyJson .usernames | indent 6 | trim) | replace "OTHERS" (toPrettyJson .spared | indent 6 | trim) -}}
+  | replace "ACCOUNTS" (toPrettyJson .usernames | indent 6 | trim)
+  | replace "OTHERS" (toPrettyJson .spared | indent 6 | trim) -}}
 variables:
   # These first entries contain the chart's values.
   {{- .literals | nindent 2 }}

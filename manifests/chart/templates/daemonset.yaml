@@ -18,14 +18,16 @@ spec:
   template:
     metadata:
       {{- /* The chart's version is left out. Flux changes it at every commit, which must not restart the pods. */}}
-      labels: {{- omit (include "nodeward.labelsWith" (list . (dict "nodeward.io/sidecar" "true")) | fromYaml) "helm.sh/chart" | toYaml | nindent 8 }}
+      labels: {{- omit (include "nodeward.labelsWith" (list . (dict "nodeward.io/sidecar" "true")) | fromYaml)
+        "helm.sh/chart" | toYaml | nindent 8 }}
       annotations:
         {{- /*
         The sidecar reloads its settings without a restart. The checksum starts a rollout anyway, so that `kubectl
         rollout status` shows when every node has the new settings.
         */}}
         {{- include "nodeward.withoutNulls" .Values.podAnnotations | fromJson
-          | merge (dict "nodeward.io/settings-checksum" (include "nodeward.settings" . | sha256sum)) | toYaml | nindent 8 }}
+          | merge (dict "nodeward.io/settings-checksum" (include "nodeward.settings" . | sha256sum)) | toYaml
+          | nindent 8 }}
     spec:
       {{- include "nodeward.podSpec" . | nindent 6 }}
       # The CSI plugin reads the sidecar's address only once. The node's address stays the same when this pod is

@@ -6,7 +6,8 @@ each variable. This file renders nothing.
 {{- if .Values.enabled }}
 {{- $most := 600 }}
 {{- $prefixWeight := 20 }}
-{{- $lists := dict "driver.labels.values" .Values.driver.labels.values "the labels that restrictions.pools select on" (include "nodeward.poolKeys" . | fromJsonArray) }}
+{{- $lists := dict "driver.labels.values" .Values.driver.labels.values "the labels that restrictions.pools select on"
+  (include "nodeward.poolKeys" . | fromJsonArray) }}
 {{- range include "nodeward.accounts" . | fromJson }}
 {{- $_ := set $lists (.driver | ternary "driver.labels" .source) .allowed }}
 {{- end }}

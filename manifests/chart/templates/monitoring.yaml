@@ -41,7 +41,8 @@ kind: ConfigMap
 metadata:
   name: {{ printf "%s-dashboard" $name | quote }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "nodeward.labelsWith" (list . (merge (dict) ($dashboard.labels | default dict) (dict "grafana_dashboard" "1"))) | nindent 4 }}
+  labels: {{- include "nodeward.labelsWith" (list . (merge (dict) ($dashboard.labels | default dict)
+    (dict "grafana_dashboard" "1"))) | nindent 4 }}
 data:
   nodeward.json: |
     {{- .Files.Get "files/dashboard.json" | replace "RELEASE" $name | trim | nindent 4 }}

@@ -30,12 +30,14 @@ subjects:
 {{- $nodes := dict "apiGroups" $core "resources" (list "nodes") "verbs" (list "get" "watch" "patch") }}
 {{- $reads := list (dict "apiGroups" $core "resources" (list "persistentvolumes") "verbs" (list "get")) }}
 {{- if (.Values.startupTaint).key }}
-{{- $reads = append $reads (dict "apiGroups" (list "storage.k8s.io") "resources" (list "csinodes") "verbs" (list "get")) }}
+{{- $reads = append $reads (dict "apiGroups" (list "storage.k8s.io") "resources" (list "csinodes")
+  "verbs" (list "get")) }}
 {{- end }}
 
 {{- with get $grants $name }}
 {{- include "nodeward.grant" (list $ "ClusterRole" $name .account (.nodes | ternary (prepend $reads $nodes) $reads)) }}
-{{- include "nodeward.grant" (list $ "Role" (printf "%s-events" $name) .account (list (dict "apiGroups" $core "resources" (list "events") "verbs" (list "create")))) }}
+{{- include "nodeward.grant" (list $ "Role" (printf "%s-events" $name) .account
+  (list (dict "apiGroups" $core "resources" (list "events") "verbs" (list "create")))) }}
 {{- end }}
 
 {{- with get $grants (printf "%s-transitional" $name) }}

@@ -8,10 +8,13 @@ could not say how to fix them. This file renders nothing.
 {{- define "nodeward.requireText" -}}
 {{- $path := index . 0 }}{{ $value := index . 1 -}}
 {{- if kindIs "map" $value -}}
-{{- range $key, $item := $value }}{{ include "nodeward.requireText" (list (printf "%s.%s" $path $key) $item) }}{{ end -}}
+{{- range $key, $item := $value -}}
+{{- include "nodeward.requireText" (list (printf "%s.%s" $path $key) $item) -}}
+{{- end -}}
 {{- else if kindIs "slice" $value -}}
 {{- range $i, $item := $value }}{{ include "nodeward.requireText" (list (printf "%s[%d]" $path $i) $item) }}{{ end -}}
-{{- else if not (or (kindIs "string" $value) (kindIs "invalid" $value) (regexMatch `\]\.(weight|tolerationSeconds|maxLabels)$` $path)) -}}
+{{- else if not (or (kindIs "string" $value) (kindIs "invalid" $value)
+  (regexMatch `\]\.(weight|tolerationSeconds|maxLabels)$` $path)) -}}
 {{- fail (printf
   "%s must be text, and was read as %s. Put it in quotes in the values file, or pass it with --set-string."
   $path (toJson $value)) -}}
@@ -23,6 +26,8 @@ could not say how to fix them. This file renders nothing.
 {{- $_ := set $texts "image.tag" .Values.image.tag }}
 {{- $_ := set $texts "driver.labels.values" .Values.driver.labels.values }}
 {{- $_ := set $texts "restrictions.pools" .Values.restrictions.pools }}
-{{- range $name, $monitor := .Values.monitoring }}{{ $_ := set $texts (printf "monitoring.%s.labels" $name) ($monitor).labels }}{{ end }}
+{{- range $name, $monitor := .Values.monitoring -}}
+{{- $_ := set $texts (printf "monitoring.%s.labels" $name) ($monitor).labels -}}
+{{- end }}
 {{- range $path, $value := $texts }}{{ include "nodeward.requireText" (list $path $value) }}{{ end }}
 {{- end }}

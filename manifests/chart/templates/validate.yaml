@@ -46,7 +46,8 @@ This compares plain prefixes, even in reserved domains, because released sidecar
 {{- end }}
 {{- end }}
 
-{{- if and (include "nodeward.driverEnabled" .) (eq (.Values.driver.action | default "") "audit") (or (ne .Values.mode "policyOnly") .Values.driver.transitionalGrant) }}
+{{- if and (include "nodeward.driverEnabled" .) (eq (.Values.driver.action | default "") "audit")
+  (or (ne .Values.mode "policyOnly") .Values.driver.transitionalGrant) }}
 {{- fail (print
   "driver.action=audit would leave the permissions that this chart grants on Nodes unrestricted. Set "
   "driver.action=enforce, or use audit with mode=policyOnly and driver.transitionalGrant=false.") }}
@@ -72,7 +73,8 @@ This compares plain prefixes, even in reserved domains, because released sidecar
 {{- end }}
 {{- range $field, $patterns := omit (($agent).allow | default dict) "cordon" "fields" "dropFields" }}
 {{- range $patterns }}
-{{- if not (regexMatch "^([*]|[A-Za-z0-9][-A-Za-z0-9_.]{0,252}(/[-A-Za-z0-9_.]{0,63})?[*]|([A-Za-z0-9][-A-Za-z0-9_.]{0,252}/)?[A-Za-z0-9][-A-Za-z0-9_.]{0,252})$" .) }}
+{{- if not (regexMatch (print "^([*]|[A-Za-z0-9][-A-Za-z0-9_.]{0,252}(/[-A-Za-z0-9_.]{0,63})?[*]|"
+  "([A-Za-z0-9][-A-Za-z0-9_.]{0,252}/)?[A-Za-z0-9][-A-Za-z0-9_.]{0,252})$") .) }}
 {{- fail (printf (print
   "agents.%s.allow.%s contains the malformed pattern %q. Give one exact key, such as example.com/key, or a prefix "
   "that ends in *, such as example.com/*.")
@@ -106,7 +108,8 @@ programs use.
 */ -}}
 {{- $stateDir := clean .Values.stateDir }}
 {{- $kubeletDir := printf "%s/" (clean .Values.kubeletDir) }}
-{{- if or (not (regexMatch "^/[^/]+/." $stateDir)) (has $stateDir (list "/var/run" "/var/lib" "/dev/shm")) (hasPrefix (printf "%s/" $stateDir) $kubeletDir) (hasPrefix $kubeletDir $stateDir) }}
+{{- if or (not (regexMatch "^/[^/]+/." $stateDir)) (has $stateDir (list "/var/run" "/var/lib" "/dev/shm"))
+  (hasPrefix (printf "%s/" $stateDir) $kubeletDir) (hasPrefix $kubeletDir $stateDir) }}
 {{- fail (printf (print
   "stateDir is %s, which other programs may also use. nodeward changes the owner of this directory, so it needs a "
   "directory of its own, such as /run/nodeward.")
