@@ -1,8 +1,9 @@
-# Values for Fluid's chart, to go with nodeward's daemonset mode.
+# Pass these values to Fluid's chart when nodeward runs in daemonset mode.
 csi:
-  # Fluid's account gets no rights on Nodes, and the plugin loads the file below.
+  # With this setting, Fluid's chart grants the CSI plugin's service account no permissions on Nodes. The plugin uses
+  # the kubeconfig below instead.
   useNodeAuthorization: true
   kubelet:
-    # Both point into nodeward's stateDir, in place of the kubelet's credential.
+    # Both paths are in nodeward's stateDir, so the plugin gets nodeward's kubeconfig instead of the kubelet's.
     kubeConfigFile: /run/nodeward/kubeconfig
     certDir: /run/nodeward

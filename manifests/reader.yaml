@@ -1,5 +1,5 @@
-# All that `nodeward scan` and `nodeward nodes` need. With it, `nodeward check` does
-# what reads can show, and says what it left out. Bind it with:
+# This role has all the permissions that `nodeward scan` and `nodeward nodes` need. With this role, `nodeward check`
+# runs the checks that only read, and says which checks it skipped. To bind the role to a user, run:
 #   kubectl create clusterrolebinding nodeward-reader --clusterrole nodeward-reader --user NAME
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

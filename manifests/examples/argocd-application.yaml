@@ -1,4 +1,5 @@
-# nodeward under Argo CD, as the first commit of docs/gitops.md leaves it. Sync it with pruning.
+# This Application installs nodeward with Argo CD. It shows the state after the first commit that docs/gitops.md
+# describes. Sync it with pruning.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
@@ -7,7 +8,7 @@ metadata:
 spec:
   project: default
   source:
-    # Holds what `nodeward chart manifests/chart` writes.
+    # Use a repository of your own, in which you have committed the output of `nodeward chart manifests/chart`.
     repoURL: https://git.example.com/platform/nodeward.git
     targetRevision: v0.3.0
     path: manifests/chart
@@ -17,14 +18,15 @@ spec:
           repository: registry.example.com/nodeward
         rbac:
           nodeAccess: false
-        # The agents and unlisted that `nodeward scan -o values` prints go here. With no Fluid to move, take all of it.
+        # Replace this with `agents` and `unlisted` from the output of `nodeward scan -o values`. If you do not run
+        # Fluid, copy the whole output.
         agents:
           ebs: {profile: aws-ebs-csi-driver, action: audit}
   destination:
     server: https://kubernetes.default.svc
     namespace: nodeward-system
   syncPolicy:
-    # Client-side apply copies a policy into an annotation, which has room for 256 KiB.
+    # Client-side apply would copy each policy into an annotation, and a large policy exceeds the limit of 256 KiB.
     syncOptions: [CreateNamespace=true, ServerSideApply=true]
     managedNamespaceMetadata:
       labels:

@@ -1,5 +1,6 @@
-# Amazon EKS. UNTESTED on a real cluster: it is only rendered by the tests.
-# For plugin-age, `nodeward check` needs the control plane to reach port 9742 on the nodes.
+# Values for Amazon EKS. They are UNTESTED on a real cluster: the tests only render the chart with them.
+# The plugin-age check of `nodeward check` works only if the control plane can reach port 9742 on the nodes.
+# Fargate nodes cannot run DaemonSets.
 affinity:
   nodeAffinity:
     requiredDuringSchedulingIgnoredDuringExecution:

@@ -1,4 +1,5 @@
-# Takes the kubelet's credential out of Fluid's pod.
+# This patch removes the kubelet's credentials from Fluid's pod. In place of the kubelet's whole directory, it mounts
+# only the subdirectories that the plugin needs.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -12,8 +13,8 @@ spec:
             - {mountPath: /var/lib/kubelet, $patch: delete}
             - {name: kubelet-csi-plugins, mountPath: /var/lib/kubelet/csi-plugins, mountPropagation: HostToContainer}
         - name: plugins
-          # Fluid 1.0.7 and 1.0.8 have this key twice, which Kustomize cannot print.
-          # One goes here, and the next patch makes sure that one is left.
+          # Fluid 1.0.7 and 1.0.8 set this key twice, which Kustomize cannot print. This removes one copy, and the last
+          # patch in kustomization.yaml makes sure that the key is still set.
           imagePullPolicy: null
           volumeMounts:
             - {mountPath: /var/lib/kubelet, $patch: delete}

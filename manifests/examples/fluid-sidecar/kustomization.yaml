@@ -1,6 +1,6 @@
-# Fluid with the sidecar, for an Argo CD Application to point at. Argo CD needs
-# `kustomize.buildOptions: --enable-helm` in its ConfigMap argocd-cm.
-# Tested with Kustomize, and not with Argo CD itself.
+# This kustomization installs Fluid with nodeward's sidecar in the CSI plugin's pod. Point an Argo CD Application at it.
+# Argo CD needs `kustomize.buildOptions: --enable-helm` in its ConfigMap argocd-cm.
+# It is tested with Kustomize, but not with Argo CD itself.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 helmCharts:

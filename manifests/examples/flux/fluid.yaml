@@ -1,6 +1,6 @@
-# Fluid under Flux, after its move to nodeward's daemonset mode. Add dependsOn and
-# the values to the HelmRelease that you have.
-# Tested with helm-controller, and valid against source-controller's CRD.
+# This file shows Fluid under Flux, after the migration to nodeward's daemonset mode. Add dependsOn and the values to
+# your existing HelmRelease.
+# It is tested with helm-controller, and validated against source-controller's CRD.
 apiVersion: source.toolkit.fluxcd.io/v1
 kind: HelmRepository
 metadata:
@@ -30,7 +30,7 @@ spec:
       kubelet:
         kubeConfigFile: /run/nodeward/kubeconfig
         certDir: /run/nodeward
-  # For sidecar mode, leave csi.kubelet as it was, and add:
+  # For sidecar mode, do not change csi.kubelet. Add the sidecar with a post-renderer instead:
   #   postRenderers:
   #     - kustomize:
-  #         patches: …   # what `nodeward inject --output patch` prints
+  #         patches: …   # Paste the output of `nodeward inject --output patch` here.

@@ -1,5 +1,5 @@
-# nodeward under Flux, as the first commit of docs/gitops.md leaves it.
-# Tested with helm-controller, and valid against source-controller's CRD.
+# This file installs nodeward with Flux. It shows the state after the first commit that docs/gitops.md describes.
+# It is tested with helm-controller, and validated against source-controller's CRD.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -14,7 +14,7 @@ metadata:
   namespace: nodeward-system
 spec:
   interval: 1h
-  # Holds what `nodeward chart manifests/chart` writes.
+  # Use a repository of your own, in which you have committed the output of `nodeward chart manifests/chart`.
   url: https://git.example.com/platform/nodeward.git
   ref:
     tag: v0.3.0
@@ -31,15 +31,16 @@ spec:
       chart: manifests/chart
       reconcileStrategy: Revision
       sourceRef: {kind: GitRepository, name: nodeward}
-  # Puts back a policy or a binding that someone has edited or deleted.
+  # Drift detection restores a policy or a binding that someone has edited or deleted.
   driftDetection:
     mode: enabled
-  # Never wait for the sidecars. They are not ready while nodeAccess is false, and a commit in an incident must not be rolled back for that.
+  # Flux must not wait for the sidecars. They are not ready while rbac.nodeAccess is false. And during an incident, Flux
+  # must not roll a commit back because a sidecar is not ready.
   install:
     disableWait: true
   upgrade:
     disableWait: true
-    # Rolls back an upgrade that the API server refused, so that no grant outlives a policy that was rejected.
+    # If the API server rejects a policy, this rolls the upgrade back, so that no permissions are left unrestricted.
     remediation: {remediateLastFailure: true}
   values:
     mode: daemonset
@@ -47,6 +48,7 @@ spec:
       repository: registry.example.com/nodeward
     rbac:
       nodeAccess: false
-    # The agents and unlisted that `nodeward scan -o values` prints go here. With no Fluid to move, take all of it.
+    # Replace this with `agents` and `unlisted` from the output of `nodeward scan -o values`. If you do not run Fluid,
+    # copy the whole output.
     agents:
       ebs: {profile: aws-ebs-csi-driver, action: audit}

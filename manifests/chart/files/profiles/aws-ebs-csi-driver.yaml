@@ -1,5 +1,5 @@
-# Removes its startup taint, by a JSON patch that tests and replaces the whole list.
-# With no startup taint, its chart's disableMutation gives up Node writes altogether.
+# The node plugin removes its startup taint. It uses a JSON patch that tests and replaces the whole list of taints. If
+# you use no startup taint, you can set disableMutation in the driver's chart, and it will not write Nodes at all.
 source: {repository: kubernetes-sigs/aws-ebs-csi-driver, release: v1.64.0, commit: 6689789f}
 tested: run
 images:

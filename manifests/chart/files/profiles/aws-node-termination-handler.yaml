@@ -1,6 +1,8 @@
-# Cordons and labels by patch and, by flag, taints by an update of the whole Node.
-# Not for its queue mode: that is a Deployment, under the same account, which serves every Node.
-# A denied label or taint stops its drain.
+# The handler cordons and labels its Node with patches. If its flags ask for taints, it adds them with an update of the
+# whole Node. If a label or a taint is denied, the handler does not drain the node.
+#
+# Do not use this profile for the handler's queue mode. That mode runs a Deployment with the same service account, which
+# must change every Node.
 source: {repository: aws/aws-node-termination-handler, release: v1.25.6, commit: 62a8761}
 tested: read
 images:

@@ -1,4 +1,5 @@
-# Patches the CNINode of its node's name and, with ANNOTATE_POD_IP, its node's pods. It does not write its Node.
+# The Amazon VPC CNI patches the CNINode that has its node's name. With ANNOTATE_POD_IP, it also patches the pods on its
+# node. It does not write its Node.
 source: {repository: aws/amazon-vpc-cni-k8s, release: v1.23.0, commit: 0c65d58c}
 tested: read
 images:

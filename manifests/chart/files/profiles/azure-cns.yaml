@@ -1,5 +1,5 @@
-# Asks for addresses by applying the NodeNetworkConfig of its node's name, and in some modes makes a NodeInfo.
-# It does not write its Node.
+# Azure CNS requests IP addresses by applying the NodeNetworkConfig that has its node's name. In some modes it also
+# creates a NodeInfo. It does not write its Node.
 source: {repository: Azure/azure-container-networking, release: v1.8.12, commit: 317afc74}
 tested: read
 images:

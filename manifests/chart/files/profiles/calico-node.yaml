@@ -1,5 +1,5 @@
-# Publishes its addresses by an update of the whole Node's status, and sets a condition by patch.
-# Under the Tigera operator, its namespace is calico-system.
+# calico-node publishes its addresses with an update of its Node's whole status, and sets a condition with a patch. If
+# the Tigera operator installed it, set the agent's serviceAccount.namespace to calico-system.
 source: {repository: projectcalico/calico, release: v3.32.1, commit: 0ca9d1b9}
 tested: run
 images:
@@ -8,7 +8,8 @@ images:
   - hardened-calico
 serviceAccount: {namespace: kube-system, name: calico-node}
 allow:
-  # Exact keys, since RouteReflectorClusterID, labels and annotations are the administrator's.
+  # These are exact keys and not a prefix, because only an administrator should set the annotations
+  # RouteReflectorClusterID, labels and annotations under projectcalico.org.
   annotations:
     - projectcalico.org/ASNumber
     - projectcalico.org/Interfaces
@@ -24,7 +25,7 @@ allow:
     - projectcalico.org/WireguardPublicKey
     - projectcalico.org/WireguardPublicKeyV6
   conditions: [NetworkUnavailable]
-  # What its releases that are built on older types leave out of that update.
+  # Releases of Calico that were built with older Kubernetes types drop these fields when they update the status.
   dropFields:
     - status.declaredFeatures
     - status.features
@@ -33,6 +34,7 @@ allow:
     - status.runtimeHandlers
     - status.runtimeHandlers.features.userNamespaces
 objects:
-  # Pods are not tied: its CNI plugin writes them with a token that names no node.
+  # Pods are not restricted to the agent's own node, because Calico's CNI plugin writes them with a token that is not
+  # bound to any node.
   resources:
     serviceaccounts/token: {onlyUnbound: true}

@@ -1,5 +1,6 @@
-# With annotateK8sNode, publishes its addresses by a patch of status. Taints are its operator's work.
-# Read from single files of several commits, so another write may have been missed.
+# With annotateK8sNode, the Cilium agent publishes its addresses with a patch of its Node's status. It needs no taints,
+# because Cilium's operator manages them. This profile is based on individual source files from several commits, so it
+# may lack a change that the agent makes.
 source: {repository: cilium/cilium, release: main, commit: 16a27ccc}
 tested: read
 images:

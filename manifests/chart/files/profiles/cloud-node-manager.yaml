@@ -1,4 +1,5 @@
-# Initializes its Node by an update of the whole, and then keeps the addresses up to date by patches of status.
+# Azure's cloud-node-manager initializes its Node with an update of the whole object. It then keeps the Node's addresses
+# up to date with patches of the status.
 source: {repository: kubernetes-sigs/cloud-provider-azure, release: master, commit: 7b31c76c}
 tested: read
 images:
@@ -12,7 +13,7 @@ allow:
     - topology.kubernetes.io/zone
     - topology.kubernetes.azure.com/interconnect-group
     - topology.kubernetes.azure.com/sub-fault-domain
-    # With --enable-deprecated-beta-topology-labels.
+    # It sets the next three only with --enable-deprecated-beta-topology-labels.
     - beta.kubernetes.io/instance-type
     - failure-domain.beta.kubernetes.io/region
     - failure-domain.beta.kubernetes.io/zone

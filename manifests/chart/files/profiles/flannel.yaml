@@ -1,4 +1,4 @@
-# Publishes its address and its tunnel's data, and sets a condition, by patches of status.
+# flannel publishes its address and its tunnel's settings, and sets a condition. It uses patches of its Node's status.
 source: {repository: flannel-io/flannel, release: v0.28.9, commit: 5cd0d526}
 tested: run
 images:
@@ -6,7 +6,7 @@ images:
   - hardened-flannel
 serviceAccount: {namespace: kube-flannel, name: flannel}
 allow:
-  # Exact keys, since public-ip-overwrite and others with this prefix are the administrator's.
+  # These are exact keys and not a prefix, because only an administrator should set others such as public-ip-overwrite.
   annotations:
     - flannel.alpha.coreos.com/backend-data
     - flannel.alpha.coreos.com/backend-v6-data

@@ -1,4 +1,4 @@
-# With enable_node_labeling, labels its Node with the addresses that it holds, by JSON patch.
+# With enable_node_labeling, kube-vip labels its Node with the virtual IP addresses that it has. It uses a JSON patch.
 source: {repository: kube-vip/kube-vip, release: v1.2.3, commit: bee5cfe}
 tested: read
 images:
@@ -6,5 +6,5 @@ images:
   - kube-vip-iptables
 serviceAccount: {namespace: kube-system, name: kube-vip}
 allow:
-  # The prefix is followed by SERVICE.NAMESPACE.
+  # The second entry is a prefix, because each of those keys ends in SERVICE.NAMESPACE.
   labels: [kube-vip.io/has-ip, service-provided.kube-vip.io/*]

@@ -1,4 +1,5 @@
-# Cordons before a reboot. Add the keys of --pre-reboot-node-labels and --post-reboot-node-labels with allow.
+# kured cordons its Node before a reboot. If you use --pre-reboot-node-labels or --post-reboot-node-labels, add their
+# keys to the agent's `allow`.
 source: {repository: kubereboot/kured, release: 1.23.0, commit: ef3c90b2}
 tested: run
 images:
@@ -6,9 +7,9 @@ images:
 serviceAccount: {namespace: kube-system, name: kured}
 allow:
   cordon: true
-  # With --annotate-nodes.
+  # kured sets these only with --annotate-nodes.
   annotations: [weave.works/kured-reboot-in-progress, weave.works/kured-most-recent-reboot-needed]
-  # With --prefer-no-schedule-taint, under the name that kured suggests.
+  # kured sets a taint only with --prefer-no-schedule-taint. This is the key that kured suggests for that flag.
   addTaints: [weave.works/kured-node-reboot]
   removeTaints: [weave.works/kured-node-reboot]
 objects:

@@ -1,4 +1,4 @@
-# Removes its startup taint, by a JSON patch that tests and replaces the whole list.
+# The node plugin removes its startup taint. It uses a JSON patch that tests and replaces the whole list of taints.
 source: {repository: awslabs/mountpoint-s3-csi-driver, release: v2.7.0, commit: 57c6bed}
 tested: read
 images:

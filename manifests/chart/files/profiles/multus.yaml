@@ -1,5 +1,7 @@
-# Annotates its node's pods, by an update of their status. It only reads the network definitions that its role lets it write.
-# This is for the thick plugin, and for the thin one while that has a copy of its pod's token.
+# Multus annotates the pods on its node with an update of their status. Its role also lets it write network definitions,
+# but it only reads them, so those writes are denied.
+#
+# This profile fits the thick plugin. It fits the thin plugin only while that uses a copy of its pod's token.
 source: {repository: k8snetworkplumbingwg/multus-cni, release: v4.3.0, commit: db307415}
 tested: read
 images:

@@ -1,4 +1,5 @@
-# Publishes its node's features in a NodeFeature, from which NFD's master labels the Node that the object's label names.
+# The worker publishes its node's features in a NodeFeature. NFD's master then labels whichever Node that object's label
+# names, so the label must be restricted as well as the object's name.
 source: {repository: kubernetes-sigs/node-feature-discovery, release: v0.19.0, commit: 45d276ed}
 tested: run
 images:

@@ -1,11 +1,12 @@
-# Sets conditions, by a patch of status. Add those of your own monitors with allow.
+# node-problem-detector sets conditions with a patch of its Node's status. If you have monitors of your own, add their
+# conditions to the agent's `allow`.
 source: {repository: kubernetes/node-problem-detector, release: v1.36.0, commit: 19d58b0e}
 tested: run
 images:
   - node-problem-detector
 serviceAccount: {namespace: kube-system, name: node-problem-detector}
 allow:
-  # Those of all the configurations that it ships.
+  # These are the conditions of all the configurations that node-problem-detector ships with.
   conditions:
     - ContainerRuntimeUnhealthy
     - CorruptDockerOverlay2

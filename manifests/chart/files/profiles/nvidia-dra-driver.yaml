@@ -1,4 +1,5 @@
-# Publishes its node's devices, and joins a compute domain by an update of the whole Node.
+# The kubelet plugin publishes its node's devices in ResourceSlices. To join a compute domain, it labels its Node with
+# an update of the whole object.
 source: {repository: NVIDIA/k8s-dra-driver-gpu, release: v0.4.0, commit: 6910a2be}
 tested: read
 images:

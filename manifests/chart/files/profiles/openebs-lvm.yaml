@@ -1,4 +1,4 @@
-# Reports on the volumes and snapshots that its node owns, and on its volume groups. It does not write its Node.
+# The node plugin reports the state of its node's volumes, snapshots and volume groups. It does not write its Node.
 source: {repository: openebs/lvm-localpv, release: develop, commit: f3276f4c}
 tested: read
 images:

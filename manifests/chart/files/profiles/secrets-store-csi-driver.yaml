@@ -1,6 +1,7 @@
-# Records each mount. It would take over the record of a pod of the same name on another node,
-# so such a pod's mount waits until the garbage collector has deleted that. A node can also
-# block a mount elsewhere by making its record first, until an administrator deletes it.
+# The driver records each mount in a SecretProviderClassPodStatus. Restricting those to its own node has two costs.
+# First, when a pod is recreated with the same name on another node, the driver there cannot take over the old record.
+# The mount waits until the garbage collector has deleted that record. Second, a compromised node can block a mount on
+# another node by creating its record first. An administrator must then delete the record.
 source: {repository: kubernetes-sigs/secrets-store-csi-driver, release: v1.6.0, commit: 4960f963}
 tested: read
 images:

@@ -1,4 +1,5 @@
-# Publishes the free space of each device class, and adds a finalizer, by merge patch.
+# topolvm-node publishes the free space of each device class in annotations, and adds a finalizer to its Node. It uses a
+# merge patch.
 source: {repository: topolvm/topolvm, release: main, commit: 83e3dcee}
 tested: run
 images:
@@ -6,7 +7,7 @@ images:
   - topolvm
 serviceAccount: {namespace: topolvm-system, name: topolvm-node}
 allow:
-  # Each key ends in a device class. The second domain is that of useLegacy.
+  # These are prefixes, because each key ends in a device class. TopoLVM uses the second domain with useLegacy.
   annotations: [capacity.topolvm.io/*, capacity.topolvm.cybozu.com/*]
   finalizers: [topolvm.io/node, topolvm.cybozu.com/node]
 objects:
