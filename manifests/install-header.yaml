@@ -1,5 +1,5 @@
-# These manifests install nodeward in daemonset mode, for a Fluid that runs in the namespace fluid-system. `make
-# generate` renders them from the chart. The policies come before the RBAC objects, so that they are created first.
+# These manifests install nodeward in daemonset mode, for a Fluid that runs in the namespace fluid-system.
+# `make generate` renders them from the chart. The policies come before the RBAC objects, to be created first.
 #
 # If the image below is localhost/nodeward, replace it with the image that you pushed.
 # Do not move these objects to another namespace. The policy identifies nodeward's service account by its namespace and

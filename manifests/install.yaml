@@ -1,15 +1,16 @@
-# nodeward in daemonset mode, for Fluid in fluid-system. `make generate` renders
-# this from the chart, with the policy ahead of the RBAC.
+# These manifests install nodeward in daemonset mode, for a Fluid that runs in the namespace fluid-system.
+# `make generate` renders them from the chart. The policies come before the RBAC objects, to be created first.
 #
-# Where the image is localhost/nodeward, replace it with the one that you pushed.
-# Do not move these objects to another namespace: the policy names their account.
+# If the image below is localhost/nodeward, replace it with the image that you pushed.
+# Do not move these objects to another namespace. The policy identifies nodeward's service account by its namespace and
+# name, and would no longer restrict it.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: nodeward-system
   labels:
     nodeward.io/system: "true"
-    # The DaemonSet uses the host's network and two of its directories.
+    # The DaemonSet needs this level, because it uses the host's network and two hostPath volumes.
     pod-security.kubernetes.io/enforce: privileged
 ---
 # Source: nodeward/templates/policy.yaml
@@ -25,8 +26,8 @@ metadata:
     nodeward.io/system: "true"
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
-    # For `nodeward scan` and `nodeward check`.
-    nodeward.io/checksum: "3a784f00c6139784ba1624737ef030ff923d3734802c3ff102dd2ce47f4c9b43"
+    # `nodeward scan` and `nodeward check` read the nodeward.io annotations.
+    nodeward.io/checksum: "5a9c7269e8bd12f7ca55af13a856d0f642e7ba20cda1ac1694c798524dfba108"
     nodeward.io/installation: "{\"accepted\":[],\"actions\":{\"system:serviceaccount:fluid-system:fluid-csi\":\"enforce\",\"system:serviceaccount:nodeward-system:nodeward\":\"enforce\"},\"auditOnly\":false,\"confineKubelets\":false,\"driverAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"entries\":{},\"holdsKubelets\":true,\"mode\":\"daemonset\",\"namespace\":\"nodeward-system\",\"noDriver\":false,\"objects\":{\"audit\":{},\"enforce\":{}},\"releaseName\":\"nodeward\",\"settings\":{\"driver\":{\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"mounts\":{\"repair\":true},\"policyName\":\"nodeward\",\"proof\":{\"interval\":\"10m\",\"strict\":false},\"restrictions\":{\"allowedLabels\":[\"*\"],\"maxLabels\":1000,\"pools\":[]},\"startupTaint\":{\"key\":\"\"}},\"stateDir\":\"/run/nodeward\",\"topChart\":true,\"unlisted\":{\"action\":\"\",\"except\":[]},\"valuesKey\":\"\"}"
     nodeward.io/values: "{\"accepted\":[],\"affinity\":{\"nodeAffinity\":{\"requiredDuringSchedulingIgnoredDuringExecution\":{\"nodeSelectorTerms\":[{\"matchExpressions\":[{\"key\":\"type\",\"operator\":\"NotIn\",\"values\":[\"virtual-kubelet\"]}]}]}}},\"agents\":{},\"auditOnly\":false,\"commonLabels\":{},\"driver\":{\"action\":\"enforce\",\"enabled\":true,\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"serviceAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"transitionalGrant\":false,\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"enabled\":true,\"fullnameOverride\":\"\",\"image\":{\"digest\":\"\",\"pullPolicy\":\"IfNotPresent\",\"pullSecrets\":[],\"repository\":\"localhost/nodeward\",\"tag\":\"\"},\"kubeletDir\":\"/var/lib/kubelet\",\"logging\":{\"format\":\"text\",\"verbosity\":0},\"maxUnavailable\":\"10%\",\"mode\":\"daemonset\",\"monitoring\":{\"dashboard\":{\"enabled\":false,\"labels\":{}},\"podMonitor\":{\"enabled\":false,\"labels\":{}},\"rules\":{\"enabled\":false,\"labels\":{}}},\"mounts\":{\"enabled\":true,\"repair\":true},\"nodeSelector\":{\"kubernetes.io/os\":\"linux\"},\"podAnnotations\":{},\"ports\":{\"http\":9742,\"kubeconfig\":9741},\"priorityClass\":{\"name\":\"system-node-critical\",\"quota\":false},\"proof\":{\"interval\":\"10m\",\"strict\":false},\"rbac\":{\"nodeAccess\":true},\"resources\":{\"limits\":{\"memory\":\"128Mi\"},\"requests\":{\"cpu\":\"10m\",\"memory\":\"32Mi\"}},\"restrictions\":{\"allowedLabels\":[\"*\"],\"confineKubelets\":false,\"maxLabels\":1000,\"pools\":[]},\"seLinuxOptions\":{},\"startupTaint\":{\"key\":\"\"},\"stateDir\":\"/run/nodeward\",\"tolerations\":[{\"operator\":\"Exists\"}],\"unlisted\":{\"action\":\"\",\"except\":[]}}"
 spec:
@@ -42,7 +43,8 @@ spec:
         resources: ["nodes","nodes/*"]
         scope: "*"
   matchConditions:
-    # A match condition cannot use variables, so the usernames are written into it.
+    # The policy applies only to the service accounts that the values list. A match condition cannot refer to a variable, so
+    # the chart writes the usernames into the expression.
     - name: confined-account
       expression: |-
         request.userInfo.username in [
@@ -50,7 +52,7 @@ spec:
           "system:serviceaccount:nodeward-system:nodeward"
         ]
   variables:
-    # The chart's values.
+    # These first entries contain the chart's values.
     - name: profiles
       expression: |-
         {
@@ -104,13 +106,13 @@ spec:
           "system:serviceaccount:nodeward-system:nodeward": "driver.labels"
         }
   
-    # The Node before and after. One that registers has no old object.
+    # These are the Node's labels before and after the request. When a Node registers, there is no old object.
     - name: oldLabels
       expression: "oldObject == null ? {} : oldObject.metadata.?labels.orValue({})"
     - name: newLabels
       expression: object.metadata.?labels.orValue({})
-    # Walking the labels is most of the policy's cost. So the smaller set is walked only if the count shows that it has keys of its own,
-    # and the walk reads the Node itself, which is quicker than a variable.
+    # Iterating over the labels is most of the policy's cost. So the smaller set is iterated only if the counts show that it
+    # has keys that the larger set lacks. The loop reads the Node directly, which is faster than reading a variable.
     - name: moreLabels
       expression: "size(dyn(variables).newLabels) >= size(dyn(variables).oldLabels) ? dyn(variables).newLabels : dyn(variables).oldLabels"
     - name: fewerLabels
@@ -122,7 +124,8 @@ spec:
     - name: changedLabels
       expression: |-
         dyn(variables).changedOfMore + (
-          size(dyn(variables).moreLabels) - size(dyn(variables).changedOfMore.filter(k, !(k in dyn(variables).fewerLabels))) == size(dyn(variables).fewerLabels) ? [] :
+          size(dyn(variables).moreLabels) - size(dyn(variables).changedOfMore.filter(k, !(k in dyn(variables).fewerLabels))) ==
+            size(dyn(variables).fewerLabels) ? [] :
           dyn(variables).fewerLabels.filter(k, !(k in dyn(variables).moreLabels)))
     
     - name: oldAnnotations
@@ -130,12 +133,14 @@ spec:
     - name: newAnnotations
       expression: object.metadata.?annotations.orValue({})
     
-    # Clients can write managedFields, and the server rewrites it on honest writes too.
+    # A client can write managedFields, but the API server also rewrites it during ordinary requests. The rules must tell
+    # the two apart. An "updater" is an entry with the operation Update, and an "applier" is one with Apply.
     - name: oldManagers
       expression: "oldObject == null ? [] : dyn(oldObject.metadata).?managedFields.orValue([])"
     - name: newManagers
       expression: dyn(object.metadata).?managedFields.orValue([])
-    # Past ten updaters the server merges the oldest into ancient-changes. Where another is as old as that, it may drop it instead.
+    # When there are more than ten updaters, the API server merges the oldest into the entry ancient-changes. If another
+    # entry is equally old, it may drop ancient-changes instead, and the client must not be blamed for that.
     - name: oldUpdaters
       expression: dyn(variables).oldManagers.filter(m, m.operation != 'Apply')
     - name: lastingUpdaters
@@ -154,23 +159,27 @@ spec:
       expression: |-
         ['f:labels', 'f:annotations'].filter(f, (f in dyn(variables).hadAnchor || dyn(variables).changesAnApplier) &&
           !dyn(variables).newManagers.exists(m, m.operation == 'Update' &&
-            m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+            m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') ||
+              k.contains('nodeward.io/'))))
     - name: importantKeys
       expression: |-
         {
           'f:labels': dyn(dyn(variables).newLabels.filter(k,
             k in dyn(variables).poolKeys || k.contains('kubernetes.io/') || k.contains('nodeward.io/'))),
-          'f:annotations': dyn(dyn(variables).newAnnotations.filter(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
+          'f:annotations': dyn(dyn(variables).newAnnotations.filter(k, k.contains('kubernetes.io/') ||
+            k.contains('nodeward.io/')))
         }
     # True if an important key had an anchor or an applier, and now has neither.
     - name: exposesAKey
       expression: |-
         dyn(variables).withoutAnchor.exists(f, dyn(variables).importantKeys[f].exists(k,
-          !dyn(variables).newManagers.exists(m, m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
+          !dyn(variables).newManagers.exists(m, m.operation == 'Apply' &&
+            m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
           (f in dyn(variables).hadAnchor || !(k in dyn(variables).changedLabels) &&
-            dyn(variables).oldManagers.exists(m, m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
+            dyn(variables).oldManagers.exists(m, m.operation == 'Apply' &&
+              m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
   
-    # What else the request changes.
+    # These find what the request changes, apart from labels, which are in `changedLabels` already.
     - name: changedAnnotations
       expression: |-
         dyn(variables).newAnnotations.filter(k, dyn(variables).newAnnotations[?k] != dyn(variables).oldAnnotations[?k]) +
@@ -186,7 +195,7 @@ spec:
     - name: removedTaints
       expression: dyn(variables).oldTaints.map(t, !(t in dyn(variables).newTaints), t.key)
     
-    # The next two lists may hold repeats, so a second copy of an entry is a change too.
+    # Conditions and finalizers may contain duplicates, so adding a second copy of an entry also counts as a change.
     - name: oldConditions
       expression: oldObject.status.?conditions.orValue([])
     - name: newConditions
@@ -204,10 +213,11 @@ spec:
       expression: object.metadata.?finalizers.orValue([])
     - name: changedFinalizers
       expression: |-
-        dyn(variables).newFinalizers.filter(f, dyn(variables).newFinalizers.filter(g, g == f) != dyn(variables).oldFinalizers.filter(g, g == f)) +
+        dyn(variables).newFinalizers.filter(f,
+          dyn(variables).newFinalizers.filter(g, g == f) != dyn(variables).oldFinalizers.filter(g, g == f)) +
         dyn(variables).oldFinalizers.filter(f, !(f in dyn(variables).newFinalizers))
     
-    # Every other field, whatever its name, so those of later Kubernetes releases too.
+    # All other fields are compared without being named, so that the fields of later Kubernetes releases are covered too.
     - name: changedFields
       expression: |-
         dyn(object.metadata).filter(f, !(f in ['labels', 'annotations', 'finalizers', 'managedFields']))
@@ -219,7 +229,7 @@ spec:
         dyn(object.status).map(f, f != 'conditions' && dyn(object.status)[?f] != dyn(oldObject.status)[?f], 'status.' + f) +
         dyn(oldObject.status).map(f, f != 'conditions' && !(f in dyn(object.status)), 'status.' + f)
     
-    # All of that in the words that profiles use.
+    # This lists every change in the form in which the chart renders an allow list, such as "label example.com/a".
     - name: changes
       expression: |-
         dyn(variables).changedLabels.map(k, 'label ' + k) +
@@ -230,7 +240,7 @@ spec:
         dyn(variables).changedFinalizers.map(f, 'finalizer ' + f) +
         dyn(variables).changedFields.map(f, 'field ' + f)
     
-    # Who asks, and which of those changes its profile does not allow.
+    # These identify the client, and find the changes that its profile and its allow list do not cover.
     - name: tokenNodes
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
     - name: isDriver
@@ -239,9 +249,15 @@ spec:
       expression: dyn(variables).profiles[?request.userInfo.username].orValue(dyn(variables).unlistedProfile)
     - name: source
       expression: dyn(variables).sources[?request.userInfo.username].orValue('unlisted')
+    - name: advice
+      expression: |-
+        dyn(variables).isDriver ? 'A CSI driver may change only the labels that are listed there.' :
+        dyn(variables).source == 'unlisted' ? 'If the change is expected, allow it in a new entry under agents.' :
+        "If the change is expected, add it to the agent's allow list."
     - name: prefixes
       expression: dyn(variables).profile.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
-    # The fields of the status that differ only by what the profile lets it leave out, as a client on older types does.
+    # A client that was built with older Kubernetes types drops the status fields that it does not know when it updates a
+    # Node. `onlyDropped` lists the fields whose only change is a loss that `dropFields` allows.
     - name: oldInfo
       expression: dyn(oldObject.status.nodeInfo)
     - name: newInfo
@@ -252,41 +268,52 @@ spec:
       expression: dyn(object.status).?runtimeHandlers.orValue([])
     - name: onlyDropped
       expression: |-
-        dyn(oldObject.status).map(f, !(f in dyn(object.status)) && 'drop status.' + f in dyn(variables).profile, 'field status.' + f) +
+        dyn(oldObject.status).map(f, !(f in dyn(object.status)) &&
+          'drop status.' + f in dyn(variables).profile, 'field status.' + f) +
         (dyn(variables).newInfo.all(f, dyn(variables).newInfo[?f] == dyn(variables).oldInfo[?f]) &&
           dyn(variables).oldInfo.all(f, f in dyn(variables).newInfo || 'drop status.nodeInfo.' + f in dyn(variables).profile)
           ? ['field status.nodeInfo'] : []) +
         ('drop status.runtimeHandlers.features.userNamespaces' in dyn(variables).profile &&
-          dyn(variables).newHandlers.all(h, h.all(f, f in ['name', 'features']) && h.?features.orValue({}).all(f, f == 'recursiveReadOnlyMounts')) &&
+          dyn(variables).newHandlers.all(h, h.all(f, f in ['name', 'features']) &&
+            h.?features.orValue({}).all(f, f == 'recursiveReadOnlyMounts')) &&
           dyn(variables).newHandlers.map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) ==
           dyn(variables).oldHandlers.map(h, [h.?name, h.?features.?recursiveReadOnlyMounts])
           ? ['field status.runtimeHandlers'] : [])
     - name: notNamed
-      expression: dyn(variables).changes.filter(c, !(c in dyn(variables).profile) && !(c.startsWith('field status.') && c in dyn(variables).onlyDropped))
-    # No prefix reaches the conditions that Kubernetes itself acts on,
+      expression: |-
+        dyn(variables).changes.filter(c, !(c in dyn(variables).profile) &&
+          !(c.startsWith('field status.') && c in dyn(variables).onlyDropped))
+    # Kubernetes itself acts on these conditions, so a prefix never allows them. They must be listed by name.
     - name: reservedConditions
-      expression: "['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable'].map(t, 'condition ' + t)"
-    # nor does an agent's reach the driver's labels, or those that choose the Node's pool.
+      expression: |-
+        ['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable'].map(t, 'condition ' + t)
+    # For the same reason, an agent's prefix never allows the driver's labels, or the labels that select a Node's pool.
     - name: reservedLabels
       expression: |-
         dyn(variables).isDriver ? [] : dyn(variables).changedLabels.map(k,
-          k in dyn(variables).poolKeys || k in dyn(variables).driverLabels.keys || dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p)),
+          k in dyn(variables).poolKeys || k in dyn(variables).driverLabels.keys ||
+            dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p)),
           'label ' + k)
-    # A prefix reaches a key in a reserved domain only if it spells out that domain, up to the slash.
+    # A prefix allows a key in a reserved domain, such as kubernetes.io, only if it contains that whole domain.
     - name: refused
       expression: |-
         dyn(variables).notNamed.filter(c, c in dyn(variables).reservedConditions || c in dyn(variables).reservedLabels ||
           !dyn(variables).prefixes.exists(p, c.startsWith(p) &&
             (size(p) >= c.indexOf('/') || !c.matches('(?i)[ .](kubernetes|k8s|nodeward)[.]io/'))))
     
-    # The driver's labels that it sets, and those of them that are new. Each fault fails one rule
-    # only, since the API server's metric counts rules, and the alert subtracts the proofs from that.
+    # These are the driver's labels that the request sets, and those among them that are new. They leave out a label that an
+    # earlier rule denies, so that one mistake fails only one rule. The API server's metric counts failed rules, and the
+    # alert NodewardWritesDenied subtracts one for each denied request of the policy self-test.
     - name: setLabels
-      expression: "dyn(variables).isDriver ? dyn(variables).changedLabels.filter(k, k in dyn(variables).newLabels && !('label ' + k in dyn(variables).refused)) : []"
+      expression: |-
+        dyn(variables).isDriver ? dyn(variables).changedLabels.filter(k, k in dyn(variables).newLabels &&
+          !('label ' + k in dyn(variables).refused)) : []
     - name: addedLabels
-      expression: dyn(variables).setLabels.filter(k, !(k in dyn(variables).oldLabels) && dyn(variables).newLabels[k] in dyn(variables).driverLabels.values)
+      expression: |-
+        dyn(variables).setLabels.filter(k, !(k in dyn(variables).oldLabels) &&
+          dyn(variables).newLabels[k] in dyn(variables).driverLabels.values)
     
-    # What it does to managedFields.
+    # These find what the request does to managedFields, for the rules in manager-rules.yaml.
     - name: changedAppliers
       expression: dyn(variables).newManagers.filter(n, n.operation == 'Apply' && !(n in dyn(variables).oldManagers))
     - name: forgedAppliers
@@ -302,162 +329,263 @@ spec:
     - name: newUpdatersSize
       expression: size('%s'.format([dyn(variables).newManagers.filter(n, n.operation != 'Apply')]))
   
-    # What a denial says of `refused`, in a form that `nodeward learn` reads. The API server drops a
-    # message over 5 KiB, and may cut a warning, which the closing count gives away.
+    # The text of a denial that lists the changes in `refused`. `nodeward learn` parses it up to the words "Helm values", so
+    # change it together with cmd/nodeward/internal/logs/message.go. `nodeward check` quotes it up to the semicolon.
+    #
+    # It lists at most ten changes, because the API server drops a message over 5 KiB. The API server may also truncate a
+    # warning. The total at the end of the list lets `nodeward learn` tell whether it has seen every change.
     - name: refusal
       expression: |-
         request.userInfo.username + ' may not change: ' +
         [0, 1, 2, 3, 4, 5, 6, 7, 8, 9].map(i, i < size(dyn(variables).refused),
           dyn(variables).refused[i] + (dyn(variables).refused[i] in dyn(variables).reservedLabels ? ' (reserved)' : '')).join(', ') +
         (size(dyn(variables).refused) > 10 ? ', and ' + string(size(dyn(variables).refused) - 10) + ' more' : '') +
-        ' (' + string(size(dyn(variables).refused)) + ' in all); unless a mutating webhook or policy did that, see ' + dyn(variables).source + ' in the values'
+        ' (' + string(size(dyn(variables).refused)) + ' in all); ' +
+        'this service account is restricted by ' + dyn(variables).source + " in nodeward's Helm values. " +
+        dyn(variables).advice + ' If the client did not send the change, look for a mutating webhook or policy.'
   
-    # The restrictions on `addedLabels`: each from the Node's annotation, else its first pool, else the cluster.
+    # These find the limits for `addedLabels`. Each limit comes from the Node's annotation if it has one, or else from the
+    # first pool that selects the Node, or else from the cluster-wide value.
     - name: poolLabels
       expression: "oldObject == null ? dyn(variables).newLabels : dyn(variables).oldLabels"
     - name: pool
       expression: |-
-        dyn(variables).pools.filter(p, p.nodeSelector.all(k, dyn(variables).poolLabels[?k] == p.nodeSelector[?k]))[?0].restrictions.orValue({})
-    # Commas and white space separate entries, with the no-break and zero-width spaces that pasting brings.
+        dyn(variables).pools.filter(p, p.nodeSelector.all(k,
+          dyn(variables).poolLabels[?k] == p.nodeSelector[?k]))[?0].restrictions.orValue({})
+    # Commas and white space separate the entries. That includes no-break and zero-width spaces, which pasted text often
+    # contains.
     - name: allowed
       expression: |-
-        dyn(variables).oldAnnotations[?'nodeward.io/allowed-labels'].or(dyn(variables).pool.?allowedLabels).orValue(dyn(variables).restrictions.allowedLabels)
+        dyn(variables).oldAnnotations[?'nodeward.io/allowed-labels'].or(dyn(variables).pool.?allowedLabels)
+          .orValue(dyn(variables).restrictions.allowedLabels)
           .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 101)
     - name: quota
       expression: |-
-        dyn(variables).oldAnnotations[?'nodeward.io/max-labels'].or(dyn(variables).pool.?maxLabels).orValue(dyn(variables).restrictions.maxLabels)
+        dyn(variables).oldAnnotations[?'nodeward.io/max-labels'].or(dyn(variables).pool.?maxLabels)
+          .orValue(dyn(variables).restrictions.maxLabels)
           .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 2)
     - name: allowedPrefixes
       expression: dyn(variables).allowed.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
     - name: notAllowed
-      expression: dyn(variables).addedLabels.filter(k, !dyn(variables).allowedPrefixes.exists(p, k.startsWith(p)) && !(k in dyn(variables).allowed))
+      expression: |-
+        dyn(variables).addedLabels.filter(k, !dyn(variables).allowedPrefixes.exists(p, k.startsWith(p)) && !(k in dyn(variables).allowed))
     - name: ownedLabels
       expression: |-
-        dyn(variables).newLabels.filter(k, k in dyn(variables).driverLabels.keys || dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p) &&
+        dyn(variables).newLabels.filter(k, k in dyn(variables).driverLabels.keys ||
+          dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p) &&
           (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
   
   validations:
-    # The API server reports the first rule that fails. It falls back on `message`
-    # where a name would not fit into one line.
+    # These rules restrict what a service account may do to Nodes. A denial reports the first rule that fails. The API
+    # server falls back on `message` if the result of `messageExpression` has a newline or is over 5 KiB. Sidecars read the
+    # prefix `nodeward/RULE: `, and `nodeward learn` reads the username, so never put a period right after the username.
     
-    # A new Node could carry anything, and a deleted one sheds its restrictions.
+    # A new Node could have any labels, and deleting a Node removes the annotations that restrict it.
     - expression: request.operation == 'UPDATE' || request.?subResource.orValue('') != ''
       reason: Forbidden
-      message: "nodeward/operation: this account may not create or delete Nodes"
-      messageExpression: "'nodeward/operation: ' + request.userInfo.username + ' may not create or delete Nodes'"
+      message: >-
+        nodeward/operation: this service account may not create or delete Nodes. If it is a controller that must do so, list
+        it under unlisted.except, and not under agents, in nodeward's Helm values.
+      messageExpression: |-
+        'nodeward/operation: ' + request.userInfo.username + ' may not create or delete Nodes. ' +
+        "If it is a controller that must do so, list it under unlisted.except, and not under agents, in nodeward's Helm " +
+        'values.'
     
-    # Status can change metadata too, so the same rules judge it. Proxy leads to the kubelet.
+    # A request to nodes/status can change metadata too, so the rules below also apply to it. nodes/proxy gives access to
+    # the kubelet's API.
     - expression: "request.?subResource.orValue('') in (dyn(variables).isDriver ? [''] : ['', 'status'])"
       reason: Forbidden
-      message: "nodeward/subresource: this account may not use that subresource of a Node"
-      messageExpression: "'nodeward/subresource: ' + request.userInfo.username + ' may not use nodes/' + request.?subResource.orValue('')"
+      message: >-
+        nodeward/subresource: this service account may not use this subresource of a Node. If it is a controller that needs
+        to, list it under unlisted.except, and not under agents, in nodeward's Helm values.
+      messageExpression: |-
+        'nodeward/subresource: ' + request.userInfo.username + ' may not use nodes/' + request.?subResource.orValue('') +
+        '. ' +
+        "If it is a controller that needs to, list it under unlisted.except, and not under agents, in nodeward's Helm " +
+        'values.'
     
-    # Only a token that is bound to a pod says which node it lies on.
+    # Only a token that is bound to a pod says which node it was issued for.
     - expression: size(dyn(variables).tokenNodes) == 1
       reason: Forbidden
-      message: "nodeward/node-claim: the token names no node; use a projected token of a running pod"
-      messageExpression: "'nodeward/node-claim: the token of ' + request.userInfo.username + ' names no node; use a projected token of a running pod'"
+      message: >-
+        nodeward/node-claim: the token of this service account does not say which node it belongs to. Use the projected
+        service account token of a running pod, instead of a token from a Secret or from kubectl create token.
+      messageExpression: |-
+        'nodeward/node-claim: the token of ' + request.userInfo.username + ' does not say which node it belongs to. ' +
+        'Use the projected service account token of a running pod, instead of a token from a Secret or from kubectl ' +
+        'create token.'
     
-    # One compromised node must not reach the others. The Node's UID is not compared, which would
-    # lock the sidecar out just when a Node that has registered anew needs its labels back.
+    # A compromised node must not affect other nodes. The rule compares the Node's name and not its UID. A Node that
+    # registers again gets a new UID, and that is exactly when the sidecar must put its labels back.
     - expression: dyn(variables).tokenNodes == [request.name]
       reason: Forbidden
-      message: "nodeward/own-node: the token may change only the Node that it is bound to"
-      messageExpression: "'nodeward/own-node: the token of ' + request.userInfo.username + ' is bound to ' + dyn(variables).tokenNodes.join(', ') + ', and may change no other Node'"
+      message: >-
+        nodeward/own-node: this token may change only the Node that its pod runs on. If this is a controller that must
+        change other Nodes, list it under unlisted.except, and not under agents, in nodeward's Helm values. Otherwise, check
+        whether the token was stolen.
+      messageExpression: |-
+        'nodeward/own-node: the token of ' + request.userInfo.username + ' is bound to ' +
+        (size(dyn(variables).tokenNodes) == 0 ? 'no node' : 'node ' + dyn(variables).tokenNodes.join(', ')) + ', so it may not ' +
+        'change Node ' + request.name + '. ' +
+        'If this is a controller that must change other Nodes, list it under unlisted.except, and not under agents, in ' +
+        "nodeward's Helm values. " +
+        'Otherwise, check whether the token was stolen.'
     
-    # Taints and cordons decide which pods come to a node, and which leave it.
+    # Taints and cordons decide which pods are scheduled on a node, and which are evicted from it.
     - expression: "!dyn(variables).refused.exists(c, c.matches('^(add taint|remove taint|field spec)'))"
       reason: Forbidden
-      message: "nodeward/spec: this account may not make that change to a Node's spec"
-      messageExpression: "'nodeward/spec: ' + dyn(variables).refusal"
+      message: >-
+        nodeward/spec: this service account may not make this change to the Node's spec. If the change is expected, allow it
+        in nodeward's Helm values.
+      messageExpression: |-
+        'nodeward/spec: ' + dyn(variables).refusal
     
-    # Other agents test the list of taints as a whole, or remove from it by index.
-    - expression: dyn(variables).newTaints.filter(t, t in dyn(variables).oldTaints) == dyn(variables).oldTaints.filter(t, t in dyn(variables).newTaints)
+    # Other agents compare the list of taints as a whole, or remove a taint by its index. `nodeward learn` looks for the
+    # words "may not reorder spec.taints".
+    - expression: |-
+        dyn(variables).newTaints.filter(t, t in dyn(variables).oldTaints) == dyn(variables).oldTaints.filter(t, t in dyn(variables).newTaints)
       reason: Forbidden
-      message: "nodeward/spec: this account may not reorder spec.taints"
-      messageExpression: "'nodeward/spec: ' + request.userInfo.username + ' may not reorder spec.taints'"
+      message: >-
+        nodeward/spec: this service account may not reorder spec.taints, because other clients remove taints by their
+        position. Change the client so that it keeps the existing taints in order.
+      messageExpression: |-
+        'nodeward/spec: ' + request.userInfo.username + ' may not reorder spec.taints, because other clients remove ' +
+        'taints by their position. ' +
+        'Change the client so that it keeps the existing taints in order.'
     
-    # Controllers and peers take annotations as orders, and nodeward's restrictions are among them.
+    # Controllers and agents on other nodes act on annotations. nodeward's own limits for a Node are annotations too.
     - expression: "!dyn(variables).refused.exists(c, c.startsWith('annotation '))"
       reason: Forbidden
-      message: "nodeward/annotations: this account may not change that annotation"
-      messageExpression: "'nodeward/annotations: ' + dyn(variables).refusal"
+      message: >-
+        nodeward/annotations: this service account may not make this change to the Node's annotations. If the change is
+        expected, allow it in nodeward's Helm values.
+      messageExpression: |-
+        'nodeward/annotations: ' + dyn(variables).refusal
     
-    # A finalizer keeps a Node from going, and a dangling owner has it deleted.
+    # A finalizer blocks the deletion of a Node. An owner that does not exist makes the garbage collector delete the Node.
     - expression: "!dyn(variables).refused.exists(c, c.matches('^(finalizer|field metadata)'))"
       reason: Forbidden
-      message: "nodeward/metadata: this account may not make that change to a Node's metadata"
-      messageExpression: "'nodeward/metadata: ' + dyn(variables).refusal"
+      message: >-
+        nodeward/metadata: this service account may not make this change to the Node's metadata. If the change is expected,
+        allow it in nodeward's Helm values.
+      messageExpression: |-
+        'nodeward/metadata: ' + dyn(variables).refusal
     
-    # Labels draw pods to a node, and their Secrets with them.
+    # Labels attract pods to a node, and the node can then read the Secrets of those pods.
     - expression: "!dyn(variables).refused.exists(c, c.startsWith('label '))"
       reason: Forbidden
-      message: "nodeward/label-key: this account may not change that label"
-      messageExpression: "'nodeward/label-key: ' + dyn(variables).refusal"
+      message: >-
+        nodeward/label-key: this service account may not make this change to the Node's labels. If the change is expected,
+        allow it in nodeward's Helm values.
+      messageExpression: |-
+        'nodeward/label-key: ' + dyn(variables).refusal
     
-    # Conditions, capacity and addresses steer the scheduler, and traffic to the kubelet.
+    # The scheduler acts on conditions and capacity, and the addresses decide where traffic for the kubelet goes.
     - expression: "!dyn(variables).refused.exists(c, c.matches('^(condition|field status)'))"
       reason: Forbidden
-      message: "nodeward/status: this account may not make that change to a Node's status"
-      messageExpression: "'nodeward/status: ' + dyn(variables).refusal"
+      message: >-
+        nodeward/status: this service account may not make this change to the Node's status. If the change is expected,
+        allow it in nodeward's Helm values.
+      messageExpression: |-
+        'nodeward/status: ' + dyn(variables).refusal
     
-    # The driver's labels are switches, and carry no data.
+    # The CSI driver's labels only turn something on, so the driver has no need for arbitrary values.
     - expression: dyn(variables).setLabels.all(k, dyn(variables).newLabels[k] in dyn(variables).driverLabels.values)
       reason: Forbidden
-      message: "nodeward/label-value: the label's value is not an allowed one; see the chart's driver.labels.values"
+      message: >-
+        nodeward/label-value: this service account may not set the label to this value. Use a value that
+        driver.labels.values lists in nodeward's Helm values, or add the value there.
       messageExpression: |-
-        'nodeward/label-value: ' + request.userInfo.username + ' may not give label ' +
-        dyn(variables).setLabels.filter(k, !(dyn(variables).newLabels[k] in dyn(variables).driverLabels.values))[0] +
-        " that value; see the chart's driver.labels.values"
+        'nodeward/label-value: ' + request.userInfo.username + ' may not set the label ' +
+        dyn(variables).setLabels.filter(k, !(dyn(variables).newLabels[k] in dyn(variables).driverLabels.values))[0] + ' to this value. ' +
+        "Use a value that driver.labels.values lists in nodeward's Helm values, or add the value there."
   
-    # A list that cannot be read allows nothing. Restrictions bind additions only, so none blocks a removal.
+    # A list that cannot be parsed allows nothing. The rules in this file apply only to added labels, so they never block a
+    # removal.
     - expression: |-
         size(dyn(variables).addedLabels) == 0 ||
         size(dyn(variables).allowed) <= 100 && dyn(variables).allowed.all(p, p.matches('^([A-Za-z0-9][-A-Za-z0-9_./]*[*]?|[*])$'))
       reason: Forbidden
-      message: "nodeward/allowed-labels-syntax: Node annotation nodeward.io/allowed-labels cannot be read; list at most 100 label keys, or prefixes that end in *"
+      message: >-
+        nodeward/allowed-labels-syntax: the CSI driver's labels cannot be added to this Node, because its annotation
+        nodeward.io/allowed-labels is malformed. Set the annotation to at most 100 label keys or prefixes that end in *,
+        separated by commas.
     
-    # Each label starts a privileged pod, so the administrator says which may start here.
+    # Each label starts a privileged pod, so the administrator decides which labels a Node may get.
     - expression: size(dyn(variables).notAllowed) == 0
       reason: Forbidden
-      message: "nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list the label; add it to that annotation or, if the Node has none, to the restrictions in the chart"
-      messageExpression: "'nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list ' + dyn(variables).notAllowed[0] + '; add it to that annotation or, if the Node has none, to the restrictions in the chart'"
+      message: >-
+        nodeward/allowed-labels: the label is not allowed on this Node. To allow it, add it to the Node's annotation
+        nodeward.io/allowed-labels. If the Node has no such annotation, add it to allowedLabels under restrictions in
+        nodeward's Helm values.
+      messageExpression: |-
+        'nodeward/allowed-labels: the label ' + dyn(variables).notAllowed[0] + ' is not allowed on this Node. ' +
+        "To allow it, add it to the Node's annotation nodeward.io/allowed-labels. " +
+        "If the Node has no such annotation, add it to allowedLabels under restrictions in nodeward's Helm values."
     
-    # A quota that cannot be read leaves no room.
-    - expression: size(dyn(variables).addedLabels) == 0 || size(dyn(variables).quota) == 1 && dyn(variables).quota[0].matches('^[0-9]{1,6}$')
+    # A limit that cannot be parsed allows no new label.
+    - expression: |-
+        size(dyn(variables).addedLabels) == 0 || size(dyn(variables).quota) == 1 && dyn(variables).quota[0].matches('^[0-9]{1,6}$')
       reason: Forbidden
-      message: "nodeward/max-labels-syntax: Node annotation nodeward.io/max-labels cannot be read; make it one number of up to six digits"
+      message: >-
+        nodeward/max-labels-syntax: the CSI driver's labels cannot be added to this Node, because its annotation
+        nodeward.io/max-labels is malformed. Set the annotation to one number of up to six digits.
     
-    # The administrator also says how many of those pods may start.
+    # The administrator also decides how many of those privileged pods may run on a Node.
     - expression: |-
         size(dyn(variables).addedLabels) == 0 || size(dyn(variables).notAllowed) > 0 ||
         size(dyn(variables).newLabels) <= int(dyn(variables).quota[0]) || size(dyn(variables).ownedLabels) <= int(dyn(variables).quota[0])
       reason: Forbidden
-      message: "nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for the label; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid"
-      messageExpression: "'nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for ' + dyn(variables).addedLabels[0] + '; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid'"
+      message: >-
+        nodeward/max-labels: adding the label would put this Node over its limit for the CSI driver's labels. Raise the
+        Node's annotation nodeward.io/max-labels or, if it has none, maxLabels under restrictions in nodeward's Helm values.
+        With Fluid, cleanPolicy OnDemand removes the labels that are not in use.
+      messageExpression: |-
+        'nodeward/max-labels: adding ' + dyn(variables).addedLabels[0] + ' would put this Node over its limit for the CSI ' +
+        "driver's labels. " +
+        "Raise the Node's annotation nodeward.io/max-labels or, if it has none, maxLabels under restrictions in " +
+        "nodeward's Helm values. " +
+        'With Fluid, cleanPolicy OnDemand removes the labels that are not in use.'
   
-    # An applier removes what its entry holds and its manifest lacks, so a forged entry would borrow its rights.
+    # Server-side apply removes the fields that a manager's entry lists and its manifest lacks. With a forged entry, a
+    # client could make a more privileged manager remove fields on its behalf.
     - expression: size(dyn(variables).forgedAppliers) == 0
       reason: Forbidden
-      message: "nodeward/managed-fields: this account may not add to an Apply entry of managedFields; use a patch or an update, not server-side apply"
-      messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not add to an Apply entry of managedFields; use a patch or an update, not server-side apply'"
+      message: >-
+        nodeward/managed-fields: this service account may not add fields to an Apply entry in the Node's managedFields. Use
+        a patch or an update instead of server-side apply.
+      messageExpression: |-
+        'nodeward/managed-fields: ' + request.userInfo.username + " may not add fields to an Apply entry in the Node's " +
+        'managedFields. ' +
+        'Use a patch or an update instead of server-side apply.'
     
-    # Every watcher of Nodes receives the other entries, so they may grow only with the Node.
+    # Every client that watches Nodes receives managedFields. So the entries for updates may grow only in proportion to the
+    # Node's labels and annotations.
     - expression: |-
         dyn(variables).newUpdatersSize <= 65536 + 400 * (size(dyn(variables).newLabels) + size(dyn(variables).newAnnotations)) ||
         dyn(variables).newUpdatersSize <= dyn(variables).oldUpdatersSize
       reason: Forbidden
-      message: "nodeward/managed-fields: this account may not make managedFields that large; leave it out of the request"
-      messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not make managedFields that large; leave it out of the request'"
+      message: >-
+        nodeward/managed-fields: this service account may not make the Node's managedFields this large. Leave
+        metadata.managedFields out of the request.
+      messageExpression: |-
+        'nodeward/managed-fields: ' + request.userInfo.username + " may not make the Node's managedFields this large. " +
+        'Leave metadata.managedFields out of the request.'
   
     # When a server-side applier drops its last label, and no other entry of managedFields lists a label, the API server
-    # removes all the Node's labels. The same goes for annotations. So a request may not take away what prevents that for
-    # an important key. On most Nodes, that is an updater that lists one of Kubernetes' own keys. On a Node that was created
-    # by server-side apply, it is the applier that lists the key itself. A forged Apply entry is denied by an earlier rule.
+    # removes all the Node's labels. The same goes for annotations. So a request may not take away what prevents that for an
+    # important key. On most Nodes, that is an updater that lists one of Kubernetes' own keys. On a Node that was created by
+    # server-side apply, it is the applier that lists the key itself. A forged Apply entry is denied by an earlier rule.
     - expression: size(dyn(variables).forgedAppliers) > 0 || !dyn(variables).exposesAKey
       reason: Forbidden
-      message: "nodeward/managed-fields: this account may not drop other managers' labels or annotations from managedFields; leave it out of the request"
-      messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not drop the labels or annotations of other managers from managedFields; leave it out of the request'"
+      message: >-
+        nodeward/managed-fields: this client may not remove other managers' labels or annotations from the Node's
+        managedFields, because a later server-side apply could then erase them. Leave metadata.managedFields out of the
+        request.
+      messageExpression: |-
+        'nodeward/managed-fields: ' + request.userInfo.username + " may not remove other managers' labels or annotations " +
+        "from the Node's managedFields, because a later server-side apply could then erase them. " +
+        'Leave metadata.managedFields out of the request.'
 ---
 # Source: nodeward/templates/policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -498,8 +626,8 @@ metadata:
     nodeward.io/system: "true"
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
-    # For `nodeward scan` and `nodeward check`.
-    nodeward.io/checksum: "cae273170bce8d3d3af6438cf6abb56fc60687e7d550eb2ecb15c3c2825a53ad"
+    # `nodeward scan` and `nodeward check` read the nodeward.io annotations.
+    nodeward.io/checksum: "a551b668f785be2ba4eec5b7b456cd5093b73a5dd1f7a05d11a2f59640a0621a"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -513,7 +641,9 @@ spec:
         resources: ["nodes","nodes/status"]
         scope: "*"
   matchConditions:
-    # A kubelet's usual write changes only the status, and is spared the rules.
+    # Most requests of a kubelet change only its Node's status. They are frequent, so the policy skips them.
+    #
+    # Do not reformat the expression. The commands compare its exact text with the policies of earlier releases.
     - name: kubelet
       expression: |-
         'system:nodes' in request.userInfo.?groups.orValue([]) && (
@@ -522,7 +652,7 @@ spec:
           dyn(object.metadata).?managedFields.orValue([]).map(m, [m.operation, m.?manager.orValue(dyn('')), m.?fieldsV1[?'f:metadata'].orValue(dyn({}))]) !=
           dyn(oldObject.metadata).?managedFields.orValue([]).map(m, [m.operation, m.?manager.orValue(dyn('')), m.?fieldsV1[?'f:metadata'].orValue(dyn({}))]))
   variables:
-    # The chart's values.
+    # These first entries contain the chart's values.
     - name: confineKubelets
       expression: |-
         false
@@ -552,13 +682,13 @@ spec:
       expression: |-
         []
   
-    # The Node before and after. One that registers has no old object.
+    # These are the Node's labels before and after the request. When a Node registers, there is no old object.
     - name: oldLabels
       expression: "oldObject == null ? {} : oldObject.metadata.?labels.orValue({})"
     - name: newLabels
       expression: object.metadata.?labels.orValue({})
-    # Walking the labels is most of the policy's cost. So the smaller set is walked only if the count shows that it has keys of its own,
-    # and the walk reads the Node itself, which is quicker than a variable.
+    # Iterating over the labels is most of the policy's cost. So the smaller set is iterated only if the counts show that it
+    # has keys that the larger set lacks. The loop reads the Node directly, which is faster than reading a variable.
     - name: moreLabels
       expression: "size(dyn(variables).newLabels) >= size(dyn(variables).oldLabels) ? dyn(variables).newLabels : dyn(variables).oldLabels"
     - name: fewerLabels
@@ -570,7 +700,8 @@ spec:
     - name: changedLabels
       expression: |-
         dyn(variables).changedOfMore + (
-          size(dyn(variables).moreLabels) - size(dyn(variables).changedOfMore.filter(k, !(k in dyn(variables).fewerLabels))) == size(dyn(variables).fewerLabels) ? [] :
+          size(dyn(variables).moreLabels) - size(dyn(variables).changedOfMore.filter(k, !(k in dyn(variables).fewerLabels))) ==
+            size(dyn(variables).fewerLabels) ? [] :
           dyn(variables).fewerLabels.filter(k, !(k in dyn(variables).moreLabels)))
     
     - name: oldAnnotations
@@ -578,12 +709,14 @@ spec:
     - name: newAnnotations
       expression: object.metadata.?annotations.orValue({})
     
-    # Clients can write managedFields, and the server rewrites it on honest writes too.
+    # A client can write managedFields, but the API server also rewrites it during ordinary requests. The rules must tell
+    # the two apart. An "updater" is an entry with the operation Update, and an "applier" is one with Apply.
     - name: oldManagers
       expression: "oldObject == null ? [] : dyn(oldObject.metadata).?managedFields.orValue([])"
     - name: newManagers
       expression: dyn(object.metadata).?managedFields.orValue([])
-    # Past ten updaters the server merges the oldest into ancient-changes. Where another is as old as that, it may drop it instead.
+    # When there are more than ten updaters, the API server merges the oldest into the entry ancient-changes. If another
+    # entry is equally old, it may drop ancient-changes instead, and the client must not be blamed for that.
     - name: oldUpdaters
       expression: dyn(variables).oldManagers.filter(m, m.operation != 'Apply')
     - name: lastingUpdaters
@@ -602,25 +735,30 @@ spec:
       expression: |-
         ['f:labels', 'f:annotations'].filter(f, (f in dyn(variables).hadAnchor || dyn(variables).changesAnApplier) &&
           !dyn(variables).newManagers.exists(m, m.operation == 'Update' &&
-            m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+            m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') ||
+              k.contains('nodeward.io/'))))
     - name: importantKeys
       expression: |-
         {
           'f:labels': dyn(dyn(variables).newLabels.filter(k,
             k in dyn(variables).poolKeys || k.contains('kubernetes.io/') || k.contains('nodeward.io/'))),
-          'f:annotations': dyn(dyn(variables).newAnnotations.filter(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
+          'f:annotations': dyn(dyn(variables).newAnnotations.filter(k, k.contains('kubernetes.io/') ||
+            k.contains('nodeward.io/')))
         }
     # True if an important key had an anchor or an applier, and now has neither.
     - name: exposesAKey
       expression: |-
         dyn(variables).withoutAnchor.exists(f, dyn(variables).importantKeys[f].exists(k,
-          !dyn(variables).newManagers.exists(m, m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
+          !dyn(variables).newManagers.exists(m, m.operation == 'Apply' &&
+            m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
           (f in dyn(variables).hadAnchor || !(k in dyn(variables).changedLabels) &&
-            dyn(variables).oldManagers.exists(m, m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
+            dyn(variables).oldManagers.exists(m, m.operation == 'Apply' &&
+              m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
   
     - name: changedDriverLabels
       expression: |-
-        dyn(variables).changedLabels.filter(k, k in dyn(variables).driverLabels.keys || dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p) &&
+        dyn(variables).changedLabels.filter(k, k in dyn(variables).driverLabels.keys ||
+          dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p) &&
           (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
     - name: addedLabels
       expression: dyn(variables).changedDriverLabels.filter(k, !(k in dyn(variables).oldLabels))
@@ -630,7 +768,8 @@ spec:
       expression: dyn(variables).restrictionKeys.filter(k, dyn(variables).newAnnotations[?k] != dyn(variables).oldAnnotations[?k])
     - name: changedPoolLabels
       expression: "oldObject == null ? [] : dyn(variables).changedLabels.filter(k, k in dyn(variables).poolKeys)"
-    # The appliers whose entry comes to list one of those annotations or labels.
+    # `forgedAppliers` lists the Apply entries of managedFields to which the request adds one of those annotations or
+    # labels.
     - name: heldPoolKeys
       expression: dyn(variables).poolKeys.filter(k, k in dyn(variables).oldLabels)
     - name: guarded
@@ -641,101 +780,154 @@ spec:
           n.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue() && !dyn(variables).oldManagers.exists(o,
             o.operation == 'Apply' && o.?manager == n.?manager && o.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
   
-    # The restrictions on `addedLabels`: each from the Node's annotation, else its first pool, else the cluster.
+    # These find the limits for `addedLabels`. Each limit comes from the Node's annotation if it has one, or else from the
+    # first pool that selects the Node, or else from the cluster-wide value.
     - name: poolLabels
       expression: "oldObject == null ? dyn(variables).newLabels : dyn(variables).oldLabels"
     - name: pool
       expression: |-
-        dyn(variables).pools.filter(p, p.nodeSelector.all(k, dyn(variables).poolLabels[?k] == p.nodeSelector[?k]))[?0].restrictions.orValue({})
-    # Commas and white space separate entries, with the no-break and zero-width spaces that pasting brings.
+        dyn(variables).pools.filter(p, p.nodeSelector.all(k,
+          dyn(variables).poolLabels[?k] == p.nodeSelector[?k]))[?0].restrictions.orValue({})
+    # Commas and white space separate the entries. That includes no-break and zero-width spaces, which pasted text often
+    # contains.
     - name: allowed
       expression: |-
-        dyn(variables).oldAnnotations[?'nodeward.io/allowed-labels'].or(dyn(variables).pool.?allowedLabels).orValue(dyn(variables).restrictions.allowedLabels)
+        dyn(variables).oldAnnotations[?'nodeward.io/allowed-labels'].or(dyn(variables).pool.?allowedLabels)
+          .orValue(dyn(variables).restrictions.allowedLabels)
           .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 101)
     - name: quota
       expression: |-
-        dyn(variables).oldAnnotations[?'nodeward.io/max-labels'].or(dyn(variables).pool.?maxLabels).orValue(dyn(variables).restrictions.maxLabels)
+        dyn(variables).oldAnnotations[?'nodeward.io/max-labels'].or(dyn(variables).pool.?maxLabels)
+          .orValue(dyn(variables).restrictions.maxLabels)
           .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 2)
     - name: allowedPrefixes
       expression: dyn(variables).allowed.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
     - name: notAllowed
-      expression: dyn(variables).addedLabels.filter(k, !dyn(variables).allowedPrefixes.exists(p, k.startsWith(p)) && !(k in dyn(variables).allowed))
+      expression: |-
+        dyn(variables).addedLabels.filter(k, !dyn(variables).allowedPrefixes.exists(p, k.startsWith(p)) && !(k in dyn(variables).allowed))
     - name: ownedLabels
       expression: |-
-        dyn(variables).newLabels.filter(k, k in dyn(variables).driverLabels.keys || dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p) &&
+        dyn(variables).newLabels.filter(k, k in dyn(variables).driverLabels.keys ||
+          dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p) &&
           (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
   
   validations:
-    # Once the driver has stopped borrowing the kubelet's credential, that has no use for the driver's labels.
+    # After the CSI plugin has stopped using the kubelet's kubeconfig, the kubelet has no reason to change the driver's
+    # labels.
     - expression: "!dyn(variables).confineKubelets || size(dyn(variables).changedDriverLabels) == 0"
       reason: Forbidden
-      message: "nodeward/kubelet-labels: a kubelet may not change the driver's labels"
+      message: >-
+        nodeward/kubelet-labels: a kubelet may not change the CSI driver's labels. If the CSI plugin still uses the
+        kubelet's kubeconfig, give it nodeward's kubeconfig, or set restrictions.confineKubelets to false in nodeward's Helm
+        values.
       messageExpression: |-
-        "nodeward/kubelet-labels: a kubelet may not change the driver's label " + dyn(variables).changedDriverLabels[0] +
-        '; point the driver at nodeward, or unset restrictions.confineKubelets'
+        'nodeward/kubelet-labels: a kubelet may not change the label ' + dyn(variables).changedDriverLabels[0] + ', which ' +
+        'belongs to the CSI driver. ' +
+        "If the CSI plugin still uses the kubelet's kubeconfig, give it nodeward's kubeconfig, or set " +
+        "restrictions.confineKubelets to false in nodeward's Helm values."
     
-    # A kubelet may not lift its Node's restrictions.
+    # An attacker who has the kubelet's credentials must not be able to raise the limits of its Node.
     - expression: size(dyn(variables).changedRestrictions) == 0
       reason: Forbidden
-      message: "nodeward/kubelet-annotations: a kubelet may not change nodeward's restrictions on its Node"
-      messageExpression: "'nodeward/kubelet-annotations: a kubelet may not change annotation ' + dyn(variables).changedRestrictions[0]"
+      message: >-
+        nodeward/kubelet-annotations: a kubelet may not change an annotation that limits the CSI driver's labels on its
+        Node. Ask a cluster administrator to change it with kubectl annotate node.
+      messageExpression: |-
+        'nodeward/kubelet-annotations: a kubelet may not change the annotation ' + dyn(variables).changedRestrictions[0] + ', ' +
+        "which limits the CSI driver's labels on its Node. " +
+        'Ask a cluster administrator to change it with kubectl annotate node.'
     
-    # Whoever has taken a node could otherwise move it to a pool with weaker restrictions. This rule deliberately also
-    # denies Talos, which sets machine.nodeLabels with the kubelet's credential after the Node has registered.
+    # An attacker on a node could otherwise move it to a pool with weaker restrictions. This rule deliberately also denies
+    # Talos, which sets machine.nodeLabels with the kubelet's credentials after the Node has registered.
     - expression: size(dyn(variables).changedPoolLabels) == 0
       reason: Forbidden
       message: >-
         nodeward/kubelet-pool: a kubelet may not change a label that selects its Node's pool in nodeward's
         restrictions.pools. Set the label when the Node registers, or set it as a cluster administrator.
       messageExpression: |-
-        'nodeward/kubelet-pool: a kubelet may not change the label ' + dyn(variables).changedPoolLabels[0] +
-        ", because it selects the Node's pool in nodeward's restrictions.pools. Set the label when the Node registers," +
-        " with the kubelet's --node-labels, or set it as a cluster administrator, with kubectl label node."
+        'nodeward/kubelet-pool: a kubelet may not change the label ' + dyn(variables).changedPoolLabels[0] + ', because it ' +
+        "selects the Node's pool in nodeward's restrictions.pools. " +
+        "Set the label when the Node registers, with the kubelet's --node-labels, or set it as a cluster administrator, " +
+        'with kubectl label node.'
     
-    # A dangling owner has the garbage collector delete the Node, which sheds its annotations.
-    - expression: "object.metadata.?ownerReferences == (oldObject == null ? optional.none() : oldObject.metadata.?ownerReferences)"
+    # An owner that does not exist makes the garbage collector delete the Node. The Node would then register again without
+    # the annotations that restrict it.
+    - expression: |-
+        object.metadata.?ownerReferences == (oldObject == null ? optional.none() : oldObject.metadata.?ownerReferences)
       reason: Forbidden
-      message: "nodeward/kubelet-owners: a kubelet may not change its Node's ownerReferences"
+      message: >-
+        nodeward/kubelet-owners: a kubelet may not change its Node's ownerReferences, because that could get the Node
+        deleted. If the change is needed, make it as a cluster administrator.
     
-    # An applier removes what its entry holds and its manifest lacks.
+    # Server-side apply removes the fields that a manager's entry lists and its manifest lacks. With a forged entry, a
+    # client could make a more privileged manager remove fields on its behalf.
     - expression: size(dyn(variables).forgedAppliers) == 0
       reason: Forbidden
-      message: "nodeward/managed-fields: a kubelet may not add its Node's restrictions, or a label that chooses them, to an Apply entry of managedFields"
+      message: >-
+        nodeward/managed-fields: a kubelet may not add nodeward's annotations, or a label that selects its Node's pool, to
+        an Apply entry in managedFields. Leave those keys out of the request, or use a patch instead of server-side apply.
   
-    # A list that cannot be read allows nothing. Restrictions bind additions only, so none blocks a removal.
+    # A list that cannot be parsed allows nothing. The rules in this file apply only to added labels, so they never block a
+    # removal.
     - expression: |-
         size(dyn(variables).addedLabels) == 0 ||
         size(dyn(variables).allowed) <= 100 && dyn(variables).allowed.all(p, p.matches('^([A-Za-z0-9][-A-Za-z0-9_./]*[*]?|[*])$'))
       reason: Forbidden
-      message: "nodeward/allowed-labels-syntax: Node annotation nodeward.io/allowed-labels cannot be read; list at most 100 label keys, or prefixes that end in *"
+      message: >-
+        nodeward/allowed-labels-syntax: the CSI driver's labels cannot be added to this Node, because its annotation
+        nodeward.io/allowed-labels is malformed. Set the annotation to at most 100 label keys or prefixes that end in *,
+        separated by commas.
     
-    # Each label starts a privileged pod, so the administrator says which may start here.
+    # Each label starts a privileged pod, so the administrator decides which labels a Node may get.
     - expression: size(dyn(variables).notAllowed) == 0
       reason: Forbidden
-      message: "nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list the label; add it to that annotation or, if the Node has none, to the restrictions in the chart"
-      messageExpression: "'nodeward/allowed-labels: nodeward.io/allowed-labels on this Node does not list ' + dyn(variables).notAllowed[0] + '; add it to that annotation or, if the Node has none, to the restrictions in the chart'"
+      message: >-
+        nodeward/allowed-labels: the label is not allowed on this Node. To allow it, add it to the Node's annotation
+        nodeward.io/allowed-labels. If the Node has no such annotation, add it to allowedLabels under restrictions in
+        nodeward's Helm values.
+      messageExpression: |-
+        'nodeward/allowed-labels: the label ' + dyn(variables).notAllowed[0] + ' is not allowed on this Node. ' +
+        "To allow it, add it to the Node's annotation nodeward.io/allowed-labels. " +
+        "If the Node has no such annotation, add it to allowedLabels under restrictions in nodeward's Helm values."
     
-    # A quota that cannot be read leaves no room.
-    - expression: size(dyn(variables).addedLabels) == 0 || size(dyn(variables).quota) == 1 && dyn(variables).quota[0].matches('^[0-9]{1,6}$')
+    # A limit that cannot be parsed allows no new label.
+    - expression: |-
+        size(dyn(variables).addedLabels) == 0 || size(dyn(variables).quota) == 1 && dyn(variables).quota[0].matches('^[0-9]{1,6}$')
       reason: Forbidden
-      message: "nodeward/max-labels-syntax: Node annotation nodeward.io/max-labels cannot be read; make it one number of up to six digits"
+      message: >-
+        nodeward/max-labels-syntax: the CSI driver's labels cannot be added to this Node, because its annotation
+        nodeward.io/max-labels is malformed. Set the annotation to one number of up to six digits.
     
-    # The administrator also says how many of those pods may start.
+    # The administrator also decides how many of those privileged pods may run on a Node.
     - expression: |-
         size(dyn(variables).addedLabels) == 0 || size(dyn(variables).notAllowed) > 0 ||
         size(dyn(variables).newLabels) <= int(dyn(variables).quota[0]) || size(dyn(variables).ownedLabels) <= int(dyn(variables).quota[0])
       reason: Forbidden
-      message: "nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for the label; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid"
-      messageExpression: "'nodeward/max-labels: nodeward.io/max-labels on this Node leaves no room for ' + dyn(variables).addedLabels[0] + '; raise that annotation, or have idle labels removed by the cleanPolicy OnDemand in Fluid'"
+      message: >-
+        nodeward/max-labels: adding the label would put this Node over its limit for the CSI driver's labels. Raise the
+        Node's annotation nodeward.io/max-labels or, if it has none, maxLabels under restrictions in nodeward's Helm values.
+        With Fluid, cleanPolicy OnDemand removes the labels that are not in use.
+      messageExpression: |-
+        'nodeward/max-labels: adding ' + dyn(variables).addedLabels[0] + ' would put this Node over its limit for the CSI ' +
+        "driver's labels. " +
+        "Raise the Node's annotation nodeward.io/max-labels or, if it has none, maxLabels under restrictions in " +
+        "nodeward's Helm values. " +
+        'With Fluid, cleanPolicy OnDemand removes the labels that are not in use.'
   
     # When a server-side applier drops its last label, and no other entry of managedFields lists a label, the API server
-    # removes all the Node's labels. The same goes for annotations. So a request may not take away what prevents that for
-    # an important key. On most Nodes, that is an updater that lists one of Kubernetes' own keys. On a Node that was created
-    # by server-side apply, it is the applier that lists the key itself. A forged Apply entry is denied by an earlier rule.
+    # removes all the Node's labels. The same goes for annotations. So a request may not take away what prevents that for an
+    # important key. On most Nodes, that is an updater that lists one of Kubernetes' own keys. On a Node that was created by
+    # server-side apply, it is the applier that lists the key itself. A forged Apply entry is denied by an earlier rule.
     - expression: size(dyn(variables).forgedAppliers) > 0 || !dyn(variables).exposesAKey
       reason: Forbidden
-      message: "nodeward/managed-fields: this account may not drop other managers' labels or annotations from managedFields; leave it out of the request"
-      messageExpression: "'nodeward/managed-fields: ' + request.userInfo.username + ' may not drop the labels or annotations of other managers from managedFields; leave it out of the request'"
+      message: >-
+        nodeward/managed-fields: this client may not remove other managers' labels or annotations from the Node's
+        managedFields, because a later server-side apply could then erase them. Leave metadata.managedFields out of the
+        request.
+      messageExpression: |-
+        'nodeward/managed-fields: ' + request.userInfo.username + " may not remove other managers' labels or annotations " +
+        "from the Node's managedFields, because a later server-side apply could then erase them. " +
+        'Leave metadata.managedFields out of the request.'
 ---
 # Source: nodeward/templates/kubelet-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -926,7 +1118,7 @@ spec:
       app.kubernetes.io/instance: "nodeward"
   updateStrategy:
     type: RollingUpdate
-    # No surge: two pods cannot share a node's port.
+    # There is no maxSurge, because two pods on a node cannot listen on the same port.
     rollingUpdate:
       maxUnavailable: "10%"
   template:
@@ -962,11 +1154,12 @@ spec:
                 operator: NotIn
                 values:
                 - virtual-kubelet
-      # The node's address is the only one that outlives this pod, and the driver reads it once.
+      # The CSI plugin reads the sidecar's address only once. The node's address stays the same when this pod is
+      # replaced.
       hostNetwork: true
       priorityClassName: "system-node-critical"
       initContainers:
-        # The kubelet makes the state directory for root.
+        # The kubelet creates the state directory with root as its owner. This container gives it to nodeward's user.
         - name: prepare
           image: "localhost/nodeward:v0.3.0"
           imagePullPolicy: IfNotPresent
@@ -1004,7 +1197,7 @@ spec:
             - serve
             - --node-name=$(NODE_NAME)
             - --state-dir=/run/nodeward
-            # The brackets suit both address families.
+            # The brackets are needed for an IPv6 address, and also work with an IPv4 address.
             - --listen=[$(HOST_IP)]:9741
             - --http-endpoint=[$(HOST_IP)]:9742
             - --settings=/etc/nodeward/settings.yaml
@@ -1050,8 +1243,8 @@ spec:
               readOnly: true
             - name: state
               mountPath: /run/nodeward
-            # /sealed is root's alone in the image, so the pods' mounts show in
-            # the mount table while their files stay out of reach.
+            # In the image, only root may enter /sealed. The sidecar can thus see the pods' mounts in its mount table,
+            # but cannot read their files.
             - name: pods
               mountPath: /sealed/kubelet/pods
               mountPropagation: HostToContainer
@@ -1060,7 +1253,7 @@ spec:
         - name: token
           projected:
             sources:
-              # Not the automounted token's 3607 s, which the API server extends to a year.
+              # Do not use 3607 seconds, as the automounted token does. The API server extends such a token to a year.
               - serviceAccountToken:
                   path: token
                   expirationSeconds: 3600
@@ -1075,7 +1268,7 @@ spec:
           hostPath:
             path: "/run/nodeward"
             type: DirectoryOrCreate
-        # OrCreate, so that a wrong kubeletDir costs the view of mounts and not the pod.
+        # With DirectoryOrCreate, the pod still starts if kubeletDir is wrong. It then only fails to see the mounts.
         - name: pods
           hostPath:
             path: "/var/lib/kubelet/pods"

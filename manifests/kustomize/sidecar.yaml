@@ -1,5 +1,5 @@
-# The native sidecar, as a patch of Fluid's DaemonSet. `nodeward inject` embeds
-# this file, and `make generate` copies it into the Kustomize component.
+# This patch adds nodeward to Fluid's DaemonSet as a native sidecar container. `nodeward inject` embeds this file, and
+# `make generate` copies it into the Kustomize component.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -14,7 +14,8 @@ spec:
         - name: nodeward
           image: localhost/nodeward
           restartPolicy: Always
-          # Other ports than the DaemonSet's, since Fluid may be on the host's network too.
+          # The ports differ from those of nodeward's own DaemonSet. Fluid's pod may also use the host's network, and
+          # both run on a node during a change of mode.
           args:
             - serve
             - --node-name=$(NODE_NAME)
@@ -35,8 +36,8 @@ spec:
           ports:
             - name: nodeward-http
               containerPort: 9744
-          # Without it the plugin may start first, find no kubeconfig, and go on
-          # without one. /healthz needs no API server, so an outage holds nothing back.
+          # Without a startup probe, the plugin could start first, find no kubeconfig, and go on without one. /healthz
+          # does not depend on the API server, so an outage of the API server does not delay the plugin.
           startupProbe:
             httpGet: {path: /healthz, port: 9744}
             periodSeconds: 1
@@ -68,7 +69,7 @@ spec:
             seccompProfile:
               type: RuntimeDefault
           volumeMounts:
-            # In the automounted token's place, which keeps that one out.
+            # Mounting this token at the usual path keeps Kubernetes from adding the automounted, longer-lived one.
             - name: nodeward-token
               mountPath: /var/run/secrets/kubernetes.io/serviceaccount
               readOnly: true

@@ -85,7 +85,9 @@ groups:
         # A change that a restriction refuses does not count, because the administrator wants it refused.
         expr: |-
           sum without (result) (rate(nodeward_writes_total{result="error"}[5m])) > 0
-          or sum without (front, code) (rate(nodeward_calls_total{code=~"Unavailable|DeadlineExceeded|Internal"}[5m])) > 0
+          or sum without (front, code) (
+            rate(nodeward_calls_total{code=~"Unavailable|DeadlineExceeded|Internal"}[5m])
+          ) > 0
         for: 10m
         labels:
           severity: warning
@@ -153,7 +155,7 @@ groups:
         annotations:
           summary: The admission policy {{ $labels.policy }} keeps denying requests.
           description: >-
-            This policy of nodeward's has been denying requests for 15 minutes. Either a node agent needs a change that
+            This nodeward policy has been denying requests for 15 minutes. Either a node agent needs a change that
             nodeward's Helm values do not allow, or someone is using a stolen token. To see what was denied, give the
             agents' logs or the API server's audit log to `nodeward learn`.
       - alert: NodewardAuditFailing

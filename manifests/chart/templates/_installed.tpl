@@ -21,7 +21,9 @@ descriptions in JSON: `renamed` has those whose entry now gives another service 
 {{- /* The chart 0.1.0 did not record the agents' keys and profiles. */ -}}
 {{- $old := dig "entries" $username dict $installed -}}
 {{- $new := get ($.Values.agents | default dict) ($old.name | default "") | default dict -}}
-{{- /* A service account that changes with the profile's default, or with a lost override, was not renamed on purpose. */ -}}
+{{- /*
+A service account that changes with the profile's default, or with a lost override, was not renamed on purpose.
+*/ -}}
 {{- $isSpelledOut := or ($new.serviceAccount).name ($new.serviceAccount).namespace -}}
 {{- $description := empty $old | ternary $account (printf "%s (agents.%s)" $account $old.name) -}}
 {{- if and $isSpelledOut (eq ($new.profile | default "") $old.profile) -}}
@@ -34,7 +36,9 @@ descriptions in JSON: `renamed` has those whose entry now gives another service 
 {{- dict "dropped" $dropped "renamed" $renamed | toJson -}}
 {{- end }}
 
-{{/* Takes an installation's record, and returns in JSON the usernames of the agents for which anything is enforced. */}}
+{{/*
+Takes an installation's record, and returns in JSON the usernames of the agents for which anything is enforced.
+*/}}
 {{- define "nodeward.enforcedAgents" -}}
 {{- $usernames := dig "objects" "enforce" dict . | keys -}}
 {{- range $username, $action := .actions -}}

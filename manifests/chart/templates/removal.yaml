@@ -8,10 +8,12 @@ nothing, and an offline render passes, because it cannot see the cluster.
 {{- $installed := include "nodeward.installed" . | fromJson }}
 
 {{- /* In policyOnly mode the driver keeps its own permissions. Values that lack its service account get Fluid's. */}}
-{{- if and (eq ($installed.mode | default "") "policyOnly") (not $installed.noDriver) (include "nodeward.driverEnabled" .) }}
+{{- if and (eq ($installed.mode | default "") "policyOnly") (not $installed.noDriver)
+  (include "nodeward.driverEnabled" .) }}
 {{- $old := $installed.driverAccount }}
 {{- $oldUsername := include "nodeward.username" $old }}
-{{- $isDefault := eq (include "nodeward.username" .Values.driver.serviceAccount) "system:serviceaccount:fluid-system:fluid-csi" }}
+{{- $isDefault := eq (include "nodeward.username" .Values.driver.serviceAccount)
+  "system:serviceaccount:fluid-system:fluid-csi" }}
 {{- $isListed := hasKey (include "nodeward.accounts" . | fromJson) $oldUsername }}
 {{- if and $isDefault (not $isListed) (eq (dig "actions" $oldUsername "" $installed) "enforce") }}
 {{- $dropped = append $dropped (printf "%s/%s (driver.serviceAccount)" $old.namespace $old.name) }}
