@@ -388,8 +388,9 @@ spec:
         it under unlisted.except, and not under agents, in nodeward's Helm values.
       messageExpression: |-
         'nodeward/operation: ' + request.userInfo.username + ' may not create or delete Nodes. ' +
-        "If it is a controller that must do so, list it under unlisted.except, and not under agents, in nodeward's Helm " +
-        'values.'
+        (dyn(variables).isDriver ? 'A CSI driver needs only to label its own Node. Check whether its token was stolen.' :
+          'If this is a controller that needs to, list it under unlisted.except, and not under agents, ' +
+          "in nodeward's Helm values.")
     
     # A request to nodes/status can change metadata too, so the rules below also apply to it. nodes/proxy gives access to
     # the kubelet's API.
@@ -399,10 +400,11 @@ spec:
         nodeward/subresource: this service account may not use this subresource of a Node. If it is a controller that needs
         to, list it under unlisted.except, and not under agents, in nodeward's Helm values.
       messageExpression: |-
-        'nodeward/subresource: ' + request.userInfo.username + ' may not use nodes/' + request.?subResource.orValue('') +
-        '. ' +
-        "If it is a controller that needs to, list it under unlisted.except, and not under agents, in nodeward's Helm " +
-        'values.'
+        'nodeward/subresource: ' + request.userInfo.username +
+        ' may not use nodes/' + request.?subResource.orValue('') + '. ' +
+        (dyn(variables).isDriver ? 'A CSI driver needs only to label its own Node. Check whether its token was stolen.' :
+          'If this is a controller that needs to, list it under unlisted.except, and not under agents, ' +
+          "in nodeward's Helm values.")
     
     # Only a token that is bound to a pod says which node it was issued for.
     - expression: size(dyn(variables).tokenNodes) == 1
@@ -425,11 +427,11 @@ spec:
         whether the token was stolen.
       messageExpression: |-
         'nodeward/own-node: the token of ' + request.userInfo.username + ' is bound to ' +
-        (size(dyn(variables).tokenNodes) == 0 ? 'no node' : 'node ' + dyn(variables).tokenNodes.join(', ')) + ', so it may not ' +
-        'change Node ' + request.name + '. ' +
-        'If this is a controller that must change other Nodes, list it under unlisted.except, and not under agents, in ' +
-        "nodeward's Helm values. " +
-        'Otherwise, check whether the token was stolen.'
+        (size(dyn(variables).tokenNodes) == 0 ? 'no node' : 'node ' + dyn(variables).tokenNodes.join(', ')) +
+        ', so it may not change Node ' + request.name + '. ' +
+        (dyn(variables).isDriver ? 'A CSI driver needs only to label its own Node. Check whether its token was stolen.' :
+          'If this is a controller that needs to, list it under unlisted.except, and not under agents, ' +
+          "in nodeward's Helm values. Otherwise, check whether the token was stolen.")
     
     # Taints and cordons decide which pods are scheduled on a node, and which are evicted from it.
     - expression: "!dyn(variables).refused.exists(c, c.matches('^(add taint|remove taint|field spec)'))"
