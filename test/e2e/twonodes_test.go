@@ -150,7 +150,7 @@ spec:
 		}
 		stuck := replicas("")
 		rig.Until(t, "`nodeward nodes` to show a waiting pod", func() bool {
-			return regexp.MustCompile(secondNode + ".*pod default/" + stuck + ".*allowed-labels").MatchString(s.run(t, "nodeward nodes"))
+			return regexp.MustCompile(secondNode + `\n(.+\n)*.*pod default/` + stuck + `(.*\n    )*.*allowed-labels`).MatchString(s.run(t, "nodeward nodes"))
 		})
 		placed := replicas("ml")
 		s.Kubectl(t, "", "rollout", "status", "deployment/"+placed, "--timeout=3m")

@@ -3,6 +3,7 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,6 +13,16 @@ import (
 	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
+
+// onOneLine joins the lines of a page, so that a test does not depend on where they break.
+func onOneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+func requireWrapped(t *testing.T, text string) {
+	t.Helper()
+	for line := range strings.SplitSeq(text, "\n") {
+		require.LessOrEqual(t, len(line), 80, line)
+	}
+}
 
 func TestNodes(t *testing.T) {
 	t.Parallel()
@@ -75,13 +86,24 @@ func TestNodes(t *testing.T) {
 
 	text := rig.Must(s.nodeward("", "nodes", reader))(t)
 	for _, want := range []string{
-		"pod default/full-wanted: nodeward.io/max-labels on this Node is 1", "label fluid.io/f-gone0: its volume is gone",
-		"cleanPolicy OnDemand", "and 36 more", "not ready: ImagePullBackOff", `is "1k"`, "its FUSE pod is missing", "its FUSE pod is not ready",
+		"Problems on full - ",
+		"pod default/full-wanted cannot start, because its volume needs a Node label that is not allowed: " +
+			"nodeward.io/max-labels on this Node is 1",
+		"label fluid.io/f-gone0 belongs to a volume that is deleted",
+		"cleanPolicy OnDemand",
+		"has 36 more problems",
+		"The container prepare is waiting with the reason ImagePullBackOff",
+		`is "1k"`,
+		"should start a FUSE pod on this node, but there is none",
+		"The FUSE pod that the label fluid.io/f-live starts on this node is not ready",
 	} {
-		require.Contains(t, text, want)
+		require.Contains(t, onOneLine(text), want)
 	}
+	requireWrapped(t, text)
+	require.True(t, strings.HasSuffix(text, "\nProblems were found on 6 of 8 Linux Nodes.\n"), text)
 	s.Upgrade(t, `driver: {volumes: {keyPrefix: ""}}`)
-	require.NotContains(t, rig.Must(s.nodeward("", "nodes", reader))(t), "is gone", "without a prefix, no label is known to stand for a volume")
+	text = rig.Must(s.nodeward("", "nodes", reader))(t)
+	require.NotContains(t, onOneLine(text), "is deleted", "without a prefix, no label is known to stand for a volume")
 	_, err := s.nodeward("", "nodes", "--as", "nobody")
 	require.ErrorContains(t, err, "extras/reader.yaml")
 }

@@ -24,8 +24,9 @@ import (
 	"github.com/nodeward/nodeward/internal/version"
 )
 
-// ReadRoleCure is what to do about a read that is refused.
-const ReadRoleCure = "have yourself bound to the role in extras/reader.yaml, which `nodeward chart` writes"
+// ReadRoleCure says what to do when the API server refuses a read.
+const ReadRoleCure = "Ask a cluster administrator to bind you to the role in extras/reader.yaml, " +
+	"a file that `nodeward chart` writes."
 
 // Client is a REST client, since a clientset would double the binary that runs on every node.
 type Client struct {

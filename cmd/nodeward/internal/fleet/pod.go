@@ -10,24 +10,24 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fluid"
 )
 
-// Pod is the little that the commands need of one, since a cluster has thousands.
+// Pod is the part of a pod that the commands need. It is small because a cluster has thousands of pods.
 type Pod struct {
 	Name, Node string
 	Account    cluster.Account
 	fluid.Shape
 	// Started is when the container that loads the kubeconfig started, if it runs.
 	Started time.Time
-	// Proxied is set if it would call the generated kubeconfig's address through an HTTP proxy.
+	// Proxied is true if the plugin would call the generated kubeconfig's address through an HTTP proxy.
 	Proxied bool
 	Sidecar *Sidecar
 }
 
 func (p Pod) String() string { return p.Account.Namespace + "/" + p.Name }
 
-// Sidecar is nodeward's container.
+// Sidecar is the state of nodeward's container in a pod.
 type Sidecar struct {
 	Ready bool
-	// Reason says why it is not.
+	// Reason says, in whole sentences, why the sidecar is not ready and what to do about it.
 	Reason   string
 	Started  time.Time
 	HTTPPort int32
@@ -40,11 +40,14 @@ func summarize(pod *corev1.Pod, stateDir string) Pod {
 	}
 	// The injected sidecar is on loopback, which is never proxied.
 	summary.Proxied = summary.Source == fluid.Generated && pod.Status.HostIP != "" &&
-		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return fluid.UsesProxy(c, pod.Status.HostIP) })
+		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+			return fluid.UsesProxy(c, pod.Status.HostIP)
+		})
 	return summary
 }
 
-// pluginStart takes the newest container for the plugin, in a driver other than Fluid.
+// pluginStart returns when the plugin's container started. Only Fluid's container is known by name, so for another
+// driver it returns when the newest container started.
 func pluginStart(pod *corev1.Pod) (newest time.Time) {
 	for _, status := range pod.Status.ContainerStatuses {
 		if status.Name == fluid.PluginContainer {
@@ -70,30 +73,42 @@ func sidecarOf(pod *corev1.Pod) *Sidecar {
 	if i < 0 {
 		return nil
 	}
-	sidecar := &Sidecar{Reason: "it has not started"}
+	sidecar := &Sidecar{Reason: "It has not started. Look at the pod's Events."}
 	for _, port := range containers[i].Ports {
 		if port.Name == "nodeward-http" {
 			sidecar.HTTPPort = port.ContainerPort
 		}
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		switch waiting := status.State.Waiting; {
-		// Whichever container cannot start holds the sidecar back.
-		case waiting != nil && waiting.Reason != "PodInitializing" && (status.Name == fluid.SidecarContainer || sidecar.Started.IsZero()):
-			sidecar.Reason = waiting.Reason
-		case status.Name == fluid.SidecarContainer && (status.Ready || status.State.Running != nil):
-			sidecar.Ready, sidecar.Started, sidecar.Reason = status.Ready, started(status), "`nodeward status` in its container says why"
+		isSidecar := status.Name == fluid.SidecarContainer
+		waiting := status.State.Waiting
+		isStuck := waiting != nil && waiting.Reason != "PodInitializing"
+		switch {
+		// Any container that cannot start may be what keeps the sidecar from starting.
+		case isStuck && (isSidecar || sidecar.Started.IsZero()):
+			sidecar.Reason = "The container " + status.Name + " is waiting with the reason " + waiting.Reason +
+				". Look at the pod's Events and logs."
+		case isSidecar && (status.Ready || status.State.Running != nil):
+			sidecar.Ready = status.Ready
+			sidecar.Started = started(status)
+			sidecar.Reason = "To see why, run `nodeward status` in the pod's container " + status.Name + "."
 		}
 	}
-	// When a node stops reporting, its pods lose this condition and keep their containers' statuses.
-	lost := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionFalse
-	}) &&
-		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.ContainersReady && c.Status == corev1.ConditionTrue
-		})
-	if lost && len(pod.Spec.ReadinessGates) == 0 {
-		sidecar.Ready, sidecar.Reason = false, "its node has stopped reporting"
+	if nodeHasStoppedReporting(pod) {
+		sidecar.Ready = false
+		sidecar.Reason = "The node has stopped reporting. Check the node and its kubelet."
 	}
 	return sidecar
+}
+
+// nodeHasStoppedReporting recognizes a pod on such a node: the pod loses its Ready condition, while its containers
+// keep their last statuses. A readiness gate can have the same effect, so a pod with one does not count.
+func nodeHasStoppedReporting(pod *corev1.Pod) bool {
+	has := func(kind corev1.PodConditionType, status corev1.ConditionStatus) bool {
+		return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == kind && c.Status == status
+		})
+	}
+	return has(corev1.PodReady, corev1.ConditionFalse) && has(corev1.ContainersReady, corev1.ConditionTrue) &&
+		len(pod.Spec.ReadinessGates) == 0
 }

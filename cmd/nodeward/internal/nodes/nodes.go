@@ -1,15 +1,13 @@
-// Package nodes shows the state of each node, from reads alone.
+// Package nodes implements `nodeward nodes`, which shows why a volume cannot be mounted on a node. It only reads.
 package nodes
 
 import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -27,22 +25,23 @@ import (
 const (
 	ready    = "ready"
 	notReady = "not-ready"
-	// missing is for a node with the driver's plugin, and none for one that needs no sidecar.
+	// missing means that the CSI plugin runs on the node without a sidecar.
 	missing = "missing"
-	none    = "none"
+	// none means that the node needs no sidecar.
+	none = "none"
 )
 
-// Report has a row for each Linux Node and release, those with problems first.
+// Report has a row for each Linux Node and release. The rows with problems come first.
 type Report struct {
 	Nodes []Node `json:"nodes"`
 }
 
-// Node is one row.
+// Node is the state of one Node, as one release sees it.
 type Node struct {
 	Name    string `json:"name"`
 	Release string `json:"release"`
 	Sidecar string `json:"sidecar"`
-	// Labels counts those that the driver owns.
+	// Labels is the number of the CSI driver's labels on the Node, and MaxLabels is the limit for that number.
 	Labels    int       `json:"labels"`
 	MaxLabels int       `json:"maxLabels"`
 	Problems  []Problem `json:"problems"`
@@ -50,13 +49,13 @@ type Node struct {
 
 // Problem is something wrong on a node.
 type Problem struct {
-	// Kind is sidecar, restriction, pod or label. Name is that pod's or label's.
+	// Kind is sidecar, restriction, pod or label. Name is the name of the pod or label, if there is one.
 	Kind   string `json:"kind"`
 	Name   string `json:"name,omitempty"`
 	Reason string `json:"reason"`
 }
 
-// Read takes the name of the CSI DaemonSet.
+// Read builds the report for the chosen releases. daemonSet is the name of the CSI plugin's DaemonSet.
 func Read(ctx context.Context, client cluster.Client, choice installed.Choice, daemonSet string) (Report, error) {
 	report := Report{Nodes: []Node{}}
 	all, err := snapshot.Workloads(ctx, client, daemonSet)
@@ -69,7 +68,7 @@ func Read(ctx context.Context, client cluster.Client, choice installed.Choice, d
 	}
 	chosen, err := choice.Of(all.Releases, all.DaemonSets)
 	if err != nil {
-		return report, fmt.Errorf("%w: install the chart, or choose a release with --namespace or --release", err)
+		return report, fmt.Errorf("%w. Install nodeward's chart, or choose a release with --namespace or --release", err)
 	}
 	selected := sets.New[string]()
 	for _, set := range all.DaemonSets {
@@ -80,10 +79,12 @@ func Read(ctx context.Context, client cluster.Client, choice installed.Choice, d
 		if err != nil {
 			return report, err
 		}
-		needs.daemons, needs.selected = all.Daemons, selected
+		needs.daemons = all.Daemons
+		needs.selected = selected
 		sidecars := all.Fleets[release.Enforcing.Name].Sidecars()
 		for _, node := range nodes {
-			report.Nodes = append(report.Nodes, describe(&corev1.Node{ObjectMeta: node.ObjectMeta}, release, sidecars[node.Name], needs))
+			row := describe(&corev1.Node{ObjectMeta: node.ObjectMeta}, release, sidecars[node.Name], needs)
+			report.Nodes = append(report.Nodes, row)
 		}
 	}
 	slices.SortStableFunc(report.Nodes, func(a, b Node) int {
@@ -92,7 +93,8 @@ func Read(ctx context.Context, client cluster.Client, choice installed.Choice, d
 	return report, nil
 }
 
-// describe takes the node's pod with the sidecar, else the driver's, else an empty one.
+// describe returns the row for one Node. The pod is the one with the node's sidecar. If the node has no sidecar, it is
+// the CSI plugin's pod, or else the zero value.
 func describe(node *corev1.Node, release installed.Release, pod fleet.Pod, needs volumes) Node {
 	row := Node{Name: node.Name, Release: release.Name, Sidecar: none, Problems: []Problem{}}
 	if release.NoDriver {
@@ -104,61 +106,54 @@ func describe(node *corev1.Node, release installed.Release, pod fleet.Pod, needs
 		row.Sidecar = ready
 	case pod.Sidecar != nil:
 		row.Sidecar = notReady
-		problem("sidecar", pod.String(), "not ready: "+pod.Sidecar.Reason)
+		problem("sidecar", pod.String(), fmt.Sprintf(
+			"The sidecar in the pod %s is not ready, so no new volume can be mounted. %s", pod, pod.Sidecar.Reason))
 	case pod.Name != "" && release.Mode != installed.PolicyOnlyMode:
 		row.Sidecar = missing
-		problem("sidecar", "", "none runs beside the driver's pod "+pod.String())
+		problem("sidecar", "", fmt.Sprintf(
+			"The CSI plugin's pod %s runs on this node, but nodeward's sidecar does not. %s", pod, addSidecar(release)))
 	}
 
 	rules := policy.NewRules(release.Settings)
-	owned, limits := rules.Owned(node.Labels), rules.Restrictions(node)
-	row.Labels, row.MaxLabels = len(owned), limits.MaxLabels
+	owned := rules.Owned(node.Labels)
+	limits := rules.Restrictions(node)
+	row.Labels = len(owned)
+	row.MaxLabels = limits.MaxLabels
 	if limits.Unreadable != nil {
-		problem("restriction", "", limits.Unreadable.Error())
+		problem("restriction", "", "The CSI driver cannot add any label to this Node. "+
+			console.Sentence(limits.Unreadable.Error()))
 	} else if row.Labels >= row.MaxLabels && row.Labels > 0 {
-		problem("restriction", "", policy.MaxLabelsAnnotation+" leaves no room for another label: "+policy.QuotaCure)
+		problem("restriction", "", "The CSI driver has as many labels on this Node as "+policy.MaxLabelsAnnotation+
+			" allows, so a volume that needs another label cannot be mounted. "+console.Sentence(policy.QuotaCure))
 	}
 	for _, waiting := range needs.pending[node.Name] {
 		if err := cmp.Or(rules.Check(waiting.labels), rules.Open(node).Admit(waiting.labels)); err != nil {
-			problem("pod", waiting.name, err.Error())
+			problem("pod", waiting.name, fmt.Sprintf(
+				"The pod %s cannot start, because its volume needs a Node label that is not allowed: %s.",
+				waiting.name, strings.TrimSuffix(err.Error(), ".")))
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(owned)) {
-		// Another driver may set a label that starts no pod.
+		// Each of Fluid's labels starts a FUSE pod. Another driver may set a label that starts none.
 		expected := needs.selected.Has(key) || release.Settings.Driver.Name == settings.FluidDriver
 		switch isReady, found := needs.daemons[snapshot.Daemon{Node: node.Name, Label: key}]; {
 		case needs.isOrphan(key):
-			problem("label", key, "its volume is gone, so it can be removed")
+			problem("label", key, "The label "+key+" belongs to a volume that is deleted. You can remove the label.")
 		case !found && expected:
-			problem("label", key, "its FUSE pod is missing: describe the DaemonSet that selects on it")
+			problem("label", key, "The label "+key+" should start a FUSE pod on this node, but there is none. "+
+				"Look at the Events of the DaemonSet that has this label in its nodeSelector.")
 		case found && !isReady:
-			problem("label", key, "its FUSE pod is not ready")
+			problem("label", key, "The FUSE pod that the label "+key+" starts on this node is not ready. "+
+				"Look at that pod's Events and logs.")
 		}
 	}
 	return row
 }
 
-// Print writes a table, with a line for each of a node's first few problems.
-func (r Report) Print(out io.Writer) error {
-	const most = 5
-	several := slices.ContainsFunc(r.Nodes, func(n Node) bool { return n.Release != r.Nodes[0].Release })
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "NODE\tSIDECAR\tLABELS\tPROBLEMS")
-	for _, node := range r.Nodes {
-		if several {
-			node.Name += " (" + node.Release + ")"
-		}
-		cells := fmt.Sprintf("%s\t%s\t%d/%d\t", console.Printable(node.Name), node.Sidecar, node.Labels, node.MaxLabels)
-		if len(node.Problems) == 0 {
-			fmt.Fprintln(table, cells+"-")
-		}
-		for _, p := range node.Problems[:min(len(node.Problems), most)] {
-			fmt.Fprintln(table, cells+console.Printable(strings.TrimSpace(p.Kind+" "+p.Name)+": "+p.Reason))
-			cells = "\t\t\t"
-		}
-		if more := len(node.Problems) - most; more > 0 {
-			fmt.Fprintln(table, cells+fmt.Sprintf("and %d more, which -o json lists", more))
-		}
+// addSidecar says how to get a sidecar onto a node that has only the CSI plugin.
+func addSidecar(release installed.Release) string {
+	if release.Mode == installed.SidecarMode {
+		return "Upgrade Fluid with `nodeward inject` as its post-renderer, and wait for the rollout."
 	}
-	return table.Flush()
+	return "Give nodeward's chart the same nodeSelector and tolerations as the CSI plugin."
 }
