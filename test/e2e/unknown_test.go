@@ -101,7 +101,7 @@ func TestUnknownAgent(t *testing.T) {
 		rollOut(t)
 		out, err := s.shell("nodeward check")
 		require.Error(t, err)
-		require.Contains(t, out, "an earlier revision of the same DaemonSet")
+		require.Contains(t, out, "An earlier revision of a DaemonSet ran as")
 		edit(t, "name: tuner", "name: renamed")
 		s.awaitCheck(t)
 		requireConfined(t, "tuner")

@@ -50,7 +50,8 @@ func TestCheckWithLessAccess(t *testing.T) {
 			said := s.await(t, through(t, nil, func(h http.Header) {
 				maps.DeleteFunc(h, func(key string, _ []string) bool { return strings.HasPrefix(key, dropped) })
 			}))
-			require.Contains(t, said, "warn policy-rules left out the dry runs: impersonation does not reach")
+			require.Contains(t, said, "warn policy-rules This check could not send its dry-run requests: "+
+				"the API server did not receive all of the impersonation headers")
 			require.NotContains(t, said, "pass policy-rules")
 			require.NotContains(t, said, "helm upgrade")
 		})
@@ -61,7 +62,7 @@ func TestCheckWithLessAccess(t *testing.T) {
 		said := s.await(t, through(t, nil, func(h http.Header) {
 			groups.Add(int32(len(slices.DeleteFunc(slices.Clone(h.Values("Impersonate-Group")), func(group string) bool { return group == "system:nodes" }))))
 		}))
-		require.Contains(t, said, "pass policy-rules dry runs")
+		require.Contains(t, said, "pass policy-rules Each of these rules denied")
 		require.Zero(t, groups.Load())
 	})
 
@@ -77,17 +78,17 @@ rules:
 `, "create", "-f", "-")
 		operator := s.user(t, "operators", "operator")
 		said := s.await(t, operator)
-		require.Contains(t, said, "warn kubelet-policy left out the dry run")
+		require.Contains(t, said, "warn kubelet-policy This check could not send a dry-run request")
 		require.Equal(t, 1, strings.Count(said, "warn "))
 		s.Upgrade(t, "rbac: {nodeAccess: false}")
-		require.Contains(t, s.await(t, operator+" --policy --wait 1m"), "pass policy-rules dry runs")
+		require.Contains(t, s.await(t, operator+" --policy --wait 1m"), "pass policy-rules Each of these rules denied")
 		s.Upgrade(t, "")
 	})
 
 	t.Run("read rights alone", func(t *testing.T) {
 		reader := s.reader(t)
 		said := s.await(t, reader)
-		for _, want := range []string{"pass policy-scope", "pass rbac", "pass sidecars", "warn policy-rules left out", "warn node-claim left out"} {
+		for _, want := range []string{"pass policy-scope", "pass rbac", "pass sidecars", "warn policy-rules This check could not", "warn node-claim This check could not"} {
 			require.Contains(t, said, want)
 		}
 		s.await(t, reader+" --policy --wait 1s", "policy-rules", "policy-accounts")
@@ -117,7 +118,8 @@ webhooks:
     admissionReviewVersions: [v1]
 `, webhook.URL, base64.StdEncoding.EncodeToString(rig.CertificatePEM(webhook.Certificate().Raw))), "create", "-f", "-")
 		said := s.await(t, "", "policy-rules")
-		require.Contains(t, said, "label example.com/owner (1 in all) exempt "+s.Account.Username()+" from the mutating webhook")
+		require.Contains(t, said, "label example.com/owner (1 in all). Exempt the service account "+
+			s.Account.Namespace+"/"+s.Account.Name+" from the mutating webhook")
 		require.NotContains(t, said, "driver.labels")
 		s.Kubectl(t, "", "delete", "mutatingwebhookconfiguration", "owner")
 	})
@@ -130,6 +132,9 @@ webhooks:
 		}
 		require.Contains(t, s.await(t, "", "sidecars"), strings.Join(slices.Sorted(slices.Values(nodes)), ", "))
 		out, _ := s.nodeward("", "check")
-		require.Contains(t, out, " and 4 more")
+		require.Contains(t, onOneLine(out), " and 4 more.")
+		requireWrapped(t, out)
+		require.Regexp(t, `\n +nodeward nodes\n`, out)
+		require.Regexp(t, `\nFailed. The checks found 1 failure and \d+ warnings?.\n$`, out)
 	})
 }

@@ -14,8 +14,8 @@ import (
 )
 
 var (
-	cureCommand = regexp.MustCompile("run `(helm [^`]+)`")
-	cureValues  = regexp.MustCompile(`set (\S+=.*?) in the chart's values`)
+	cureCommand = regexp.MustCompile("run: `(helm [^`]+)`")
+	cureValues  = regexp.MustCompile(`[Ss]et (\S+=.*?) in nodeward's Helm values`)
 )
 
 // cure does what `check` said first, as a user would who has a values file.
@@ -29,6 +29,8 @@ func (s site) cure(t *testing.T, said string) {
 	} else {
 		require.NotNil(t, command, said)
 		text = said[command[2]:command[3]]
+		out, _ := s.nodeward("", "check")
+		require.Regexp(t, `\n +`+regexp.QuoteMeta(text)+`\n`, out, "the command has a line of its own")
 	}
 	rig.Must(s.Helm(strings.Fields(strings.NewReplacer("CHART", rig.Chart(t), "FILE", file).Replace(text))[1:]...))(t)
 }
@@ -49,7 +51,7 @@ func TestCuresThatAreCommandsWork(t *testing.T) {
 		harm                func(*testing.T)
 	}{
 		{"a binding that only warns", "with the action Deny", "policy-rules policy-accounts policy-scope", edit(binding, "replace", "/spec/validationActions", `["Warn"]`)},
-		{"no binding", "unconfined rights", "policy-rules policy-accounts policy-scope", func(t *testing.T) { s.DeleteBinding(t) }},
+		{"no binding", "RBAC allows it to write Nodes", "policy-rules policy-accounts policy-scope", func(t *testing.T) { s.DeleteBinding(t) }},
 		{"a binding for some Nodes", "everywhere", "policy-accounts policy-scope",
 			edit(binding, "add", "/spec/matchResources", `{"excludeResourceRules":[{"apiGroups":[""],"apiVersions":["*"],"operations":["*"],"resources":["nodes"],"resourceNames":["worker-7"]}]}`)},
 		{"one Node exempt", "its match condition has been changed", "policy-accounts policy-scope", edit(policy, "replace", "/spec/matchConditions/0/expression", exempt)},
@@ -58,10 +60,10 @@ func TestCuresThatAreCommandsWork(t *testing.T) {
 		{"errors ignored", "failurePolicy", "policy-accounts policy-scope", edit(policy, "replace", "/spec/failurePolicy", `"Ignore"`)},
 		{"a rule that spares one Node", "rule own-node", "policy-rules policy-accounts",
 			edit(policy, "replace", "/spec/validations/3/expression", `"request.name == 'worker-7' || variables.tokenNodes == [request.name]"`)},
-		{"a changed value", "holds the chart's values", "policy-rules policy-accounts", edit(policy, "replace", "/spec/variables/4/expression", `"['edited']"`)},
+		{"a changed value", "contains the chart's values", "policy-rules policy-accounts", edit(policy, "replace", "/spec/variables/4/expression", `"['edited']"`)},
 		{"no DaemonSet", "DaemonSet is missing", "sidecars", func(t *testing.T) { s.Kubectl(t, "", "delete", "daemonset", s.Name, "-n", s.Name) }},
 		{"no rights", "may not patch Nodes", "rbac", func(t *testing.T) { s.Upgrade(t, "rbac: {nodeAccess: false}") }},
-		{"another account", "does not name that account", "policy-accounts", func(t *testing.T) { s.Upgrade(t, "driver: {serviceAccount: {name: typo}}") }},
+		{"another account", "the policy does not list it", "policy-accounts", func(t *testing.T) { s.Upgrade(t, "driver: {serviceAccount: {name: typo}}") }},
 		{"a grant that is left on", "which it does not need", "", func(t *testing.T) { s.Upgrade(t, "driver: {transitionalGrant: true}") }},
 		{"another kubelet directory", "kubelet's directory at /var/lib/kubelet", "", func(t *testing.T) { s.Upgrade(t, "kubeletDir: /data/kubelet") }},
 		{"symlinks", "symlink", "", func(t *testing.T) {
@@ -102,7 +104,7 @@ func TestCheckOfOtherInstalls(t *testing.T) {
 		}()
 		s.Upgrade(t, "rbac: {nodeAccess: false}")
 		out = <-waited
-		require.Contains(t, out, "PASS  policy-rules      dry runs were denied")
+		require.Contains(t, out, "PASS  policy-rules      Each of these rules denied")
 		require.NotContains(t, out, "FAIL")
 	})
 
@@ -110,7 +112,7 @@ func TestCheckOfOtherInstalls(t *testing.T) {
 		for _, mode := range []string{"sidecar", "policyOnly", "daemonset"} {
 			s.Upgrade(t, "mode: "+mode)
 			s.rollOut(t, true)
-			require.Contains(t, s.await(t, ""), "warn workloads found no CSI DaemonSet", mode)
+			require.Contains(t, s.await(t, ""), "warn workloads The CSI plugin's DaemonSet csi-nodeplugin-fluid was not found", mode)
 		}
 	})
 
@@ -125,7 +127,7 @@ func TestCheckOfOtherInstalls(t *testing.T) {
 	t.Run("a pool that selects no Node", func(t *testing.T) {
 		s.Upgrade(t, "restrictions: {pools: [{nodeSelector: {tier: gold}, maxLabels: 1}]}")
 		s.Label(t, s.node, rig.Changes{"tier": new("yes")})
-		require.Contains(t, s.await(t, ""), "warn pools restrictions.pools[0] selects tier=gold")
+		require.Contains(t, s.await(t, ""), "warn pools The value restrictions.pools[0] selects tier=gold")
 		s.Upgrade(t, `restrictions: {pools: [{nodeSelector: {tier: "yes"}, maxLabels: 1}]}`)
 		require.NotContains(t, s.await(t, ""), "warn")
 	})
@@ -134,10 +136,10 @@ func TestCheckOfOtherInstalls(t *testing.T) {
 		rig.Must(s.Helm("install", "cache", rig.Chart(t), "-n", s.Name, "--set",
 			"mode=policyOnly,driver.name=cache.example.com,driver.serviceAccount.name=cache,driver.labels.prefixes={cache.example.com/}"))(t)
 		said := s.await(t, "")
-		require.Contains(t, said, "of release cache ")
-		require.Contains(t, said, "of release nodeward ")
-		require.NotContains(t, s.await(t, "--release cache"), "of release nodeward ")
-		require.Contains(t, s.await(t, "--release other", "installation"), "cache in nodeward, nodeward in nodeward")
+		require.Contains(t, said, "The release cache ")
+		require.Contains(t, said, "The release nodeward ")
+		require.NotContains(t, s.await(t, "--release cache"), "The release nodeward ")
+		require.Contains(t, s.await(t, "--release other", "installation"), "cache in namespace nodeward, nodeward in namespace nodeward")
 		rig.Must(s.Helm("uninstall", "cache", s.Name, "-n", s.Name))(t)
 		s.Kubectl(t, "", "delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", "cache-nodeward", "cache-nodeward-kubelets")
 	})
@@ -151,7 +153,7 @@ func TestCheckOfOtherInstalls(t *testing.T) {
 		require.Contains(t, s.await(t, "--policy", "policy-rules", "policy-accounts"), "an added rule", "it claims to be this release")
 		rig.Replace(t, filepath.Join(chart, "Chart.yaml"), []byte("{apiVersion: v2, name: nodeward, version: 9.0.0, appVersion: v9.0.0}"))
 		rig.Must(s.Helm("upgrade", s.Name, chart, "-n", s.Name, "--reuse-values"))(t)
-		require.Contains(t, s.await(t, "--policy"), "warn policy-rules the chart is another release")
+		require.Contains(t, s.await(t, "--policy"), "warn policy-rules The installed chart is another version")
 		rig.Must(s.Helm("uninstall", s.Name, "-n", s.Name))(t)
 	})
 
@@ -162,7 +164,7 @@ func TestCheckOfOtherInstalls(t *testing.T) {
 		s.Kubectl(t, "", "delete", "daemonset", "csi-nodeplugin-fluid", "-n", s.Name)
 		s.Kubectl(t, "", "apply", "--kustomize", dir)
 		said := s.await(t, "--policy", "policy-accounts")
-		require.Contains(t, said, "does not confine nodeward/nodeward: it does not name that account, and that account holds unconfined rights")
-		require.Contains(t, said, "take `namespace:` out of the kustomization")
+		require.Contains(t, said, "nodeward/nodeward is not restricted, because the policy does not list it. RBAC allows it to write Nodes")
+		require.Contains(t, said, "Remove `namespace:` from the kustomization")
 	})
 }

@@ -21,7 +21,7 @@ func TestCheck(t *testing.T) {
 
 	t.Run("before an install", func(t *testing.T) {
 		require.Contains(t, s.await(t, "", "installation"), "not installed")
-		require.Contains(t, s.await(t, "--pre", "pod"), "create the namespace")
+		require.Contains(t, s.await(t, "--pre", "pod"), "Create the namespace")
 		s.CreateAccount(t, rig.Account{Namespace: s.Name, Name: "default"})
 		s.Kubectl(t, "", "label", "namespace", s.Name, "pod-security.kubernetes.io/enforce=baseline")
 		require.Contains(t, s.await(t, "--pre", "pod"), "violates PodSecurity")
@@ -37,7 +37,7 @@ func TestCheck(t *testing.T) {
 		}
 		said := s.await(t, "--pre")
 		require.Contains(t, said, "pass node-claim")
-		require.Contains(t, said, "info node-writers DaemonSet nodeward/csi-nodeplugin-fluid")
+		require.Contains(t, said, "info node-writers The DaemonSet nodeward/csi-nodeplugin-fluid")
 
 		manifests := filepath.Join(t.TempDir(), "rendered.yaml")
 		rig.Replace(t, manifests, []byte(rig.Must(s.Helm("template", "x", rig.Chart(t), "--kube-version", "1.30.0", "--set", "priorityClass.name=absent"))(t)))
@@ -48,13 +48,13 @@ func TestCheck(t *testing.T) {
 		s.Upgrade(t, "")
 		s.AwaitPolicy(t, true)
 		s.rollOut(t, true)
-		require.Contains(t, s.await(t, "", "plugin-kubeconfig"), "warn rbac nodeward/fluid-csi may patch Nodes")
+		require.Contains(t, s.await(t, "", "plugin-kubeconfig"), "warn rbac The service account nodeward/fluid-csi may patch Nodes")
 		require.Contains(t, s.await(t, "--pre-uninstall", "leftover-rights"), "ClusterRoleBinding fluid-plugin")
 		s.installDriver(t, "csi.useNodeAuthorization=true")
 		s.rollOut(t, true)
 		s.await(t, "--pre-uninstall")
 		s.installDriver(t, generatedKubeconfig)
-		require.Contains(t, s.await(t, "", "kubelet-key", "plugin-kubeconfig"), "an old pod")
+		require.Contains(t, s.await(t, "", "kubelet-key", "plugin-kubeconfig"), "An old pod")
 		s.rollOut(t, false)
 		require.Contains(t, s.await(t, "", "sidecars"), s.node)
 		s.rollOut(t, true)
@@ -63,9 +63,9 @@ func TestCheck(t *testing.T) {
 
 	t.Run("a sound cluster is left as it is", func(t *testing.T) {
 		before := s.Node(t, s.node)
-		require.Contains(t, s.await(t, ""), "denied by node-claim, own-node, label-key, spec, annotations, metadata, label-value, managed-fields, max-labels")
+		require.Contains(t, s.await(t, ""), "breaks it: node-claim, own-node, label-key, spec, annotations, metadata, label-value, managed-fields, max-labels")
 		restore := s.DeleteBinding(t)
-		require.Contains(t, s.await(t, "", "policy-rules", "policy-accounts", "policy-scope"), "unconfined rights")
+		require.Contains(t, s.await(t, "", "policy-rules", "policy-accounts", "policy-scope"), "RBAC allows it to write Nodes")
 		restore()
 		require.Equal(t, []corev1.Node{*before}, rig.Must(s.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{}))(t).Items)
 
@@ -87,14 +87,14 @@ func TestCheck(t *testing.T) {
 			s.SetRules(t, whole, rule)
 			rig.Until(t, "check to name "+string(rule), func() bool {
 				said := s.await(t, "", "policy-rules", "policy-accounts")
-				require.Contains(t, said, "has them: rule "+string(rule)+" ")
+				require.Contains(t, said, "have been changed: rule "+string(rule)+".")
 				// The account's own rights do not reach those two.
-				return rule == policy.Operation || rule == policy.Subresource || strings.Contains(said, "a dry run against "+string(rule)+" ")
+				return rule == policy.Operation || rule == policy.Subresource || strings.Contains(said, "that breaks them: "+string(rule)+".")
 			})
 		}
 		s.SetRules(t, whole, "")
 		s.Annotate(t, s.node, policy.AllowedLabelsAnnotation, "a;b")
-		require.Contains(t, s.await(t, "", "policy-rules"), "cannot be read")
+		require.Contains(t, s.await(t, "", "policy-rules"), "annotation on them is not valid")
 		s.Annotate(t, s.node, policy.AllowedLabelsAnnotation, "*")
 		s.await(t, "")
 	})
@@ -149,7 +149,7 @@ func TestCheck(t *testing.T) {
 		s.Upgrade(t, "driver: {serviceAccount: {name: typo}}")
 		s.Grant(t, s.Driver, []string{"nodes"}, "patch")
 		said := s.await(t, "", "policy-accounts")
-		require.Contains(t, said, "unconfined rights on Nodes")
+		require.Contains(t, said, "RBAC allows it to write Nodes")
 		require.Contains(t, said, "driver.serviceAccount.name=fluid-csi")
 	})
 
@@ -173,26 +173,26 @@ func TestCheckOfAgents(t *testing.T) {
 	s.Upgrade(t, noDriver+"restrictions: {confineKubelets: true}\nagents: {kured: {profile: kured, action: enforce}}")
 	said := s.await(t, "")
 	require.Contains(t, said, "warn agents No DaemonSet runs as kube-system/kured")
-	require.Contains(t, said, who+", which is authorized to write any Node")
+	require.Contains(t, said, who+", which may write any Node")
 	require.Contains(t, said, "pass kubelet-policy")
 
 	s.Upgrade(t, noDriver+"agents: {kured: {profile: kured, action: audit}}")
 	require.Contains(t, s.Upgrade(t, noDriver+agent("audit")), "not confined yet: agents.a.")
-	require.Contains(t, s.await(t, ""), "warn agents "+who+" is in audit")
+	require.Contains(t, s.await(t, ""), "warn agents The service account "+who+" is in audit")
 	require.NotContains(t, s.await(t, "--pre-uninstall"), "stays")
 
 	s.Upgrade(t, "mode: policyOnly\ndriver: {action: audit}")
-	require.Contains(t, s.await(t, ""), "warn policy-accounts "+who+" is in audit")
+	require.Contains(t, s.await(t, ""), "warn policy-accounts The service account "+who+" is in audit")
 
 	require.Contains(t, s.Upgrade(t, noDriver+agent("enforce")), "it stays")
 	said = s.await(t, "")
-	require.Contains(t, said, "pass agents the policy confines "+who)
+	require.Contains(t, said, "pass agents These agents are restricted to their own node: "+who)
 	require.NotContains(t, said, "warn")
-	require.NotContains(t, said, "authorized to write any Node")
-	require.Contains(t, s.await(t, "--pre-uninstall"), "do not delete the policy while "+who)
+	require.NotContains(t, said, "may write any Node")
+	require.Regexp(t, who+" keeps these permissions .* Do not delete the policy while", s.await(t, "--pre-uninstall"))
 	s.Grant(t, s.Driver, []string{"serviceaccounts/token"}, "create")
 	said = s.await(t, "", "agents")
-	require.Contains(t, said, "fail agents "+who+" is enforced, and reaches the cluster")
+	require.Contains(t, said, "fail agents The service account "+who+" is in enforce mode, but its token can still reach the whole cluster")
 	require.NotContains(t, said, "pass agents")
 	s.Upgrade(t, noDriver+agent("enforce")+"accepted: [{account: "+who+", reach: cluster, reason: It must}]")
 	s.await(t, s.reader(t)+" --policy --wait 1s", "agents")
@@ -200,7 +200,7 @@ func TestCheckOfAgents(t *testing.T) {
 	rig.Must(s.Helm("uninstall", s.Name, "--namespace", s.Name))(t)
 	s.await(t, "")
 	s.DeleteBinding(t)
-	require.Contains(t, s.await(t, "", "policy-scope", "agents"), "does not confine "+who)
+	require.Contains(t, s.await(t, "", "policy-scope", "agents"), who+" is not restricted")
 }
 
 // The admission configuration is the one by which GKE guards critical priority classes.

@@ -108,7 +108,7 @@ func TestKubernetes129IsRefusedByName(t *testing.T) {
 
 	out, err := rig.Output(old.Command(binary, "check", "--pre"))
 	require.Error(t, err)
-	require.Contains(t, out, "upgrade the cluster to 1.30")
+	require.Contains(t, out, "Upgrade the cluster to 1.30")
 
 	account, node := rig.Account{Namespace: "default", Name: "nodeward"}, old.NewNode(t, nil)
 	old.CreateAccount(t, account)

@@ -69,9 +69,9 @@ func TestObjectsFromScanToUninstall(t *testing.T) {
 	enforced := strings.ReplaceAll(values, "action: audit", "action: enforce")
 	s.Upgrade(t, enforced)
 	said := s.await(t, "")
-	require.Contains(t, said, "pass objects dry runs were denied on *.k8s.cni.cncf.io of nodeward/multus, cninodes.vpcresources.k8s.aws of nodeward/aws, daemonsets.apps of nodeward/kured, "+
-		"pods of nodeward/kured, pods of nodeward/multus, serviceaccounts/token of nodeward/calico")
-	require.Contains(t, said, "to change one: pods of nodeward/aws")
+	require.Contains(t, said, "pass objects The policy denied forbidden dry-run requests for *.k8s.cni.cncf.io by nodeward/multus, cninodes.vpcresources.k8s.aws by nodeward/aws, daemonsets.apps by nodeward/kured, "+
+		"pods by nodeward/kured, pods by nodeward/multus, serviceaccounts/token by nodeward/calico")
+	require.Contains(t, said, "were not tested: pods by nodeward/aws")
 	require.Contains(t, said, "pass unlisted")
 	require.Equal(t, []string{"node", "node", "others", "node"}, reaches())
 	await(t, aws, "PATCH "+cniNodes+"/"+s.node, relabel, "")
@@ -107,11 +107,11 @@ func TestObjectsFromScanToUninstall(t *testing.T) {
 	t.Run("no policy for the deletion of pods", func(t *testing.T) {
 		s.Kubectl(t, "", "delete", "validatingadmissionpolicybinding", "nodeward-pod-deletion")
 		require.Equal(t, []string{"others", "node", "cluster", "others"}, reaches(), "calico has no entry for pods")
-		require.Contains(t, s.await(t, "", "agents", "objects"), "policy nodeward-pod-deletion is not as the chart renders it")
+		require.Contains(t, s.await(t, "", "agents", "objects"), "policy nodeward-pod-deletion differs from what the chart renders")
 		s.Upgrade(t, enforced)
 	})
 
-	require.Contains(t, s.await(t, "--pre-uninstall"), "policy nodeward-objects stays too")
+	require.Contains(t, s.await(t, "--pre-uninstall"), "policy nodeward-objects stays in force")
 	rig.Must(s.Helm("uninstall", s.Name, "-n", s.Name))(t)
 	require.Equal(t, []string{"node", "node", "others", "node"}, reaches())
 	_, err := send(t, aws, "PATCH "+cniNodes+"/other", relabel)
@@ -125,7 +125,7 @@ func TestCheckFindsAnObjectsPolicyThatARollbackHasLeft(t *testing.T) {
 	s.Upgrade(t, "driver: {enabled: false}")
 	s.Upgrade(t, "driver: {enabled: false}\nagents: {kured: {profile: kured, action: enforce}}")
 	rig.Must(s.Helm("rollback", s.Name, "1", "-n", s.Name))(t)
-	require.Contains(t, s.await(t, "", "objects"), "its resources are not those of the release's values no value asks for it")
+	require.Contains(t, s.await(t, "", "objects"), "its resources differ from those in the release's values. Delete this policy and its binding")
 	s.Upgrade(t, "driver: {enabled: false}")
 	s.await(t, "")
 }

@@ -98,13 +98,13 @@ func TestCheckAndScanNameWhatTheValuesWouldBreak(t *testing.T) {
 	await(t, s.Admin, "PATCH /api/v1/nodes/"+s.node+"/status", "{status: {nodeInfo: {osImage: Talos (v1.11.0)}}}", "")
 
 	said := s.await(t, "", "sidecars")
-	require.Regexp(t, "warn pools .*These Nodes run Talos: "+s.node+" Set such a label when the Node registers", said)
+	require.Regexp(t, "warn pools .*These Nodes run Talos: "+s.node+". Set such a label when the Node registers", said)
 	var notes strings.Builder
 	scan := s.Command(binary, "scan", "-o", "values")
 	scan.Stderr = &notes
 	require.NotContains(t, string(rig.Must(scan.Output())(t)), "controller", "only the user adds an exemption")
 	for _, name := range []string{"controller", "scraper"} {
-		require.Regexp(t, "warn unlisted .*add this line to unlisted.except.*: - nodeward/"+name, said)
+		require.Regexp(t, "warn unlisted .*add this line to unlisted.except.*: `- nodeward/"+name, said)
 		require.Contains(t, notes.String(), "add this line to unlisted.except: - nodeward/"+name)
 	}
 

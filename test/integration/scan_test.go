@@ -116,7 +116,7 @@ agents:
 	}
 
 	s.Upgrade(t, strings.ReplaceAll(drafted, "action: audit", "action: enforce"), "--reuse-values")
-	require.Contains(t, s.await(t, "--policy"), "pass agents the policy confines nodeward/reboots, nodeward/tuner")
+	require.Contains(t, s.await(t, "--policy"), "pass agents These agents are restricted to their own node: nodeward/reboots, nodeward/tuner")
 	require.Equal(t, []string{"fluid-csi audit", "shared audit", "reboots confined kured", "tuner confined", "logs none", "controller unconfined"}, s.states(t, reader))
 	work("2")
 	requireDenied(t, patch("tuner", s.node, `{"metadata":{"labels":{"example.com/c":"1"}}}`), policy.LabelKey)

@@ -87,7 +87,7 @@ func TestCheckOfTheLastRelease(t *testing.T) {
 	for _, commit := range []string{secondRelease, lastRelease} {
 		rig.Must(s.Helm("upgrade", "--install", s.Name, filepath.Join(checkOut(t, commit), "manifests/chart"),
 			"--namespace", s.Name, "--create-namespace", "--set", "restrictions.confineKubelets=true"))(t)
-		require.Contains(t, s.await(t, "--policy"), "warn policy-rules the chart is another release")
+		require.Contains(t, s.await(t, "--policy"), "warn policy-rules The installed chart is another version")
 	}
 }
 

@@ -105,8 +105,8 @@ func TestTheCommandsAgreeOnRandomClusters(t *testing.T) {
 			seen[a.Reach+" "+a.Nodes]++
 		}
 		said := s.await(t, "", failing...)
-		require.ElementsMatch(t, named["cluster"], namesAfter(said, "can reach the whole cluster, with the token of "), "seed %d", seed)
-		require.ElementsMatch(t, named["others"], namesAfter(said, "not that node's, with the token of "), "seed %d", seed)
+		require.ElementsMatch(t, named["cluster"], namesAfter(said, "can reach the whole cluster with the token of any of these service accounts: "), "seed %d", seed)
+		require.ElementsMatch(t, named["others"], namesAfter(said, "do not belong to that node with the token of any of these service accounts: "), "seed %d", seed)
 
 		for _, a := range live {
 			if a.Reach != "node" {
@@ -131,7 +131,7 @@ func TestTheCommandsAgreeOnRandomClusters(t *testing.T) {
 // namesAfter returns the list that follows the text, up to the finding's cure.
 func namesAfter(said, text string) []string {
 	_, rest, _ := strings.Cut(said, text)
-	list, _, _ := strings.Cut(rest, " `")
+	list, _, _ := strings.Cut(rest, ". ")
 	return strings.Fields(strings.ReplaceAll(list, ",", ""))
 }
 
@@ -151,13 +151,13 @@ func TestWhatOnlyAClusterShows(t *testing.T) {
 
 	t.Run("waiting needs a denial, also with no driver and no right to try", func(t *testing.T) {
 		require.Contains(t, s.await(t, "--wait 1m"), "pass in-force")
-		require.Contains(t, s.await(t, reader+" --wait 1s", "in-force"), "left out the dry run")
+		require.Contains(t, s.await(t, reader+" --wait 1s", "in-force"), "could not send the dry-run request")
 		s.Kubectl(t, `---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: operator}, rules: [{apiGroups: ["*"], resources: ["*"], verbs: [get, list, create]},
 			{apiGroups: ["", authentication.k8s.io], resources: [serviceaccounts, userextras/authentication.kubernetes.io/node-name], verbs: [impersonate]}]}`, "create", "-f", "-")
 		require.Contains(t, s.await(t, s.user(t, "operators", "operator")+" --wait 1s", "in-force"), "impersonate the group system:masters")
 		out := rig.Must(s.nodeward("", "check"))(t)
-		require.True(t, strings.HasSuffix(out, "\nPassed. That covers the release's policies, its enforced accounts and any driver, but for the parts that were left out.\n"), out)
+		require.True(t, strings.HasSuffix(out, "the service accounts in enforce mode,\nand any CSI driver.\n\nPassed. The checks found 0 failures and 1 warning. Some parts were skipped.\n"), out)
 	})
 
 	t.Run("other kinds of DaemonSet, and their pods", func(t *testing.T) {
@@ -167,7 +167,7 @@ func TestWhatOnlyAClusterShows(t *testing.T) {
 {apiVersion: v1, kind: Pod, spec: {serviceAccountName: datadog, `+anyImage+`}, metadata: {name: a, namespace: nodeward, labels: {extendeddaemonset.datadoghq.com/name: agent},
   ownerReferences: [{apiVersion: datadoghq.com/v1alpha1, kind: ExtendedDaemonSetReplicaSet, name: agent-1, uid: "1", controller: true}]}}`)
 		require.Equal(t, []string{"datadog unconfined own-node", "kruise unconfined own-node"}, s.states(t, reader))
-		require.Contains(t, s.await(t, ""), "with the token of nodeward/datadog, nodeward/kruise")
+		require.Contains(t, s.await(t, ""), "with the token of any of these service accounts: nodeward/datadog, nodeward/kruise")
 	})
 
 	t.Run("a token Secret counts for whoever may see it", func(t *testing.T) {
@@ -183,7 +183,7 @@ func TestWhatOnlyAClusterShows(t *testing.T) {
 		create(t, workload("DaemonSet", "a", account("abac"), "x")+`---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: viewer}, rules: [{apiGroups: ["", apps], resources: [pods, daemonsets], verbs: [list]}]}`)
 		require.Equal(t, "node", s.scan(t, "")[0].Reach)
-		require.Contains(t, s.await(t, ""), "not that node's, with the token of nodeward/abac")
+		require.Contains(t, s.await(t, ""), "do not belong to that node with the token of any of these service accounts: nodeward/abac")
 		viewer := s.user(t, "viewers", "viewer")
 		rig.Until(t, "the viewer's role", func() bool { out, _ := s.nodeward("", "scan", viewer); return out != "" })
 		require.Equal(t, "unknown", s.scan(t, "", viewer)[0].Reach)
@@ -199,7 +199,7 @@ func TestWhatOnlyAClusterShows(t *testing.T) {
 			says          string
 		}{
 			{"its image", "flannel", false, []string{"agents"}, "runs the image of the profile flannel"},
-			{"an old pod", "own-node", true, []string{"agents"}, "the same DaemonSet has pods with both"},
+			{"an old pod", "own-node", true, []string{"agents"}, "One DaemonSet has pods with both"},
 			// This looks the same as an agent that is listed before it is installed.
 			{"only its namespace", "own-node", false, nil, "warn agents No DaemonSet runs as nodeward/old. Judging by names"},
 		} {
@@ -209,7 +209,7 @@ func TestWhatOnlyAClusterShows(t *testing.T) {
 				values := noDriver + strings.Replace(agentValues(account("old"), "enforce"), "own-node", c.profile, 1)
 				s.Upgrade(t, values)
 				defer s.Upgrade(t, values+"auditOnly: true")
-				require.Contains(t, s.await(t, "--wait 1m"), "pass agents the policy confines nodeward/old")
+				require.Contains(t, s.await(t, "--wait 1m"), "pass agents These agents are restricted to their own node: nodeward/old")
 				if c.hasOldPod {
 					create(t, `---
 {apiVersion: v1, kind: Pod, metadata: {name: a-old, namespace: nodeward,
@@ -220,7 +220,7 @@ func TestWhatOnlyAClusterShows(t *testing.T) {
 				said := s.await(t, "", c.failing...)
 				require.Contains(t, said, c.says)
 				require.Contains(t, said, "namespace nodeward and name new")
-				require.NotContains(t, said, "the policy confines")
+				require.NotContains(t, said, "are restricted to their own node")
 			})
 		}
 	})
@@ -230,8 +230,8 @@ func TestWhatOnlyAClusterShows(t *testing.T) {
 		s.Upgrade(t, noDriver+agentValues(account("a"), "enforce"))
 		require.Contains(t, s.await(t, "", "agents"), "ClusterRoleBinding a (get nodes/proxy)")
 		s.Upgrade(t, noDriver+agentValues(account("a"), "enforce")+"accepted: [{account: 'system:serviceaccount:nodeward:a', reach: cluster, reason: It must}]")
-		require.Contains(t, s.await(t, ""), "info reach these reach past their node, and are accepted: nodeward/a (cluster)")
-		require.Contains(t, rig.Must(s.nodeward("", "check"))(t), "It does not cover the DaemonSets' accounts that may reach past their node (1)")
+		require.Contains(t, s.await(t, ""), "info reach These service accounts can act beyond their own node, and the values accept that risk: nodeward/a (reach: cluster)")
+		require.Contains(t, rig.Must(s.nodeward("", "check"))(t), "They do not cover 1 DaemonSet service account")
 		require.Contains(t, rig.Must(s.nodeward("", "scan", reader))(t), "accepted  It must")
 	})
 
@@ -240,7 +240,7 @@ func TestWhatOnlyAClusterShows(t *testing.T) {
 		rig.Must(s.Helm("install", "earlier", rig.Chart(t), "-n", s.Name, "-f", writeFile(t, noDriver+agentValues(account("a"), "enforce"))))(t)
 		rig.Must(s.Helm("uninstall", "earlier", "-n", s.Name))(t)
 		s.Upgrade(t, noDriver+agentValues(account("a"), "audit"))
-		require.Contains(t, s.await(t, "--release nodeward", "agents"), "policy earlier-nodeward, of release earlier in nodeward, still denies")
+		require.Contains(t, s.await(t, "--release nodeward", "agents"), "policy earlier-nodeward of the release earlier in namespace nodeward still denies")
 		s.Kubectl(t, "", "delete", "validatingadmissionpolicybinding", "earlier-nodeward")
 		s.await(t, "--release nodeward")
 	})

@@ -12,50 +12,61 @@ import (
 )
 
 func (f facts) policyAccounts(ctx context.Context) (findings []Finding, err error) {
-	var confined []string
+	var restricted []string
 	for _, who := range f.driverAccounts() {
 		switch f.release.Action(who) {
 		case installed.Audit:
 			findings = append(findings, f.inAudit(who, "driver.action"))
 		case installed.Enforce:
-			findings, confined = append(findings, f.confinement(ctx, who)...), append(confined, who.String())
+			findings = append(findings, f.testRestriction(ctx, who)...)
+			restricted = append(restricted, who.String())
 		default:
-			findings = append(findings, f.unconfined(who, "it does not name that account", f.naming(who)))
+			findings = append(findings, f.unrestricted(who, "the policy does not list it", f.howToList(who)))
 		}
 	}
-	return orPass(findings, pass("the policy confines ", confined...)), nil
+	return orPass(findings, pass("The policy restricts these service accounts to their own Node: ", restricted...)), nil
 }
 
-// naming says how to have the policy name an account that nodeward's or the driver's pods use.
-func (f facts) naming(who cluster.Account) string {
+// howToList says how to make the policy list a service account that nodeward's or the CSI driver's pods use.
+func (f facts) howToList(who cluster.Account) string {
 	if who.Name == f.release.OwnAccount().Name {
-		return fmt.Sprintf("the account has been moved out of namespace %s, and its name in the policy has not: "+
-			"take `namespace:` out of the kustomization, or render the chart with --namespace %s", f.release.Namespace, who.Namespace)
+		return fmt.Sprintf("The policy lists %s, but that service account was moved to another namespace. "+
+			"Remove `namespace:` from the kustomization, or render the chart with --namespace %s.",
+			f.release.OwnAccount(), who.Namespace)
 	}
 	values := []string{"driver.serviceAccount.namespace=" + who.Namespace, "driver.serviceAccount.name=" + who.Name}
 	if f.release.Mode == installed.SidecarMode {
-		return setValues(append(values, "rbac.nodeAccess=false")...) + ", and set rbac.nodeAccess=true once `nodeward check --policy` passes"
+		return setValues(append(values, "rbac.nodeAccess=false")...) +
+			" Change rbac.nodeAccess back to true once this command passes: `nodeward check --policy`"
 	}
 	return setValues(values...)
 }
 
-// inAudit warns of an account in audit, and fails if its writes are denied all the same.
-func (f facts) inAudit(who cluster.Account, value string) Finding {
+// inAudit warns about a service account in audit mode. It fails if another release denies its requests anyway.
+func (f facts) inAudit(who cluster.Account, actionValue string) Finding {
 	for _, other := range f.cluster.Releases {
 		if other.ActionOnPods(who) == installed.Enforce && other.Enforcing.Bound {
-			return fail(fmt.Sprintf("%s is in audit here, and policy %s, of release %s in %s, still denies its writes", who, other.Enforcing.Name, other.Name, other.Namespace),
-				"take the account out of that release, or add it to its unlisted.except, or, if that has been uninstalled, delete its policy and binding; every account that it names is then unconfined")
+			return fail(
+				fmt.Sprintf("The service account %s is in audit mode in this release, but the policy %s of the "+
+					"release %s in namespace %s still denies its requests.",
+					who, other.Enforcing.Name, other.Name, other.Namespace),
+				"Remove the service account from that release's values, or add it to that release's unlisted.except. "+
+					"If that release is uninstalled, delete its policy and binding. "+
+					"That stops restricting every service account that the policy lists.")
 		}
 	}
-	return warn(who.String()+" is in audit, so none of its writes is denied", "allow what `nodeward learn` drafts, then set "+value+" to enforce")
+	return warn("The service account "+who.String()+" is in audit mode, so the policy denies none of its requests.",
+		"Use `nodeward learn` to find out what it needs, and allow that. Then set "+actionValue+" to enforce.")
 }
 
-// confinement returns nothing if the policy holds an enforced account to its own Node, and lets it write there.
-func (f facts) confinement(ctx context.Context, who cluster.Account) []Finding {
+const anotherNodeAllowed = "the API server allowed its dry-run request to change another node's Node object"
+
+// testRestriction returns nothing if an enforced service account can write its own Node, and no other.
+func (f facts) testRestriction(ctx context.Context, who cluster.Account) []Finding {
 	if len(f.release.Enforcing.Faults()) > 0 {
-		return []Finding{f.unconfined(who, "the policy or its binding has been changed", f.release.Restore())}
+		return []Finding{f.unrestricted(who, "the policy or its binding has been changed", f.release.Restore())}
 	}
-	// The dry runs use a right that the account holds. With none, RBAC confines it.
+	// The dry runs use one of the service account's own permissions. If it has none, RBAC already stops it.
 	how, may := f.wayToWrite(who)
 	if !may {
 		return nil
@@ -63,16 +74,16 @@ func (f facts) confinement(ctx context.Context, who cluster.Account) []Finding {
 	fromAnother, fromOwn, err := f.tryNoChange(ctx, who, how)
 	switch {
 	case err != nil:
-		return []Finding{couldNot("the dry runs as "+who.String(), err)}
+		return []Finding{couldNot("send dry-run requests as "+who.String(), err)}
 	case fromAnother.Rule == "":
-		return []Finding{f.unconfined(who, "a dry run on another Node was admitted", f.release.Restore())}
+		return []Finding{f.unrestricted(who, anotherNodeAllowed, f.release.Restore())}
 	case fromOwn.Rule != "" && how.Verb == "patch" && slices.Contains(f.release.Agents(), who):
 		return []Finding{mutation(who, fromOwn)}
 	}
 	return nil
 }
 
-// wayToWrite returns a patch or an update of Nodes that the account may make.
+// wayToWrite returns a patch or an update of Nodes that RBAC allows the service account.
 func (f facts) wayToWrite(who cluster.Account) (how rbac.Request, may bool) {
 	for _, w := range f.verdict.Of(who).Writes {
 		if w.Verb == "patch" || w.Verb == "update" {
@@ -82,26 +93,32 @@ func (f facts) wayToWrite(who cluster.Account) (how rbac.Request, may bool) {
 	return how, false
 }
 
-// denial returns a failure unless the release's policy denies a dry run now. It tries an
-// enforced account that has a right for that, if there is one, and else lends one its groups.
-func (f facts) denial(ctx context.Context) Finding {
-	enforced := slices.DeleteFunc(append(f.release.Agents(), f.release.ServingAccount(), f.release.OwnAccount()), func(who cluster.Account) bool {
+// inForce fails unless the release's policy denies a dry run now. It prefers an enforced service account that RBAC
+// allows to write Nodes, because any other must be impersonated with additional groups.
+func (f facts) inForce(ctx context.Context) Finding {
+	candidates := append(f.release.Agents(), f.release.ServingAccount(), f.release.OwnAccount())
+	enforced := slices.DeleteFunc(candidates, func(who cluster.Account) bool {
 		return f.release.Action(who) != installed.Enforce
 	})
 	if len(enforced) == 0 {
-		return fail("the policy names no account to enforce", f.release.Restore())
+		return fail("The policy lists no service account to restrict, so it cannot be tested.", f.release.Restore())
 	}
-	who := enforced[max(0, slices.IndexFunc(enforced, func(who cluster.Account) bool { _, may := f.wayToWrite(who); return may }))]
+	firstWriter := slices.IndexFunc(enforced, func(who cluster.Account) bool {
+		_, may := f.wayToWrite(who)
+		return may
+	})
+	who := enforced[max(0, firstWriter)]
 	denial, err := f.tryAnotherNode(ctx, who)
 	switch {
 	case err != nil:
-		found := couldNot("the dry run that --wait needs", err)
+		found := couldNot("send the dry-run request that --wait needs", err)
 		found.Status = Fail
 		return found
 	case denial.Rule == "":
-		return f.unconfined(who, "a dry run on another Node was admitted", f.release.Restore())
+		return f.unrestricted(who, anotherNodeAllowed, f.release.Restore())
 	}
-	return pass(fmt.Sprintf("a dry run of %s on another Node was denied", who))
+	return pass("The policy is in force. It denied a dry-run request by " + who.String() +
+		" to change another node's Node object.")
 }
 
 func (f facts) tryAnotherNode(ctx context.Context, who cluster.Account) (denial policy.Refusal, err error) {
@@ -114,13 +131,16 @@ func (f facts) tryAnotherNode(ctx context.Context, who cluster.Account) (denial 
 		return denial, err
 	}
 	user := who.On("not-" + node)
-	if user.Groups, err = f.lendGroups(ctx, who); err != nil {
+	if user.Groups, err = f.groupsThatMayPatchNodes(ctx, who); err != nil {
 		return denial, err
 	}
 	return f.try(ctx, user, patch(node, []byte(`{}`)))
 }
 
-func (f facts) tryNoChange(ctx context.Context, who cluster.Account, how rbac.Request) (fromAnother, fromOwn policy.Refusal, err error) {
+// tryNoChange sends a request that changes nothing twice: with a token from another node, and from the Node's own.
+func (f facts) tryNoChange(
+	ctx context.Context, who cluster.Account, how rbac.Request,
+) (fromAnother, fromOwn policy.Refusal, err error) {
 	if len(f.nodes) == 0 {
 		return fromAnother, fromOwn, errNoNode
 	}
@@ -135,10 +155,10 @@ func (f facts) tryNoChange(ctx context.Context, who cluster.Account, how rbac.Re
 	return fromAnother, fromOwn, err
 }
 
-func (f facts) unconfined(who cluster.Account, why, cure string) Finding {
-	message := fmt.Sprintf("the policy does not confine %s: %s", who, why)
+func (f facts) unrestricted(who cluster.Account, why, fix string) Finding {
+	message := fmt.Sprintf("The service account %s is not restricted, because %s.", who, why)
 	if len(f.verdict.Of(who).Writes) > 0 {
-		message += ", and that account holds unconfined rights on Nodes"
+		message += " RBAC allows it to write Nodes, so its token may be able to change any of them."
 	}
-	return fail(message, cure)
+	return fail(message, fix)
 }

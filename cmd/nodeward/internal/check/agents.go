@@ -22,7 +22,7 @@ func (f facts) agents(ctx context.Context) (findings []Finding, err error) {
 	if len(agents) == 0 {
 		return nil, nil
 	}
-	var confined []string
+	var restricted []string
 	for _, who := range agents {
 		a := f.verdict.Of(who)
 		former, err := f.formerDaemonSets(ctx, a)
@@ -32,17 +32,25 @@ func (f facts) agents(ctx context.Context) (findings []Finding, err error) {
 		found := f.whereItRuns(a, former)
 		if f.release.Action(who) == installed.Audit {
 			found = append(found, f.inAudit(who, "the agent's action"))
-		} else if found = append(found, f.confinement(ctx, who)...); a.Reach == rbac.Cluster && a.Accepted == "" {
-			found = append(found, fail(who.String()+" is enforced, and reaches the cluster all the same, through ", removeOrAccept,
-				rightsOf(a, func(r verdict.Right) bool { return r.Reach == rbac.Cluster })...))
+		} else {
+			found = append(found, f.testRestriction(ctx, who)...)
+			if a.Reach == rbac.Cluster && a.Accepted == "" {
+				found = append(found, fail(
+					"The service account "+who.String()+" is in enforce mode, but its token can still reach the whole "+
+						"cluster. No policy restricts these permissions: ",
+					removeOrAccept(who),
+					permissionsOf(a, func(r verdict.Right) bool { return r.Reach == rbac.Cluster })...))
+			}
 		}
-		// The check `reach` speaks of the others.
-		if findings = append(findings, found...); len(found) == 0 && a.Reach == rbac.Node {
-			confined = append(confined, who.String())
+		findings = append(findings, found...)
+		// The check `reach` reports the agents that can do more.
+		if len(found) == 0 && a.Reach == rbac.Node {
+			restricted = append(restricted, who.String())
 		}
 	}
-	if len(confined) > 0 {
-		findings = append([]Finding{pass("the policy confines ", confined...)}, findings...)
+	if len(restricted) > 0 {
+		passed := pass("These agents are restricted to their own node: ", restricted...)
+		findings = append([]Finding{passed}, findings...)
 	}
 	return findings, f.cluster.RolesErr
 }
@@ -57,8 +65,8 @@ func (f facts) whereItRuns(agent verdict.Account, formerDaemonSets []snapshot.Wo
 		fix := fmt.Sprintf("Set the agent's serviceAccount to namespace %s and name %s. "+
 			"If that is a different agent, give it an entry of its own.", other.Namespace, other.Name)
 		if evidence := evidenceOfMove(agent, entry, other, formerDaemonSets); evidence != "" {
-			findings = append(findings, fail(fmt.Sprintf(
-				"The values list the agent as %s, but it runs as %s, which they do not list: %s.", agent, other, evidence), fix))
+			findings = append(findings, fail(fmt.Sprintf("%s The values list the agent as %s, so its entry does not "+
+				"apply to %s.", evidence, agent, other), fix))
 		} else if hasSimilarName(agent, entry, other) {
 			findings = append(findings, warn(fmt.Sprintf(
 				"No DaemonSet runs as %s. Judging by names alone, that agent may run as %s, which the values do not list.",
@@ -67,29 +75,32 @@ func (f facts) whereItRuns(agent verdict.Account, formerDaemonSets []snapshot.Wo
 	}
 	// A chart that names its service account after its release does not use the profile's default.
 	if len(findings) == 0 && !agent.DaemonSet {
-		findings = append(findings, warn("No DaemonSet runs as "+agent.String()+".",
-			"If the agent is not installed yet, nothing is needed. Otherwise set its serviceAccount to the one that `nodeward scan` shows."))
+		findings = append(findings, warn("No DaemonSet runs as "+agent.String()+", which the values list as an agent.",
+			"If the agent is not installed yet, nothing is needed. Otherwise set its serviceAccount in nodeward's "+
+				"Helm values to the one that this command shows: `nodeward scan`"))
 	}
 	return findings
 }
 
 // evidenceOfMove says why the agent's DaemonSet must have the other service account now, or returns "".
-func evidenceOfMove(agent verdict.Account, entry installed.Entry, other verdict.Account, former []snapshot.Workload) string {
+func evidenceOfMove(
+	agent verdict.Account, entry installed.Entry, other verdict.Account, former []snapshot.Workload,
+) string {
 	isOthers := func(w snapshot.Workload) bool {
 		return agent.Namespace == other.Namespace && slices.Contains(other.DaemonSets, w)
 	}
 	switch {
 	case slices.ContainsFunc(agent.DaemonSets, isOthers):
-		return "the same DaemonSet has pods with both service accounts"
+		return fmt.Sprintf("One DaemonSet has pods with both of the service accounts %s and %s.", agent, other)
 	case slices.ContainsFunc(former, isOthers):
-		return "an earlier revision of the same DaemonSet had the listed service account"
+		return fmt.Sprintf("An earlier revision of a DaemonSet ran as %s, and the current one runs as %s.", agent, other)
 	case !agent.DaemonSet && chart.IsAgentProfile(entry.Profile) && other.Profile == entry.Profile:
-		return "a DaemonSet with that service account runs the image of the profile " + entry.Profile
+		return fmt.Sprintf("A DaemonSet runs the image of the profile %s as the service account %s.", entry.Profile, other)
 	}
 	return ""
 }
 
-// formerDaemonSets takes an agent that no DaemonSet runs as, and returns those that did in an earlier revision.
+// formerDaemonSets returns the DaemonSets that ran as the agent in an earlier revision, if none does now.
 func (f facts) formerDaemonSets(ctx context.Context, agent verdict.Account) (former []snapshot.Workload, err error) {
 	if agent.DaemonSet {
 		return nil, nil

@@ -1,5 +1,5 @@
-// Package check tells an operator whether a cluster is safe. It changes
-// nothing: every write that it tries is a dry run.
+// Package check implements `nodeward check`, which tells an operator whether an installation does what its values
+// say. It changes nothing: every create, update, patch or delete of a stored object that it sends is a dry run.
 package check
 
 import (
@@ -13,15 +13,18 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 )
 
-// Stage says which question is asked.
+// Stage selects the checks to run.
 type Stage int
 
 // The stages.
 const (
+	// Installed checks a whole installation.
 	Installed Stage = iota
-	// PolicyOnly asks whether the policies hold, whatever the driver's side does.
+	// PolicyOnly checks that the policies are in force, and ignores the CSI driver's pods.
 	PolicyOnly
+	// PreInstall checks that the cluster is ready for an install.
 	PreInstall
+	// PreUninstall checks that an uninstall would break nothing and leave no permission unrestricted.
 	PreUninstall
 )
 
@@ -31,17 +34,19 @@ type Options struct {
 	installed.Choice
 	// DaemonSet is the name of the CSI DaemonSet.
 	DaemonSet string
-	// Planned is the DaemonSet whose pod is tried before an install.
+	// Planned is the DaemonSet that an install would create. PreInstall tries its pod in a dry run.
 	Planned appsv1.DaemonSet
-	// Wait is for how long to repeat the checks while one fails.
+	// Wait is how long to repeat the checks while any of them fails.
 	Wait time.Duration
 }
 
 type check struct {
 	name string
 	run  func(facts, context.Context) ([]Finding, error)
-	// ofDriver checks are left out of a release that has no driver. Those with once are about the cluster, and follow the last release.
-	ofDriver, once bool
+	// needsDriver is true if the check does not apply to a release without a CSI driver.
+	needsDriver bool
+	// isClusterWide is true if the check runs only once, after those of the last release.
+	isClusterWide bool
 }
 
 func checks(stage Stage) []check {
@@ -49,38 +54,53 @@ func checks(stage Stage) []check {
 	workloads := check{name: "workloads", run: facts.workloads}
 	nodeClaim := check{name: "node-claim", run: facts.nodeClaim}
 	nodeWriters := check{name: "node-writers", run: facts.nodeWriters}
-	agents := []check{{name: "agents", run: facts.agents}, {name: "objects", run: facts.objects}, {name: "unlisted", run: facts.unlisted}}
+	agents := []check{
+		{name: "agents", run: facts.agents},
+		{name: "objects", run: facts.objects},
+		{name: "unlisted", run: facts.unlisted},
+	}
 	policies := []check{
 		{name: "policy-rules", run: facts.policyRules},
-		{name: "policy-accounts", run: facts.policyAccounts, ofDriver: true},
+		{name: "policy-accounts", run: facts.policyAccounts, needsDriver: true},
 		{name: "policy-scope", run: facts.policyScope},
 		{name: "kubelet-policy", run: facts.kubeletPolicy},
 	}
 	switch stage {
 	case PreInstall:
-		return []check{workloads, nodeClaim, {name: "permissions", run: facts.permissions}, {name: "pod", run: facts.podDryRun}, nodeWriters}
+		return []check{
+			workloads,
+			nodeClaim,
+			{name: "permissions", run: facts.permissions},
+			{name: "pod", run: facts.podDryRun},
+			nodeWriters,
+		}
 	case PreUninstall:
-		return []check{installation, workloads, {name: "dependents", run: facts.dependents}, {name: "leftover-rights", run: facts.leftoverRights}}
+		return []check{
+			installation,
+			workloads,
+			{name: "dependents", run: facts.dependents},
+			{name: "leftover-rights", run: facts.leftoverPermissions},
+		}
 	case PolicyOnly:
 		return slices.Concat([]check{installation}, policies, agents)
 	default:
 		return slices.Concat([]check{installation, workloads, nodeClaim}, policies, []check{
-			{name: "pools", run: facts.pools, ofDriver: true},
-			{name: "rbac", run: facts.driverRights, ofDriver: true},
-			{name: "sidecars", run: facts.sidecars, ofDriver: true},
-			{name: "kubelet-key", run: facts.kubeletKey, ofDriver: true},
-			{name: "plugin-kubeconfig", run: facts.pluginKubeconfig, ofDriver: true},
-			{name: "plugin-age", run: facts.pluginAge, ofDriver: true},
-			{name: "plugin-proxy", run: facts.pluginProxy, ofDriver: true},
-			{name: "mounts", run: facts.mounts, ofDriver: true},
-		}, agents, []check{nodeWriters, {name: "reach", run: facts.reach, once: true}})
+			{name: "pools", run: facts.pools, needsDriver: true},
+			{name: "rbac", run: facts.driverPermissions, needsDriver: true},
+			{name: "sidecars", run: facts.sidecars, needsDriver: true},
+			{name: "kubelet-key", run: facts.kubeletKey, needsDriver: true},
+			{name: "plugin-kubeconfig", run: facts.pluginKubeconfig, needsDriver: true},
+			{name: "plugin-age", run: facts.pluginAge, needsDriver: true},
+			{name: "plugin-proxy", run: facts.pluginProxy, needsDriver: true},
+			{name: "mounts", run: facts.mounts, needsDriver: true},
+		}, agents, []check{nodeWriters, {name: "reach", run: facts.reach, isClusterWide: true}})
 	}
 }
 
 // Run runs the checks of the stage until none fails or the wait is over, and returns the last report.
 func Run(ctx context.Context, client cluster.Client, options Options) Report {
 	for over := time.After(options.Wait); ; {
-		report := runOnce(ctx, client, options)
+		report := runOnce(ctx, client, options).withSummary()
 		if report.OK || options.Wait <= 0 {
 			return report
 		}
@@ -96,40 +116,46 @@ func Run(ctx context.Context, client cluster.Client, options Options) Report {
 }
 
 func runOnce(ctx context.Context, client cluster.Client, options Options) Report {
-	report := Report{OK: true, Summary: "Failed."}
+	report := Report{OK: true}
 	if !report.add("version", "", []Finding{serverVersion(ctx, client)}, nil) {
 		return report
 	}
 	all := gather(ctx, client, options, &report)
 	for i, f := range all {
 		for _, c := range checks(options.Stage) {
-			if (!c.ofDriver || !f.release.NoDriver) && (!c.once || i == len(all)-1) {
-				client.Progress("checking " + c.name)
-				findings, err := c.run(f, ctx)
-				report.add(c.name, f.release.Name, findings, err)
+			if c.needsDriver && f.release.NoDriver {
+				continue
 			}
+			if c.isClusterWide && i < len(all)-1 {
+				continue
+			}
+			client.Progress("checking " + c.name)
+			findings, err := c.run(f, ctx)
+			report.add(c.name, f.release.Name, findings, err)
 		}
 	}
 	if options.Wait > 0 && (options.Stage == Installed || options.Stage == PolicyOnly) {
 		requireDenials(ctx, all, &report)
 	}
 	if report.OK {
-		report.Summary = covers(options.Stage, all, report.Findings)
+		report.coverage = describeCoverage(options.Stage, all[0].verdict)
 	}
 	return report
 }
 
-// requireDenials is for whoever waits, and grants rights next: a dry run must have shown each policy in force.
+// requireDenials makes --wait stricter. Whoever waits is about to grant RBAC permissions, so it is not enough that a
+// policy exists: a denied dry run must have shown that the API server applies it.
 func requireDenials(ctx context.Context, all []facts, report *Report) {
 	for i, f := range report.Findings {
-		// No grant goes to kubelets.
+		// The chart grants nothing to kubelets, so a skipped test of their policy puts nothing at risk.
 		if f.LeftOut && len(all) > 0 && all[0].Stage == PolicyOnly && f.Check != "kubelet-policy" {
-			report.Findings[i].Status, report.OK = Fail, false
+			report.Findings[i].Status = Fail
+			report.OK = false
 		}
 	}
 	for _, f := range all {
 		if report.OK {
-			report.add("in-force", f.release.Name, []Finding{f.denial(ctx)}, nil)
+			report.add("in-force", f.release.Name, []Finding{f.inForce(ctx)}, nil)
 		}
 	}
 }

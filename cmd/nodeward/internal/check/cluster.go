@@ -3,6 +3,7 @@ package check
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -29,14 +30,18 @@ func serverVersion(ctx context.Context, client cluster.Client) Finding {
 	case err != nil:
 		return unreadable(err)
 	case parsed.LessThan(utilversion.MajorMinor(1, 30)):
-		return fail("Kubernetes "+server.GitVersion+" has neither ValidatingAdmissionPolicy nor tokens that name their node", "upgrade the cluster to 1.30 or later")
+		return fail("Kubernetes "+server.GitVersion+" is too old. nodeward needs ValidatingAdmissionPolicies, and "+
+			"service account tokens that include the name of their node.", "Upgrade the cluster to 1.30 or later.")
 	}
-	return pass("Kubernetes " + server.GitVersion)
+	return pass("Kubernetes " + server.GitVersion + " is supported.")
 }
 
-// nodeClaim asks for a pod's token and has the API server read it back.
+// nodeClaim checks that a pod's token includes the name of its node, since the policies depend on that. It requests a
+// token, and has the API server review it.
 func (f facts) nodeClaim(ctx context.Context) ([]Finding, error) {
-	request := f.client.Get().Resource("pods").Param("limit", "50").Param("fieldSelector", "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")
+	const task = "test a pod's token"
+	request := f.client.Get().Resource("pods").Param("limit", "50").
+		Param("fieldSelector", "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")
 	if pods := f.fleet.Pods(); len(pods) > 0 {
 		request = request.Namespace(pods[0].Account.Namespace)
 	}
@@ -45,35 +50,45 @@ func (f facts) nodeClaim(ctx context.Context) ([]Finding, error) {
 		return nil, err
 	}
 	for _, pod := range pods.Items {
-		// A static pod has no account, and a leaving pod's token may be refused.
+		// A static pod has no service account, and a terminating pod's token may be refused.
 		if pod.Spec.ServiceAccountName == "" || pod.DeletionTimestamp != nil {
 			continue
 		}
 		switch review, err := f.reviewToken(ctx, pod); {
 		case apierrors.IsNotFound(err) || apierrors.IsConflict(err) || err == nil && !review.Authenticated:
-			continue // The pod or its account has gone.
+			continue // The pod or its service account has been deleted.
 		case err != nil:
-			return []Finding{couldNot("trying a pod's token", err)}, nil
+			return []Finding{couldNot(task, err)}, nil
 		case !slices.Contains(review.User.Extra[policy.NodeNameExtra], pod.Spec.NodeName):
-			return []Finding{fail(fmt.Sprintf("a token of pod %s/%s does not name its node", pod.Namespace, pod.Name),
-				"turn on the API server's ServiceAccountTokenPodNodeInfo feature gate")}, nil
+			return []Finding{fail(
+				fmt.Sprintf("A token of the pod %s/%s does not include the name of its node, so the policies cannot "+
+					"tell which node a request comes from.", pod.Namespace, pod.Name),
+				"Turn on the API server's ServiceAccountTokenPodNodeInfo feature gate.")}, nil
 		}
-		return []Finding{pass("pods' tokens name their node")}, nil
+		return []Finding{pass("Pods' tokens include the name of their node.")}, nil
 	}
-	return []Finding{leftOut("trying a pod's token", "no pod with an account is on a node", "run this again once one is")}, nil
+	return []Finding{skipped(task, errNoPod, "Run this command again once such a pod is running.")}, nil
 }
 
-// reviewToken gives the token an audience of this command's own, so that it opens nothing.
+var errNoPod = errors.New("no node runs a pod that has a service account")
+
+// reviewToken requests the token for an audience that only this command uses, so that it gives access to nothing.
 func (f facts) reviewToken(ctx context.Context, pod corev1.Pod) (authenticationv1.TokenReviewStatus, error) {
 	audiences := []string{checkManager}
 	token := authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 		Audiences: audiences, ExpirationSeconds: new(int64(600)),
-		BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID},
+		BoundObjectRef: &authenticationv1.BoundObjectReference{
+			APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID,
+		},
 	}}
-	if err := cluster.Create(ctx, f.client.Post().Namespace(pod.Namespace).Resource("serviceaccounts").Name(pod.Spec.ServiceAccountName).SubResource("token"), &token); err != nil {
+	request := f.client.Post().Namespace(pod.Namespace).
+		Resource("serviceaccounts").Name(pod.Spec.ServiceAccountName).SubResource("token")
+	if err := cluster.Create(ctx, request, &token); err != nil {
 		return authenticationv1.TokenReviewStatus{}, err
 	}
-	review := authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token.Status.Token, Audiences: audiences}}
+	review := authenticationv1.TokenReview{
+		Spec: authenticationv1.TokenReviewSpec{Token: token.Status.Token, Audiences: audiences},
+	}
 	err := cluster.Create(ctx, f.client.Post().AbsPath("/apis/authentication.k8s.io/v1/tokenreviews"), &review)
 	return review.Status, err
 }

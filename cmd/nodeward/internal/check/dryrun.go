@@ -26,12 +26,12 @@ const (
 )
 
 var (
-	errNoNode        = errors.New("the cluster has no Linux Node to try a dry run on")
-	errNoMasters     = errors.New("the account has no right on Nodes yet, so a dry run needs a group that has")
-	errAnsweredFirst = errors.New("something else, such as another policy or a webhook, answered first")
+	errNoNode        = errors.New("the cluster has no Linux Node to test with")
+	errNoMasters     = errors.New("the service account may not patch Nodes, so the test must impersonate a group that may")
+	errAnsweredFirst = errors.New("something else, such as another policy or a webhook, refused the request first")
 )
 
-// write builds a request that changes a Node.
+// write builds a request that changes an object. It takes a client so that it can be sent as different users.
 type write func(cluster.Client) *rest.Request
 
 func patch(node string, body []byte, subresource ...string) write {
@@ -58,8 +58,8 @@ func dryRun(request *rest.Request) *rest.Request {
 	return request.Param("dryRun", metav1.DryRunAll).Param("fieldManager", checkManager)
 }
 
-// try sends the write as a dry run of the user's. It returns the denial of a
-// policy of the chart's, whose Rule is empty if the write was admitted.
+// try sends the request as a dry run, impersonating the user. It returns the denial by one of the chart's policies.
+// The denial's Rule is empty if the request was allowed.
 func (f facts) try(ctx context.Context, user rest.ImpersonationConfig, w write) (policy.Refusal, error) {
 	client, err := f.client.As(ctx, user)
 	if apierrors.IsForbidden(err) && slices.Contains(user.Groups, masters) {
@@ -78,9 +78,10 @@ func (f facts) try(ctx context.Context, user rest.ImpersonationConfig, w write) 
 	return policy.Refusal{}, err
 }
 
-// lendGroups returns groups that let an account with no rights patch Nodes, so that what answers is admission,
-// which exempts no group. It tries the caller's own first, since clusters forbid system:masters or alarm on it.
-func (f facts) lendGroups(ctx context.Context, who cluster.Account) ([]string, error) {
+// groupsThatMayPatchNodes returns groups to impersonate along with a service account that has no permission on Nodes.
+// They get the request past RBAC to the policy, which exempts no group. The caller's own groups come first, because
+// some clusters forbid impersonating system:masters or raise an alarm on it.
+func (f facts) groupsThatMayPatchNodes(ctx context.Context, who cluster.Account) ([]string, error) {
 	caller, err := f.client.Self(ctx)
 	if err != nil {
 		return nil, err
@@ -95,15 +96,20 @@ func (f facts) lendGroups(ctx context.Context, who cluster.Account) ([]string, e
 // mayPatchNodesAs asks all of the cluster's authorizers.
 func (f facts) mayPatchNodesAs(ctx context.Context, user string, groups []string) (bool, error) {
 	review := authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User: user, Groups: groups, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"},
+		User:               user,
+		Groups:             groups,
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"},
 	}}
 	err := cluster.Create(ctx, f.client.Post().AbsPath("/apis/authorization.k8s.io/v1/subjectaccessreviews"), &review)
 	return review.Status.Allowed, err
 }
 
-// mutation turns the denial of a write that changes nothing into its likely cause.
+// mutation explains the denial of a request that changes nothing. The likely cause is that something added a change
+// before the policy saw the request.
 func mutation(who cluster.Account, denial policy.Refusal) Finding {
 	what, _, _ := strings.Cut(denial.Message, ";")
-	return fail(fmt.Sprintf("every write of %s is denied, since a mutating webhook or policy adds to it: %s", who, what),
-		"exempt "+who.Username()+" from the mutating webhook or policy that makes this change")
+	return fail(
+		fmt.Sprintf("The policy denies every change that %s makes to its Node, because a mutating webhook or policy "+
+			"adds a change of its own. The denial says: %s.", who, strings.TrimSuffix(what, ".")),
+		"Exempt the service account "+who.String()+" from the mutating webhook or policy that makes this change.")
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fleet"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
@@ -17,22 +18,23 @@ import (
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
-// facts are what has been read of the cluster and of one release. No check changes them.
+// facts are what has been read about the cluster and about one release. No check changes them.
 type facts struct {
 	Options
 	client  cluster.Client
 	cluster snapshot.Cluster
-	// nodes are those that run Linux.
+	// nodes are the Nodes that run Linux.
 	nodes   []cluster.Node
 	release installed.Release
 	fleet   fleet.Fleet
 
-	// verdict is that of `scan`, with what other authorizers add. reviewsErr says why those could not be asked.
+	// verdict is the result of `scan`, together with what authorizers other than RBAC allow. reviewsErr is set if
+	// those authorizers could not be asked.
 	verdict    verdict.Verdict
 	reviewsErr error
 }
 
-// gather returns the facts of each chosen release, or enters into the report why there are none.
+// gather returns the facts for each chosen release. If there are none, it adds the reason to the report.
 func gather(ctx context.Context, client cluster.Client, options Options, report *Report) (all []facts) {
 	stop := func(check string, why Finding) []facts {
 		report.add(check, "", []Finding{why}, nil)
@@ -40,7 +42,8 @@ func gather(ctx context.Context, client cluster.Client, options Options, report 
 	}
 	f := facts{Options: options, client: client}
 	var err error
-	if f.cluster, err = snapshot.FromCluster(ctx, client, options.DaemonSet); f.cluster.PoliciesErr != nil && options.Stage != PreInstall {
+	f.cluster, err = snapshot.FromCluster(ctx, client, options.DaemonSet)
+	if f.cluster.PoliciesErr != nil && options.Stage != PreInstall {
 		return stop("installation", unreadable(f.cluster.PoliciesErr))
 	}
 	if err == nil {
@@ -60,9 +63,11 @@ func gather(ctx context.Context, client cluster.Client, options Options, report 
 	chosen, err := options.Of(f.cluster.Releases, f.cluster.DaemonSets)
 	switch {
 	case errors.Is(err, installed.ErrNone):
-		return stop("installation", fail(err.Error(), "install the chart; before that, use `nodeward check --pre`"))
+		return stop("installation", fail(err.Error()+".",
+			"Install nodeward's chart. To see whether the cluster is ready for that, run: `nodeward check --pre`"))
 	case err != nil:
-		return stop("installation", fail(err.Error(), "choose one with --namespace or --release"))
+		return stop("installation", fail(console.Sentence(err.Error()),
+			"Choose one of those releases with --namespace or --release."))
 	}
 	for _, f.release = range chosen {
 		f.fleet = f.cluster.Fleets[f.release.Enforcing.Name]
@@ -71,13 +76,17 @@ func gather(ctx context.Context, client cluster.Client, options Options, report 
 	return all
 }
 
-// judge asks, of each account on a node to which RBAC gives no write of Nodes, whether another authorizer does.
-// A yes joins the snapshot as one more right, so it can only make the verdict worse.
+// judge works out what each service account can do. Where RBAC gives a node's service account no way to write Nodes,
+// it asks the API server whether another authorizer does. A yes is added as one more permission, so it can only make
+// the result worse.
 func (f *facts) judge(ctx context.Context) (err error) {
 	if f.verdict, err = verdict.Judge(f.cluster.Snapshot); err != nil {
 		return err
 	}
-	asked := slices.DeleteFunc(f.verdict.All(), func(a verdict.Account) bool { return !a.DaemonSet && !a.Named || len(a.Writes) > 0 })
+	asked := slices.DeleteFunc(f.verdict.All(), func(a verdict.Account) bool {
+		isRelevant := a.DaemonSet || a.Named
+		return !isRelevant || len(a.Writes) > 0
+	})
 	allowed := make([]bool, len(asked))
 	reviews, ctx := errgroup.WithContext(ctx)
 	reviews.SetLimit(8)
@@ -99,7 +108,8 @@ func (f *facts) judge(ctx context.Context) (err error) {
 	return err
 }
 
-// driverAccounts returns those that the chart names for the driver, and those that have its pods or its grants.
+// driverAccounts returns the service accounts that the values list for the CSI driver, that its pods or nodeward's run
+// as, or that the chart's bindings grant permissions on Nodes.
 func (f facts) driverAccounts() []cluster.Account {
 	if f.release.NoDriver || f.Stage == PreInstall {
 		return nil
@@ -113,7 +123,8 @@ func (f facts) driverAccounts() []cluster.Account {
 	return slices.Compact(slices.SortedFunc(slices.Values(accounts), cluster.Account.Compare))
 }
 
-// servingAccount is the one that writes the driver's labels, wherever its DaemonSet has been moved.
+// servingAccount returns the service account that writes the driver's labels, even if its DaemonSet has been moved to
+// another namespace.
 func (f facts) servingAccount() cluster.Account {
 	if len(f.fleet.Own) > 0 {
 		return cluster.AccountOf(f.fleet.Own[0].Namespace, f.fleet.Own[0].Spec.Template.Spec)
@@ -127,32 +138,39 @@ func (f facts) mayPatchNodes(who cluster.Account) bool {
 
 func (f facts) installation(context.Context) ([]Finding, error) {
 	r := f.release
-	mode := "in " + r.Mode + " mode"
+	mode := "It is in " + r.Mode + " mode."
 	if r.NoDriver {
-		mode = "with no driver"
+		mode = "It serves no CSI driver."
 	}
-	findings := []Finding{pass(fmt.Sprintf("policy %s, of release %s in namespace %s, %s", r.Enforcing.Name, r.Name, r.Namespace, mode))}
+	findings := []Finding{pass(fmt.Sprintf("The release %s is installed in namespace %s, with the admission policy %s. %s",
+		r.Name, r.Namespace, r.Enforcing.Name, mode))}
 	if r.AuditOnly {
-		findings = append(findings, warn("auditOnly is on, so no agent or unlisted account is confined", "once the incident is over, "+setValues("auditOnly=false")))
+		findings = append(findings, warn(
+			"The value auditOnly is true, so no agent and no unlisted service account is restricted.",
+			setValues("auditOnly=false")+" Do that once the incident is over."))
 	}
 	if own := f.cluster.Chart.AppVersion; own != r.Version() {
-		findings = append(findings, info(fmt.Sprintf("the chart is release %s, and this command is %s", r.Version(), own)))
+		findings = append(findings, info(
+			fmt.Sprintf("The installed chart has version %s, and this command has version %s.", r.Version(), own),
+			"Nothing is needed, unless a finding below asks for the same version."))
 	}
 	return findings, nil
 }
 
 func (f facts) workloads(context.Context) ([]Finding, error) {
-	nodes := fmt.Sprintf("the cluster has %d Linux Nodes", len(f.nodes))
+	nodes := "The cluster has " + console.Count(len(f.nodes), "Linux Node") + "."
 	var names []string
 	for _, set := range f.fleet.Plugins {
 		names = append(names, set.String())
 	}
 	switch {
 	case f.release.NoDriver:
-		return []Finding{pass(nodes + ", and the release has no driver")}, nil
+		return []Finding{pass(nodes + " The release serves no CSI driver.")}, nil
 	case len(names) == 0:
-		return []Finding{warn("found no CSI DaemonSet "+f.DaemonSet+", so the driver's side is not checked",
-			"install the driver, or name its DaemonSet with --daemonset; on a cluster without one, set the chart's driver.enabled=false")}, nil
+		return []Finding{warn(
+			"The CSI plugin's DaemonSet "+f.DaemonSet+" was not found, so the CSI driver was not checked.",
+			"Install the driver, or give the name of its DaemonSet with --daemonset. "+
+				"If nodeward should serve no CSI driver, set driver.enabled=false in its Helm values.")}, nil
 	}
-	return []Finding{pass(nodes+", and the driver runs as DaemonSet ", names...)}, nil
+	return []Finding{pass(nodes+" The CSI plugin runs as the DaemonSet ", names...)}, nil
 }

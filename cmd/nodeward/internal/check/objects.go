@@ -19,12 +19,15 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 )
 
-// objects compares the policies of other objects, and tries each enforced entry with a right that its account holds.
+// objects checks the policies for objects other than Nodes. It compares them with the chart, and tests each enforced
+// entry of the values with a dry run that uses one of the service account's own permissions.
 func (f facts) objects(ctx context.Context) (findings []Finding, err error) {
 	for _, username := range slices.Sorted(maps.Keys(f.release.Objects[installed.Audit])) {
 		if who, _ := cluster.ParseUsername(username); f.release.Action(who) == installed.Enforce {
-			findings = append(findings, warn("the other objects of "+who.String()+" are in audit, so none of those writes is denied",
-				"see what `nodeward learn` reports of them, then unset the agent's objects.action"))
+			findings = append(findings, warn(
+				"The service account "+who.String()+" is in audit mode for objects other than Nodes, "+
+					"so the policy denies none of its requests for them.",
+				"Use `nodeward learn` to see what would be denied. Then remove the agent's objects.action from the values."))
 		}
 	}
 	if p := f.release.ForObjects[installed.Audit]; p != nil {
@@ -42,25 +45,29 @@ func (f facts) objects(ctx context.Context) (findings []Finding, err error) {
 		who, _ := cluster.ParseUsername(username)
 		resources := f.release.Objects[installed.Enforce][username]
 		for _, key := range slices.Sorted(maps.Keys(resources)) {
-			what := key + " of " + who.String()
-			switch held, err := f.tryResource(ctx, who, resources, key); {
+			what := key + " by " + who.String()
+			switch wasDenied, err := f.tryResource(ctx, who, resources, key); {
 			case errors.Is(err, cluster.ErrNoObject):
 				untried = append(untried, what)
 			case err != nil:
-				findings = append(findings, couldNot("the dry run on "+what, err))
-			case !held:
-				findings = append(findings, fail("a forbidden dry run was admitted on "+what,
-					"if an aggregated API server serves that, it applies no policy, so take the entry out; otherwise "+f.release.Restore()))
+				findings = append(findings, couldNot("test a request for "+what, err))
+			case !wasDenied:
+				findings = append(findings, fail(
+					"The API server allowed a dry-run request for "+what+", which the policy should deny.",
+					"If an aggregated API server serves that resource, no policy applies to it, so remove it from the "+
+						"agent's objects. If not, the policy is not in force. "+f.release.Restore()))
 			default:
 				denied = append(denied, what)
 			}
 		}
 	}
 	if len(denied) > 0 {
-		findings = orPass(findings, pass("dry runs were denied on ", denied...))
+		findings = orPass(findings, pass("The policy denied forbidden dry-run requests for ", denied...))
 	}
 	if len(untried) > 0 {
-		findings = append(findings, info("these were compared and not tried, for want of an object or of a right to change one: ", untried...))
+		findings = append(findings, info(
+			"A dry run needs an existing object and a permission to change it, so these requests were not tested: ",
+			"Their policy matches the chart, so nothing is needed.", untried...))
 	}
 	return findings, f.cluster.RolesErr
 }
@@ -77,19 +84,25 @@ func (f facts) changedObjectPolicies() (findings []Finding) {
 		}
 		changed := f.compared(p, p.Faults(), fail)[0]
 		if !slices.Contains(needed, p) {
-			changed.Cure = "no value asks for it, as after a rollback or under Argo CD: delete it and its binding"
+			changed.Cure = "Delete this policy and its binding. The values no longer ask for it, " +
+				"but a rollback or Argo CD can leave it behind."
 		}
 		findings = append(findings, changed)
 	}
 	return findings
 }
 
-// tryResource acts as the account on a node that does not exist, so that no object is its own.
-func (f facts) tryResource(ctx context.Context, who cluster.Account, resources chart.Resources, key string) (held bool, err error) {
+// tryResource reports whether the policy denies a request for the resource. It impersonates the service account on a
+// node that does not exist, so that no object belongs to its node.
+func (f facts) tryResource(
+	ctx context.Context, who cluster.Account, resources chart.Resources, key string,
+) (wasDenied bool, err error) {
 	for _, right := range f.verdict.Finder.Held(who).Rights {
 		resource := chart.ResourceOf(right.APIGroup, right.Resource)
-		// Some subresources ignore a new label, and only a tie or deny stops a write that changes nothing.
-		if on, limits := resources.On(resource); on != key || right.Danger.PastAdmission || resource.Subresource != "" && limits.OnlyAnnotations != "" {
+		entry, limits := resources.On(resource)
+		// Some subresources ignore a new label. The request then changes nothing, which onlyAnnotations allows.
+		mayChangeNothing := resource.Subresource != "" && limits.OnlyAnnotations != ""
+		if entry != key || right.Danger.PastAdmission || mayChangeNothing {
 			continue
 		}
 		w, err := f.forbiddenWrite(ctx, right, resource)
@@ -99,7 +112,7 @@ func (f facts) tryResource(ctx context.Context, who cluster.Account, resources c
 			return false, err
 		}
 		denial, err := f.try(ctx, who.On(checkManager), w)
-		// Admission comes before the search for the pod that a token is to be bound to.
+		// The API server looks for the token's pod after admission, so "not found" means that the policy allowed it.
 		if apierrors.IsNotFound(err) && key == "serviceaccounts/token" {
 			return false, nil
 		}
@@ -108,11 +121,13 @@ func (f facts) tryResource(ctx context.Context, who cluster.Account, resources c
 	return false, cluster.ErrNoObject
 }
 
-// forbiddenWrite uses the right to label some object, to delete a pod, or to ask for a bound token.
+// forbiddenWrite builds a request that uses the permission to label an object, delete a pod, or request a bound token.
 func (f facts) forbiddenWrite(ctx context.Context, right rbac.Right, resource chart.Resource) (write, error) {
-	changes := slices.Contains([]string{"", "status"}, resource.Subresource) && (right.Verb == "patch" || right.Verb == "update")
-	deletes, asks := resource.String() == "pods" && right.Verb == "delete", resource.String() == "serviceaccounts/token" && right.Verb == "create"
-	if !changes && !deletes && !asks {
+	isChange := right.Verb == "patch" || right.Verb == "update"
+	changesObject := isChange && slices.Contains([]string{"", "status"}, resource.Subresource)
+	deletesPod := resource.String() == "pods" && right.Verb == "delete"
+	requestsToken := resource.String() == "serviceaccounts/token" && right.Verb == "create"
+	if !changesObject && !deletesPod && !requestsToken {
 		return nil, cluster.ErrNoObject
 	}
 	var name string
@@ -129,12 +144,14 @@ func (f facts) forbiddenWrite(ctx context.Context, right rbac.Right, resource ch
 	return func(c cluster.Client) *rest.Request {
 		switch right.Verb {
 		case "patch":
-			return c.Patch(types.MergePatchType).AbsPath(at).Body(fmt.Appendf(nil, `{"metadata":{"labels":{%q:"true"}}}`, checkManager))
+			body := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"true"}}}`, checkManager)
+			return c.Patch(types.MergePatchType).AbsPath(at).Body(body)
 		case "update":
 			return c.Put().AbsPath(at).Body(whole)
 		case "delete":
 			return c.Delete().AbsPath(at)
 		}
-		return c.Post().AbsPath(at).Body(fmt.Appendf(nil, `{"spec":{"boundObjectRef":{"apiVersion":"v1","kind":"Pod","name":%q}}}`, checkManager))
+		body := fmt.Appendf(nil, `{"spec":{"boundObjectRef":{"apiVersion":"v1","kind":"Pod","name":%q}}}`, checkManager)
+		return c.Post().AbsPath(at).Body(body)
 	}, err
 }

@@ -11,69 +11,81 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 )
 
-// where says which of the DaemonSet's template and pods have such a shape, as a
-// message that the nodes follow. It is empty if none has.
-func where(set *fleet.DaemonSet, does string, has func(fluid.Shape) bool) (message string, nodes []string) {
+// findShape returns a message if the DaemonSet's template or one of its pods has such a shape, and "" otherwise. If
+// only old pods have it, their nodes complete the message.
+func findShape(set *fleet.DaemonSet, does string, has func(fluid.Shape) bool) (message string, nodes []string) {
 	if has(set.Shape) {
-		return fmt.Sprintf("DaemonSet %s %s", set, does), nil
+		return fmt.Sprintf("The DaemonSet %s %s.", set, does), nil
 	}
 	for _, pod := range set.Pods {
 		if has(pod.Shape) {
-			message, nodes = fmt.Sprintf("an old pod of DaemonSet %s %s, on ", set, does), append(nodes, pod.Node)
+			nodes = append(nodes, pod.Node)
 		}
 	}
-	return message, nodes
+	if len(nodes) == 0 {
+		return "", nil
+	}
+	return fmt.Sprintf("An old pod of the DaemonSet %s %s. These nodes have such a pod: ", set, does), nodes
 }
 
-// fluidsSide is the step that makes Fluid use this release.
-func (f facts) fluidsSide() string {
+// howToUpgradeFluid returns the step that makes Fluid use this release.
+func (f facts) howToUpgradeFluid() string {
 	switch f.release.Mode {
 	case installed.SidecarMode:
-		return "upgrade Fluid with `nodeward inject` as its post-renderer, and let it roll out"
+		return "Upgrade Fluid with `nodeward inject` as its post-renderer, and wait for the rollout."
 	case installed.PolicyOnlyMode:
-		return "upgrade Fluid with csi.useNodeAuthorization=false, and let it roll out"
+		return "Upgrade Fluid with csi.useNodeAuthorization=false, and wait for the rollout."
 	}
-	return fmt.Sprintf("upgrade Fluid with csi.useNodeAuthorization=true, csi.kubelet.kubeConfigFile=%s/kubeconfig and csi.kubelet.certDir=%[1]s, and let it roll out", f.release.StateDir)
+	return fmt.Sprintf("Upgrade Fluid with csi.useNodeAuthorization=true, csi.kubelet.kubeConfigFile=%s/kubeconfig "+
+		"and csi.kubelet.certDir=%[1]s, and wait for the rollout.", f.release.StateDir)
 }
 
 func (f facts) kubeletKey(context.Context) (findings []Finding, err error) {
 	for _, set := range f.fleet.Plugins {
-		borrows, borrowers := where(set, "still mounts the kubelet's credential", func(s fluid.Shape) bool { return s.BorrowsCredential })
-		sees, nodes := where(set, "mounts the kubelet's pki directory, which only sidecar mode takes away", func(s fluid.Shape) bool { return s.SeesKey })
+		usesCredential, credentialNodes := findShape(set, "still mounts the kubelet's credential",
+			func(s fluid.Shape) bool { return s.BorrowsCredential })
+		seesKey, keyNodes := findShape(set, "mounts the kubelet's pki directory, which contains its private key",
+			func(s fluid.Shape) bool { return s.SeesKey })
 		switch {
-		case borrows != "":
-			findings = append(findings, fail(borrows, f.fluidsSide(), borrowers...))
-		case sees != "" && f.release.Mode == installed.SidecarMode:
-			findings = append(findings, fail(sees, f.fluidsSide(), nodes...))
-		case sees != "":
-			findings = append(findings, pass(set.String()+" does not mount the kubelet's kubeconfig"), info(sees, nodes...))
+		case usesCredential != "":
+			findings = append(findings, fail(usesCredential, f.howToUpgradeFluid(), credentialNodes...))
+		case seesKey != "" && f.release.Mode == installed.SidecarMode:
+			findings = append(findings, fail(seesKey, f.howToUpgradeFluid(), keyNodes...))
+		case seesKey != "":
+			findings = append(findings,
+				pass("The DaemonSet "+set.String()+" does not mount the kubelet's kubeconfig."),
+				info(seesKey, "That is expected in this mode. To remove the mount, use sidecar mode.", keyNodes...))
 		default:
-			findings = append(findings, pass(set.String()+" mounts neither the kubelet's kubeconfig nor its pki directory"))
+			findings = append(findings,
+				pass("The DaemonSet "+set.String()+" mounts neither the kubelet's kubeconfig nor its pki directory."))
 		}
 	}
 	return findings, nil
 }
 
 func (f facts) pluginKubeconfig(context.Context) (findings []Finding, err error) {
-	wanted, otherwise := []fluid.Source{fluid.Generated, fluid.Socket}, "does not mount the generated kubeconfig"
+	wanted := []fluid.Source{fluid.Generated, fluid.Socket}
+	problem := "does not mount the kubeconfig that nodeward generates"
 	switch f.release.Mode {
 	case installed.SidecarMode:
 		wanted = []fluid.Source{fluid.Injected}
 	case installed.PolicyOnlyMode:
-		wanted, otherwise = []fluid.Source{fluid.OwnAccount, fluid.Borrowed}, "relies on a sidecar, and this mode has none"
+		wanted = []fluid.Source{fluid.OwnAccount, fluid.Borrowed}
+		problem = "relies on nodeward's sidecar, but policyOnly mode has no sidecar"
 	}
 	for _, set := range f.fleet.Plugins {
-		if astray, nodes := where(set, otherwise, func(s fluid.Shape) bool { return !slices.Contains(wanted, s.Source) }); astray != "" {
-			findings = append(findings, fail(astray, f.fluidsSide(), nodes...))
+		message, nodes := findShape(set, problem, func(s fluid.Shape) bool { return !slices.Contains(wanted, s.Source) })
+		if message != "" {
+			findings = append(findings, fail(message, f.howToUpgradeFluid(), nodes...))
 		} else if f.release.Mode != installed.PolicyOnlyMode {
-			findings = append(findings, pass(set.String()+" reaches its Node through nodeward"))
+			findings = append(findings, pass("The DaemonSet "+set.String()+" labels its Node through nodeward."))
 		}
 	}
 	return findings, nil
 }
 
-// pluginProxy reads the pods, since a webhook may have added the variables. A
-// kubeconfig can name a proxy, but cannot turn the environment's off.
+// pluginProxy finds plugins that would call the sidecar through an HTTP proxy. The generated kubeconfig cannot turn off
+// a proxy that the environment sets. The check reads the pods, because a webhook may have added the variables.
 func (f facts) pluginProxy(context.Context) ([]Finding, error) {
 	var nodes []string
 	for _, pod := range f.fleet.Pods() {
@@ -84,21 +96,30 @@ func (f facts) pluginProxy(context.Context) ([]Finding, error) {
 	if len(nodes) == 0 {
 		return nil, nil
 	}
-	return []Finding{warn("the plugin has HTTPS_PROXY, and its NO_PROXY is not seen to cover its node, so its calls to nodeward go to the proxy on ",
-		"add the nodes' address range to the plugin's NO_PROXY, or use sidecar mode", nodes...)}, nil
+	return []Finding{warn(
+		"The CSI plugin has HTTPS_PROXY set, and its NO_PROXY does not appear to include its node's address. "+
+			"Its requests to nodeward go to the proxy on these nodes: ",
+		"Add the nodes' address range to the plugin's NO_PROXY, or use sidecar mode.", nodes...)}, nil
 }
 
-// mounts finds what keeps nodeward's DaemonSet from seeing the pods' mounts.
+// mounts finds settings that keep nodeward's DaemonSet from seeing which volumes are mounted in pods.
 func (f facts) mounts(context.Context) (findings []Finding, err error) {
+	const consequence = "nodeward cannot see which volumes are in use, and cannot protect their labels from removal."
 	for _, own := range f.fleet.Own {
-		follows := fluid.HostPath(own.Spec.Template.Spec, "pods")
+		podsDir := fluid.HostPath(own.Spec.Template.Spec, "pods")
+		if podsDir == "" {
+			continue // The value mounts.enabled is false.
+		}
 		for _, set := range f.fleet.Plugins {
 			switch dir := fluid.KubeletDir(set.Spec.Template.Spec); {
-			case follows == "":
 			case fluid.PublishesBySymlink(set.Spec.Template.Spec):
-				findings = append(findings, warn(set.String()+" publishes by symlink, so labels in use are not protected, and reading the mounts gains nothing", setValues("mounts.enabled=false")))
-			case dir != "" && dir != path.Dir(follows):
-				findings = append(findings, warn(fmt.Sprintf("%s has the kubelet's directory at %s and nodeward at %s, so labels in use are not protected", set, dir, path.Dir(follows)),
+				findings = append(findings, warn(
+					"The DaemonSet "+set.String()+" gives pods their volumes as symlinks, not as mounts. So "+consequence,
+					setValues("mounts.enabled=false")+" Reading the mounts gains nothing with symlinks."))
+			case dir != "" && dir != path.Dir(podsDir):
+				findings = append(findings, warn(
+					fmt.Sprintf("The DaemonSet %s has the kubelet's directory at %s, but nodeward looks in %s. So %s",
+						set, dir, path.Dir(podsDir), consequence),
 					setValues("kubeletDir="+dir)))
 			}
 		}

@@ -15,57 +15,63 @@ import (
 	"github.com/nodeward/nodeward/internal/policy"
 )
 
-// maxTrialLabels keeps the quota's dry run within CEL's cost limit.
+// maxTrialLabels keeps the dry run for the rule max-labels within CEL's cost limit.
 const maxTrialLabels = 2000
 
-// trial is a write that the policy must deny by this rule.
+// trial is a request that one rule of the policy must deny.
 type trial struct {
 	rule policy.Rule
-	// claim is the node that the token names.
+	// claim is the name of the node that the impersonated token comes from.
 	claim string
 	write write
 }
 
-// policyRules compares the rules' text, and shows by dry runs that the API server applies it.
+// policyRules compares the rules with the chart's, and shows with dry runs that the API server applies them.
 func (f facts) policyRules(ctx context.Context) ([]Finding, error) {
 	findings := f.compared(f.release.Enforcing, f.release.Enforcing.RuleFaults, fail)
 	if f.release.Enforcing.OtherRelease {
-		findings = append(findings, warn("the chart is another release than this command, so its rules are not compared",
-			"use the nodeward command of the chart's release, or upgrade the chart"))
+		findings = append(findings, warn(
+			"The installed chart is another version than this command, so the policy's rules could not be compared.",
+			"Use the nodeward command of the chart's version, or upgrade the chart."))
 	}
 	if f.release.NoDriver || f.release.Action(f.release.ServingAccount()) != installed.Enforce {
-		// The dry runs are those of the agents.
-		return orPass(findings, pass("the rules are those of this command's chart")), nil
+		// There is no enforced CSI driver to test the rules with. The check `agents` has dry runs of its own.
+		return orPass(findings, pass("The policy's rules match the chart.")), nil
 	}
 	restrictions, noted := f.restrictionTrials()
 	tried, err := f.tryRules(ctx, restrictions)
 	if err != nil {
-		tried = append(tried, couldNot("the dry runs", err))
+		tried = append(tried, couldNot("send its dry-run requests", err))
 	}
-	// A pass would tell a script that the policy holds.
-	if len(findings) > 0 && findings[0].Status == Fail || slices.ContainsFunc(noted, func(n Finding) bool { return n.Status == Fail }) {
+	// A pass beside a failure could make a script believe that the policy works.
+	if slices.ContainsFunc(slices.Concat(findings, noted), func(f Finding) bool { return f.Status == Fail }) {
 		tried = slices.DeleteFunc(tried, func(t Finding) bool { return t.Status == Pass })
 	}
 	return slices.Concat(tried, findings, noted), nil
 }
 
-func (f facts) compared(p *installed.Policy, faults []string, as func(message, cure string, names ...string) Finding) []Finding {
+// compared reports how a policy differs from the chart. severity is warn or fail.
+func (f facts) compared(
+	p *installed.Policy, faults []string, severity func(message, fix string, names ...string) Finding,
+) []Finding {
 	if len(faults) == 0 {
 		return nil
 	}
-	return []Finding{as(fmt.Sprintf("policy %s is not as the chart renders it: %s", p.Name, strings.Join(faults, "; ")), f.release.Restore())}
+	message := fmt.Sprintf("The policy %s differs from what the chart renders: %s.", p.Name, strings.Join(faults, "; "))
+	return []Finding{severity(message, f.release.Restore())}
 }
 
-// tryRules acts as the account that serves the driver. RBAC answers first for creating and
-// deleting Nodes and for their status, so those rules are compared and not tried.
+// tryRules impersonates the service account that writes the driver's labels. RBAC already refuses its requests to
+// create or delete a Node or to change its status, so the rules for those are only compared.
 func (f facts) tryRules(ctx context.Context, restrictions []trial) (findings []Finding, err error) {
 	if len(f.nodes) == 0 {
 		return nil, errNoNode
 	}
-	who, node := f.release.ServingAccount(), f.nodes[0].Name
+	who := f.release.ServingAccount()
+	node := f.nodes[0].Name
 	var groups []string
 	if !f.mayPatchNodes(who) {
-		if groups, err = f.lendGroups(ctx, who); err != nil {
+		if groups, err = f.groupsThatMayPatchNodes(ctx, who); err != nil {
 			return nil, err
 		}
 	}
@@ -81,33 +87,40 @@ func (f facts) tryRules(ctx context.Context, restrictions []trial) (findings []F
 	} else if denial.Rule != "" && denial.Policy == f.release.Enforcing.Name {
 		return []Finding{mutation(who, denial)}, nil
 	}
-	// The token names a node that need not exist, so one Node is enough.
+	// The node in the token need not exist, so a cluster with one Node is enough.
 	trials := []trial{{policy.NodeClaim, "", nothing}, {policy.OwnNode, "not-" + node, nothing}}
 	for _, t := range policy.NewRules(f.release.Settings).Trials() {
 		trials = append(trials, trial{t.Rule, node, patch(node, t.Patch)})
 	}
-	var held, passed []string
+	var denied, allowed []string
 	for _, t := range append(trials, restrictions...) {
-		switch denial, err := try(t.claim, t.write); {
+		rule := string(t.rule)
+		denial, err := try(t.claim, t.write)
+		isOwnPolicy := denial.Policy == f.release.Enforcing.Name
+		reachedLaterRule := isOwnPolicy && t.rule.Precedes(denial.Rule)
+		switch {
 		case err != nil:
-			findings = append(findings, couldNot("the dry run against "+string(t.rule), err))
-		case denial.Rule == "" || denial.Policy == f.release.Enforcing.Name && t.rule.Precedes(denial.Rule):
-			passed = append(passed, string(t.rule))
-		case denial.Policy != f.release.Enforcing.Name:
-			findings = append(findings, couldNot("the dry run against "+string(t.rule), fmt.Errorf("%w: %w", errAnsweredFirst, denial)))
+			findings = append(findings, couldNot("test the rule "+rule, err))
+		case denial.Rule == "" || reachedLaterRule:
+			allowed = append(allowed, rule)
+		case !isOwnPolicy:
+			findings = append(findings, couldNot("test the rule "+rule, fmt.Errorf("%w: %w", errAnsweredFirst, denial)))
 		case denial.Rule != t.rule:
 			findings = append(findings, mutation(who, denial))
 		default:
-			held = append(held, string(t.rule))
+			denied = append(denied, rule)
 		}
 	}
-	if len(passed) > 0 {
-		findings = append(findings, fail(fmt.Sprintf("a dry run against %s was let through", strings.Join(passed, ", ")), f.release.Restore()))
+	if len(allowed) > 0 {
+		findings = append(findings, fail(
+			"These rules did not deny a dry-run request that breaks them: "+strings.Join(allowed, ", ")+".",
+			f.release.Restore()))
 	}
-	return orPass(findings, pass("dry runs were denied by "+strings.Join(held, ", "))), nil
+	passed := pass("Each of these rules denied a dry-run request that breaks it: " + strings.Join(denied, ", ") + ".")
+	return orPass(findings, passed), nil
 }
 
-// restrictionTrials tries each restriction on the first Node that it binds.
+// restrictionTrials returns a trial for each kind of limit on labels, on the first Node that has such a limit.
 func (f facts) restrictionTrials() (trials []trial, findings []Finding) {
 	rules := policy.NewRules(f.release.Settings)
 	tried := func(rule policy.Rule) bool {
@@ -115,7 +128,8 @@ func (f facts) restrictionTrials() (trials []trial, findings []Finding) {
 	}
 	var unreadable []string
 	for _, metadata := range f.nodes {
-		node, most := &corev1.Node{ObjectMeta: metadata.ObjectMeta}, maxTrialLabels
+		node := &corev1.Node{ObjectMeta: metadata.ObjectMeta}
+		most := maxTrialLabels
 		if tried(policy.MaxLabels) {
 			most = 1
 		}
@@ -126,17 +140,21 @@ func (f facts) restrictionTrials() (trials []trial, findings []Finding) {
 		}
 	}
 	if len(unreadable) > 0 {
-		findings = append(findings, fail("no label can be added, because a restriction annotation cannot be read, on ", "correct it; `nodeward nodes` quotes it", unreadable...))
+		findings = append(findings, fail(
+			"The CSI driver cannot add labels to these Nodes, because a nodeward.io annotation on them is not valid: ",
+			"Correct the annotation. To see what is wrong with it, run: `nodeward nodes`", unreadable...))
 	}
 	for _, rule := range []policy.Rule{policy.AllowedLabels, policy.MaxLabels} {
 		if !tried(rule) {
-			findings = append(findings, info(fmt.Sprintf("%s was not tried: no Node has a limit that a dry run can exceed", rule)))
+			findings = append(findings, info(
+				"The rule "+string(rule)+" was not tested, because no Node has a limit that a dry run can exceed.",
+				nothingNeeded))
 		}
 	}
 	return trials, findings
 }
 
-// policyScope reads what dry runs on one Node cannot show: that no other is exempt.
+// policyScope checks that no Node is exempt from the policies. Dry runs on one Node cannot show that.
 func (f facts) policyScope(context.Context) ([]Finding, error) {
 	findings := f.compared(f.release.Enforcing, f.release.Enforcing.ScopeFaults, fail)
 	if p := f.release.Kubelets; p != nil {
@@ -145,7 +163,7 @@ func (f facts) policyScope(context.Context) ([]Finding, error) {
 	if p := f.release.Auditing; p != nil {
 		findings = append(findings, f.compared(p, p.Faults(), warn)...)
 	}
-	return orPass(findings, pass("no Node is exempt")), nil
+	return orPass(findings, pass("No Node is exempt from the policy.")), nil
 }
 
 func (f facts) kubeletPolicy(ctx context.Context) ([]Finding, error) {
@@ -158,22 +176,26 @@ func (f facts) kubeletPolicy(ctx context.Context) ([]Finding, error) {
 		return findings, errNoNode
 	}
 	node := f.nodes[0].Name
-	switch denial, err := f.try(ctx, rest.ImpersonationConfig{UserName: "system:node:" + node, Groups: []string{"system:nodes"}},
-		patch(node, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, policy.MaxLabelsAnnotation, checkManager))); {
+	kubelet := rest.ImpersonationConfig{UserName: "system:node:" + node, Groups: []string{"system:nodes"}}
+	body := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, policy.MaxLabelsAnnotation, checkManager)
+	const request = "a kubelet's dry-run request to change the label limit of its own Node."
+	switch denial, err := f.try(ctx, kubelet, patch(node, body)); {
 	case err != nil:
-		findings = append(findings, couldNot("the dry run", err))
+		findings = append(findings, couldNot("send a dry-run request as a kubelet", err))
 	case denial.Rule == "":
-		findings = append(findings, fail("a kubelet's dry run on its restrictions was admitted", f.release.Restore()))
+		findings = append(findings, fail("The policy "+p.Name+" did not deny "+request, f.release.Restore()))
 	}
-	return orPass(findings, pass("a kubelet's dry run on its restrictions was denied")), nil
+	return orPass(findings, pass("The policy "+p.Name+" denied "+request)), nil
 }
 
 func (f facts) pools(context.Context) (findings []Finding, err error) {
 	for i, pool := range f.release.Settings.Restrictions.Pools {
 		selector := labels.SelectorFromValidatedSet(pool.NodeSelector)
-		if !slices.ContainsFunc(f.nodes, func(node cluster.Node) bool { return selector.Matches(labels.Set(node.Labels)) }) {
-			findings = append(findings, warn(fmt.Sprintf("restrictions.pools[%d] selects %s, which no Node has", i, selector),
-				"unless that pool is scaled to zero, correct its nodeSelector"))
+		isInPool := func(node cluster.Node) bool { return selector.Matches(labels.Set(node.Labels)) }
+		if !slices.ContainsFunc(f.nodes, isInPool) {
+			findings = append(findings, warn(
+				fmt.Sprintf("The value restrictions.pools[%d] selects %s, but no Node matches that.", i, selector),
+				"If that pool is scaled to zero, nothing is needed. Otherwise correct its nodeSelector."))
 		}
 	}
 	return append(findings, f.talosNodesInPools()...), nil

@@ -30,8 +30,11 @@ func (f facts) permissions(ctx context.Context) ([]Finding, error) {
 		{Group: "apps", Resource: "daemonsets", Namespace: f.Namespace},
 	} {
 		wanted.Verb = "create"
-		review := authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &wanted}}
-		if err := cluster.Create(ctx, f.client.Post().AbsPath("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"), &review); err != nil {
+		review := authorizationv1.SelfSubjectAccessReview{
+			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &wanted},
+		}
+		request := f.client.Post().AbsPath("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews")
+		if err := cluster.Create(ctx, request, &review); err != nil {
 			return nil, err
 		}
 		if !review.Status.Allowed {
@@ -39,51 +42,62 @@ func (f facts) permissions(ctx context.Context) ([]Finding, error) {
 		}
 	}
 	if len(lacking) > 0 {
-		return []Finding{fail("you may not create ", "install as a cluster administrator: an install that stops halfway can leave rights without the policy", lacking...)}, nil
+		return []Finding{fail("You are not allowed to create these resources, which the chart contains: ",
+			"Install as a cluster administrator. An install that stops halfway can leave RBAC permissions in place "+
+				"without the policy that restricts them.", lacking...)}, nil
 	}
-	return []Finding{pass("you may create the policy, the RBAC and the DaemonSet")}, nil
+	return []Finding{pass("You are allowed to create the chart's policies, RBAC objects and DaemonSet.")}, nil
 }
 
-// podDryRun shows the pod to Pod Security, quotas and webhooks, which a
-// DaemonSet would get past only to make no pods.
+// podDryRun tests nodeward's pod against Pod Security, quotas and webhooks. They do not refuse a DaemonSet, so an
+// install would succeed and then start no pods.
 func (f facts) podDryRun(ctx context.Context) (findings []Finding, err error) {
 	set := f.Planned
 	pod := corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: set.Spec.Template.Spec}
-	// The chart's account does not exist yet.
-	pod.GenerateName, pod.Spec.ServiceAccountName = set.Name+"-", ""
+	pod.GenerateName = set.Name + "-"
+	// The chart's service account does not exist yet.
+	pod.Spec.ServiceAccountName = ""
 
 	try := func() error {
 		return dryRun(f.client.Post().Namespace(f.Namespace).Resource("pods")).Body(&pod).Do(ctx).Error()
 	}
-	// Nor does its quota, without which GKE refuses the priority class.
+	// The chart's ResourceQuota does not exist yet either, and GKE refuses the priority class without one.
 	if err = try(); err != nil && strings.Contains(err.Error(), "insufficient quota to match these scopes") {
-		findings = append(findings, warn("this cluster admits priority class "+pod.Spec.PriorityClassName+" only with a quota for it", "install with priorityClass.quota=true"))
+		findings = append(findings, warn(
+			"This cluster allows pods with the priority class "+pod.Spec.PriorityClassName+
+				" only in a namespace that has a ResourceQuota for it.",
+			"Install the chart with priorityClass.quota=true."))
 		pod.Spec.PriorityClassName = ""
 		err = try()
 	}
 	switch {
 	case err == nil:
 	case apierrors.IsNotFound(err):
-		findings = append(findings, fail(err.Error(), "create the namespace, so that the pod can be tried under its rules"))
+		findings = append(findings, fail(quote("nodeward's pod could not be tested", err),
+			"Create the namespace "+f.Namespace+", so that the pod can be tested against its admission rules."))
 	case strings.Contains(err.Error(), `cannot create resource "pods"`):
-		findings = append(findings, couldNot("the dry run", err))
+		findings = append(findings, couldNot("create nodeward's pod in a dry run", err))
 	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
-		findings = append(findings, fail("the pod would be refused: "+err.Error(),
-			"label the namespace pod-security.kubernetes.io/enforce=privileged, and exempt "+installed.SystemLabel+"=true from other policies"))
+		findings = append(findings, fail(quote("The API server would refuse nodeward's pod", err),
+			"Label the namespace with pod-security.kubernetes.io/enforce=privileged. In other admission policies, "+
+				"exempt pods with the label "+installed.SystemLabel+"=true."))
 	default:
 		return findings, err
 	}
 	for _, other := range f.cluster.DaemonSets {
 		for _, port := range hostPorts(other.Spec.Template.Spec) {
 			if slices.Contains(hostPorts(pod.Spec), port) && other.Labels[installed.SystemLabel] != "true" {
-				findings = append(findings, fail(fmt.Sprintf("DaemonSet %s/%s takes host port %d", other.Namespace, other.Name, port), "choose others in the chart's ports"))
+				findings = append(findings, fail(
+					fmt.Sprintf("The DaemonSet %s/%s already uses the host port %d, which nodeward's pod needs.",
+						other.Namespace, other.Name, port),
+					"Choose a free port under `ports` in nodeward's Helm values."))
 			}
 		}
 	}
-	return orPass(findings, pass("nodeward's pod is admitted in namespace "+f.Namespace)), nil
+	return orPass(findings, pass("The API server would accept nodeward's pod in namespace "+f.Namespace+".")), nil
 }
 
-// PlannedDaemonSet finds nodeward's in the rendered chart.
+// PlannedDaemonSet finds nodeward's DaemonSet in the rendered chart.
 func PlannedDaemonSet(rendered io.Reader) (own appsv1.DaemonSet, err error) {
 	err = manifest.Objects(rendered, func(o manifest.Object) error {
 		if o.Kind != "DaemonSet" {
@@ -96,7 +110,8 @@ func PlannedDaemonSet(rendered io.Reader) (own appsv1.DaemonSet, err error) {
 		return err
 	})
 	if err == nil && own.Name == "" {
-		err = errors.New("found no DaemonSet of nodeward's: pass what `helm template` prints for daemonset mode")
+		err = errors.New("the file does not contain nodeward's DaemonSet. " +
+			"Pass the output of `helm template` for nodeward's chart in daemonset mode")
 	}
 	return own, err
 }

@@ -12,52 +12,66 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
 
-func (f facts) driverRights(context.Context) (findings []Finding, err error) {
+// driverPermissions checks that the CSI driver's and nodeward's service accounts have what they need, and no more.
+func (f facts) driverPermissions(context.Context) (findings []Finding, err error) {
 	if f.cluster.RolesErr != nil {
 		return nil, f.cluster.RolesErr
 	}
 	serving := f.servingAccount()
 	for _, who := range f.driverAccounts() {
-		own := who == serving && f.release.Mode == installed.DaemonSetMode
-		excess := f.through(who, func(g rbac.Grant, nodeWrites []rbac.Request) []rbac.Request {
-			// The driver's other rights are its own affair.
-			held := nodeWrites
-			if own && g.Direct {
-				held = g.Rules.Spelled()
+		isNodewards := who == serving && f.release.Mode == installed.DaemonSetMode
+		excess := f.describeGrants(who, func(g rbac.Grant, nodeWrites []rbac.Request) []rbac.Request {
+			// Only nodeward's own needs are known in full. For the driver, only the permissions on Nodes are judged.
+			granted := nodeWrites
+			if isNodewards && g.Direct {
+				granted = g.Rules.Spelled()
 			}
-			return slices.DeleteFunc(held, func(r rbac.Request) bool { return isNeeded(r, g) })
+			return slices.DeleteFunc(granted, func(r rbac.Request) bool { return isNeeded(r, g) })
 		})
+		subject := "The service account " + who.String()
 		if len(excess) > 0 {
-			findings = append(findings, fail(who.String()+" holds more than it needs, through ", "remove those rights, or the binding", excess...))
+			findings = append(findings, fail(subject+" has RBAC permissions that it does not need: ",
+				"Remove those permissions from the role, or remove the binding.", excess...))
 		}
 		a := f.verdict.Of(who)
-		if escapes := rightsOf(a, func(r verdict.Right) bool { return r.Escapes && r.Cause != rbac.NodeWrites }); len(escapes) > 0 && a.Accepted == "" {
-			findings = append(findings, fail(fmt.Sprintf("%s reaches past the policy, as far as %s, through ", who, a.Reach), removeOrAccept, escapes...))
+		bypasses := permissionsOf(a, func(r verdict.Right) bool { return r.Escapes && r.Cause != rbac.NodeWrites })
+		if len(bypasses) > 0 && a.Accepted == "" {
+			findings = append(findings, fail(
+				fmt.Sprintf("%s has the reach %q, because these permissions let it bypass the policy: ", subject, a.Reach),
+				removeOrAccept(who), bypasses...))
 		}
-		switch runs := own || len(f.fleet.Plugins) > 0; {
-		case who == serving && runs && !f.mayPatchNodes(who):
-			cure := setValues("rbac.nodeAccess=true")
+		switch isInUse := isNodewards || len(f.fleet.Plugins) > 0; {
+		case who == serving && isInUse && !f.mayPatchNodes(who):
+			fix := setValues("rbac.nodeAccess=true")
 			if f.release.Mode == installed.PolicyOnlyMode {
-				cure = f.fluidsSide()
+				fix = f.howToUpgradeFluid()
 			}
-			findings = append(findings, fail(who.String()+" may not patch Nodes, so no volume can be staged", cure))
+			findings = append(findings, fail(subject+" may not patch Nodes, so no new volume can be mounted.", fix))
 		case who != serving && f.mayPatchNodes(who):
-			findings = append(findings, warn(who.String()+" may patch Nodes, which it does not need in this mode",
-				"once Fluid has rolled out with csi.useNodeAuthorization=true, "+setValues("driver.transitionalGrant=false")))
+			findings = append(findings, warn(subject+" may patch Nodes, which it does not need in this mode.",
+				"Wait until Fluid has rolled out with csi.useNodeAuthorization=true. "+
+					setValues("driver.transitionalGrant=false")))
 		}
 	}
-	return orPass(findings, pass("no account holds more than it needs")), nil
+	return orPass(findings, pass("Neither the CSI plugin nor nodeward has more permissions on Nodes than it needs.")), nil
 }
 
-// isNeeded reports whether nodeward uses the right. OpenShift's SCC lets its pod run.
+// isNeeded reports whether nodeward uses the permission. On OpenShift, its pod needs a SecurityContextConstraints.
 func isNeeded(r rbac.Request, g rbac.Grant) bool {
-	return r.String() == "create events" && g.Namespace != "" || slices.Contains([]string{
-		"get nodes", "watch nodes", "patch nodes", "get persistentvolumes", "get csinodes", "use securitycontextconstraints",
+	if r.String() == "create events" {
+		return g.Namespace != ""
+	}
+	return slices.Contains([]string{
+		"get nodes", "watch nodes", "patch nodes",
+		"get persistentvolumes", "get csinodes", "use securitycontextconstraints",
 	}, r.String())
 }
 
-// through lists what pick finds in each of the account's grants, as "BINDING (RIGHTS)".
-func (f facts) through(who cluster.Account, pick func(g rbac.Grant, nodeWrites []rbac.Request) []rbac.Request) (found []string) {
+// describeGrants lists the permissions that pick selects from each of the service account's bindings, in the form
+// "BINDING (PERMISSIONS)".
+func (f facts) describeGrants(
+	who cluster.Account, pick func(g rbac.Grant, nodeWrites []rbac.Request) []rbac.Request,
+) (found []string) {
 	for _, g := range f.verdict.Finder.Grants(who) {
 		if picked := pick(g, f.verdict.Finder.Through(g).NodeWrites()); len(picked) > 0 {
 			found = append(found, fmt.Sprintf("%s (%s)", g.Binding, console.All(rbac.Strings(picked))))

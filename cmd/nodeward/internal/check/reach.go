@@ -5,14 +5,25 @@ import (
 	"fmt"
 	"slices"
 
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
 
-const removeOrAccept = "remove those rights, as `nodeward scan` explains, or name the account in the chart's `accepted`"
+func removeOrAccept(who cluster.Account) string {
+	return "Remove those permissions, or accept the risk by listing the service account under `accepted` in " +
+		"nodeward's Helm values. To see how to remove each one, run: `" + scanCommand(who) + "`"
+}
 
-// rightsOf lists some of the account's rights, as "BINDING (RIGHT)".
-func rightsOf(a verdict.Account, picked func(verdict.Right) bool) (found []string) {
+func scanCommand(who cluster.Account) string {
+	return "nodeward scan " + shellescape.Quote(who.String())
+}
+
+// permissionsOf lists the service account's permissions that picked selects, in the form "BINDING (PERMISSION)".
+func permissionsOf(a verdict.Account, picked func(verdict.Right) bool) (found []string) {
 	for _, right := range a.Rights {
 		if picked(right) {
 			found = append(found, fmt.Sprintf("%s (%s)", right.Binding, right))
@@ -21,73 +32,88 @@ func rightsOf(a verdict.Account, picked func(verdict.Right) bool) (found []strin
 	return found
 }
 
-// reach warns of the accounts on DaemonSets that go past their node, whether or not the release names them.
+// reach warns about each DaemonSet's service account that can act beyond its node, whether or not the values list it.
 func (f facts) reach(context.Context) (findings []Finding, err error) {
-	past, accepted := map[rbac.Reach][]string{}, []string(nil)
+	byReach := map[rbac.Reach][]string{}
+	var accepted []string
 	for _, a := range f.verdict.All() {
 		if a.Accepted != "" {
-			accepted = append(accepted, fmt.Sprintf("%s (%s)", a, a.Reach))
+			accepted = append(accepted, fmt.Sprintf("%s (reach: %s)", a, a.Reach))
 		} else if a.DaemonSet || a.Named {
-			past[a.Reach] = append(past[a.Reach], a.String())
+			byReach[a.Reach] = append(byReach[a.Reach], a.String())
 		}
 	}
-	const cure = "`nodeward scan` shows each one's rights, and what to do about them"
-	if names := past[rbac.Cluster]; len(names) > 0 {
-		findings = append(findings, warn("whoever takes a node can reach the whole cluster, with the token of ", cure, names...))
+	const fix = "To see their permissions and how to fix them, run: `nodeward scan`"
+	if names := byReach[rbac.Cluster]; len(names) > 0 {
+		findings = append(findings, warn("An attacker who takes over one node can reach the whole cluster with the "+
+			"token of any of these service accounts: ", fix, names...))
 	}
-	if names := past[rbac.Unknown]; len(names) > 0 {
-		findings = append(findings, warn("it is unknown how far these tokens reach: ", cure, names...))
+	if names := byReach[rbac.Unknown]; len(names) > 0 {
+		findings = append(findings, warn("Not all the permissions of these service accounts could be determined, so "+
+			"it is unknown what their tokens can do: ", fix, names...))
 	}
-	if names := past[rbac.Others]; len(names) > 0 {
-		findings = append(findings, warn("whoever takes a node can write what is not that node's, with the token of ", cure, names...))
+	if names := byReach[rbac.Others]; len(names) > 0 {
+		findings = append(findings, warn("An attacker who takes over one node can change objects that do not belong "+
+			"to that node with the token of any of these service accounts: ", fix, names...))
 	}
 	if len(accepted) > 0 {
-		findings = append(findings, info("these reach past their node, and are accepted: ", accepted...))
+		findings = append(findings, info(
+			"These service accounts can act beyond their own node, and the values accept that risk: ",
+			nothingNeeded, accepted...))
 	} else {
-		findings = orPass(findings, pass("every DaemonSet's account stays on its node"))
+		findings = orPass(findings, pass("Every DaemonSet's token is limited to its own node."))
 	}
 	for _, note := range f.verdict.Notes {
-		findings = append(findings, info(note))
+		findings = append(findings, info(note, "")) // The note has its own advice.
 	}
 	return findings, nil
 }
 
+// nodeWriters points out the DaemonSets that may write any Node, and that the release does not list.
 func (f facts) nodeWriters(context.Context) (findings []Finding, err error) {
 	if f.cluster.RolesErr != nil && f.reviewsErr != nil {
 		return nil, f.cluster.RolesErr
 	}
 	ofDriver := f.driverAccounts()
 	for _, a := range f.verdict.Accounts {
-		// Other checks speak of this release's accounts.
-		if a.DaemonSet && len(a.Writes) > 0 && a.Nodes != verdict.Confined && f.release.Action(a.Account) == "" && !slices.Contains(ofDriver, a.Account) {
-			findings = append(findings, info(fmt.Sprintf("%s %s/%s runs as %s, which is authorized to write any Node", a.DaemonSets[0].Kind, a.Namespace, a.DaemonSets[0].Name, a)))
+		if f.release.Action(a.Account) != "" || slices.Contains(ofDriver, a.Account) {
+			continue // Other checks report the release's own service accounts.
+		}
+		if a.DaemonSet && len(a.Writes) > 0 && a.Nodes != verdict.Confined {
+			set := a.DaemonSets[0]
+			findings = append(findings, info(
+				fmt.Sprintf("The %s %s/%s runs as %s, which may write any Node.", set.Kind, a.Namespace, set.Name, a),
+				"To see how to restrict it, run: `"+scanCommand(a.Account)+"`"))
 		}
 	}
 	if f.cluster.RolesErr != nil {
-		findings = append(findings, couldNot("writes other than a patch of nodes", f.cluster.RolesErr))
+		findings = append(findings, couldNot("look for permissions on Nodes other than patch", f.cluster.RolesErr))
 	} else if len(findings) == 0 {
-		findings = append(findings, info("no other DaemonSet's account may write Nodes"))
+		findings = append(findings, info("No other DaemonSet has an unrestricted permission to write Nodes.", nothingNeeded))
 	}
 	if f.reviewsErr != nil {
-		findings = append(findings, couldNot("authorizers other than RBAC", f.reviewsErr))
+		findings = append(findings, couldNot("ask authorizers other than RBAC", f.reviewsErr))
 	}
 	return findings, nil
 }
 
-// covers says what a pass has shown, and what it has not.
-func covers(stage Stage, all []facts, findings []Finding) string {
+// describeCoverage says what a pass has shown and what it has not, so that nobody takes it to mean "safe".
+func describeCoverage(stage Stage, judged verdict.Verdict) string {
 	text := map[Stage]string{
-		Installed:    "the release's policies, its enforced accounts and any driver",
-		PolicyOnly:   "the release's policies and its enforced agents, and not the driver's side",
-		PreInstall:   "what an install needs",
-		PreUninstall: "what an uninstall would break or leave unconfined",
+		Installed:    "These checks cover nodeward's policies, the service accounts in enforce mode, and any CSI driver.",
+		PolicyOnly:   "These checks cover nodeward's policies and the agents in enforce mode, but not the CSI driver's pods.",
+		PreInstall:   "These checks cover what an install needs.",
+		PreUninstall: "These checks cover what an uninstall would break or leave unrestricted.",
 	}[stage]
-	if slices.ContainsFunc(findings, func(f Finding) bool { return f.LeftOut }) {
-		text += ", but for the parts that were left out"
+	beyondNode := 0
+	for _, a := range judged.Accounts {
+		if a.DaemonSet && a.Reach != rbac.Node {
+			beyondNode++
+		}
 	}
-	text = "Passed. That covers " + text + "."
-	if past := len(slices.DeleteFunc(slices.Clone(all[0].verdict.Accounts), func(a verdict.Account) bool { return !a.DaemonSet || a.Reach == rbac.Node })); past > 0 {
-		text += fmt.Sprintf(" It does not cover the DaemonSets' accounts that may reach past their node (%d): see `nodeward scan`.", past)
+	if beyondNode > 0 {
+		text += " They do not cover " + console.Count(beyondNode, "DaemonSet service account") +
+			" whose token may be able to act beyond its own node. For details, run: `nodeward scan`"
 	}
 	return text
 }

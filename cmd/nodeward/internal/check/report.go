@@ -3,7 +3,6 @@ package check
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -14,7 +13,7 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 )
 
-// Status is how a finding bears on the verdict. Only Fail fails it.
+// Status says how serious a finding is. Only Fail makes the command fail.
 type Status string
 
 // The statuses.
@@ -25,18 +24,18 @@ const (
 	Fail Status = "fail"
 )
 
-// Finding is one thing that a check saw.
+// Finding is one thing that a check found. Message says what it is, and Cure says how to fix it.
 type Finding struct {
 	Check   string `json:"check"`
 	Status  Status `json:"status"`
 	Message string `json:"message"`
 	Cure    string `json:"cure,omitempty"`
-	// Release names the one that the finding is about, if any.
+	// Release is the name of the Helm release that the finding is about, if any.
 	Release string `json:"release,omitempty"`
-	// LeftOut is set where part of a check could not be made.
+	// LeftOut is true if the finding says that a part of the check was skipped.
 	LeftOut bool `json:"leftOut,omitempty"`
 
-	// short is Message with its list cut, for a terminal.
+	// short is Message with a long list of names truncated, for the text output.
 	short string
 }
 
@@ -44,86 +43,121 @@ type Finding struct {
 type Report struct {
 	OK       bool      `json:"ok"`
 	Findings []Finding `json:"findings"`
-	// Summary says what a pass covers.
+	// Summary gives the result. After a pass, it also says what the checks covered.
 	Summary string `json:"summary"`
+
+	// coverage is that last part of Summary.
+	coverage string
 }
 
-// add enters a check's result, and reports whether no check has failed so far.
+// add records a check's result, and reports whether no check has failed so far.
 func (r *Report) add(check, release string, findings []Finding, err error) bool {
 	if err != nil {
-		findings = append(findings, couldNot("this check", err))
+		findings = append(findings, couldNot("finish", err))
 	}
 	for _, f := range findings {
-		f.Check, f.Release = check, release
-		r.Findings, r.OK = append(r.Findings, f), r.OK && f.Status != Fail
+		f.Check = check
+		f.Release = release
+		r.Findings = append(r.Findings, f)
+		r.OK = r.OK && f.Status != Fail
 	}
 	return r.OK
 }
 
-// Print writes the report for a person.
-func (r Report) Print(out io.Writer) error {
-	var text strings.Builder
-	for i, f := range r.Findings {
-		if i > 0 && f.Check == "installation" && r.Findings[i-1].Release != "" && r.Findings[i-1].Release != f.Release {
-			text.WriteString("\n")
-		}
-		fmt.Fprintf(&text, "%-4s  %-17s %s\n", strings.ToUpper(string(f.Status)), f.Check, console.Printable(f.short))
-		if f.Cure != "" {
-			fmt.Fprintf(&text, "%24s%s\n", "Fix: ", console.Printable(f.Cure))
-		}
+// outcome returns the result in one word, and a sentence that counts the findings.
+func (r Report) outcome() (word, counts string) {
+	byStatus := map[Status]int{}
+	for _, f := range r.Findings {
+		byStatus[f.Status]++
 	}
-	_, err := io.WriteString(out, text.String()+"\n"+r.Summary+"\n")
-	return err
+	counts = fmt.Sprintf("The checks found %s and %s.",
+		console.Count(byStatus[Fail], "failure"), console.Count(byStatus[Warn], "warning"))
+	if slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.LeftOut }) {
+		counts += " Some parts were skipped."
+	}
+	if r.OK {
+		return "Passed.", counts
+	}
+	return "Failed.", counts
 }
 
-// In each of these, the names follow the message.
-func pass(message string, names ...string) Finding       { return finding(Pass, message, "", names) }
-func info(message string, names ...string) Finding       { return finding(Info, message, "", names) }
-func warn(message, cure string, names ...string) Finding { return finding(Warn, message, cure, names) }
-func fail(message, cure string, names ...string) Finding { return finding(Fail, message, cure, names) }
-
-func finding(status Status, message, cure string, names []string) Finding {
-	return Finding{Status: status, Message: message + console.All(names), Cure: cure, short: message + console.Some(names)}
+// withSummary returns the finished report.
+func (r Report) withSummary() Report {
+	word, counts := r.outcome()
+	r.Summary = strings.TrimSpace(word + " " + counts + " " + r.coverage)
+	return r
 }
 
-const asAdministrator = "run this as a cluster administrator"
+// pass, info, warn and fail build a finding. If there are names, they complete the message's last sentence.
+func pass(message string, names ...string) Finding      { return finding(Pass, message, "", names) }
+func warn(message, fix string, names ...string) Finding { return finding(Warn, message, fix, names) }
+func fail(message, fix string, names ...string) Finding { return finding(Fail, message, fix, names) }
 
-// setValues says how to give the chart these values, each as NAME=VALUE.
+// info has no fix. Its advice ends the message, and either says what to do or that nothing is needed.
+func info(message, advice string, names ...string) Finding {
+	f := finding(Info, message, "", names)
+	f.Message = strings.TrimSpace(f.Message + " " + advice)
+	f.short = strings.TrimSpace(f.short + " " + advice)
+	return f
+}
+
+func finding(status Status, message, fix string, names []string) Finding {
+	f := Finding{Status: status, Message: message, Cure: fix, short: message}
+	if len(names) > 0 {
+		f.Message += console.All(names) + "."
+		f.short += console.Some(names) + "."
+	}
+	return f
+}
+
+const nothingNeeded = "Nothing is needed."
+
+// setValues returns a sentence that asks for these values of the chart, each given as NAME=VALUE.
 func setValues(values ...string) string {
-	return "set " + strings.Join(values, " and ") + " in the chart's values"
+	return "Set " + strings.Join(values, " and ") + " in nodeward's Helm values."
 }
 
-func leftOut(what, why, cure string) Finding {
-	f := warn("left out "+what+": "+why, cure)
+// quote ends a sentence with the text of an error.
+func quote(start string, err error) string {
+	return start + ": " + strings.TrimSuffix(err.Error(), ".") + "."
+}
+
+// skipped warns that a part of a check was not made. The task is what follows "could not".
+func skipped(task string, why error, fix string) Finding {
+	f := warn(quote("This check could not "+task, why), fix)
 	f.LeftOut = true
 	return f
 }
 
-// couldNot is a warning where the caller lacks a right, and a failure for any other error.
-func couldNot(what string, err error) Finding {
+// couldNot is a warning if the user's access or the state of the cluster explains the error. Otherwise it is a failure.
+func couldNot(task string, err error) Finding {
 	switch {
 	case errors.Is(err, cluster.ErrNotImpersonated):
-		return leftOut(what, err.Error(), "use a kubeconfig that reaches the API server directly")
+		return skipped(task, err, "Use a kubeconfig that reaches the API server directly.")
 	case errors.Is(err, snapshot.ErrNoRBAC):
-		return leftOut(what, err.Error(), "review the accounts' rights in that authorizer")
+		return skipped(task, err, "Review the service accounts' permissions in that authorizer.")
 	case errors.Is(err, errAnsweredFirst):
-		return leftOut(what, err.Error(), "have that let dry runs with the field manager "+checkManager+" pass")
+		return skipped(task, err,
+			"Make that policy or webhook allow dry-run requests with the field manager "+checkManager+".")
 	case errors.Is(err, errNoMasters):
-		return leftOut(what, err.Error(), "run this as a user who may impersonate the group "+masters+", or one of whose own groups may patch Nodes")
+		return skipped(task, err, "Run this command as a user who may impersonate the group "+masters+
+			", or who is in a group that may patch Nodes.")
 	case errors.Is(err, errNoNode):
-		return leftOut(what, err.Error(), "run this again once it has one")
+		return skipped(task, err, "Run this command again once a Linux Node has joined the cluster.")
 	case apierrors.IsForbidden(err):
-		return leftOut(what, err.Error(), asAdministrator)
+		return skipped(task, err, "Run this command as a cluster administrator.")
 	}
 	return unreadable(err)
 }
 
-// unreadable is for what the other checks cannot do without.
+// unreadable is the failure for an error that leaves a check with nothing to go on.
 func unreadable(err error) Finding {
-	return fail("could not check: "+err.Error(), asAdministrator+", or with the manual's read role, and with a kubeconfig that reaches the cluster")
+	return fail(quote("This check could not get what it needs from the cluster", err),
+		"Make sure that your kubeconfig reaches the cluster. Run this command as a cluster administrator, or with "+
+			"the role in extras/reader.yaml, a file that `nodeward chart` writes.")
 }
 
-// orPass returns the findings, after the pass if none of them is a failure or a warning.
+// orPass puts the passing finding before the others, unless one of them is a failure or a warning.
 func orPass(findings []Finding, passed Finding) []Finding {
 	if slices.ContainsFunc(findings, func(f Finding) bool { return f.Status == Fail || f.Status == Warn }) {
 		return findings

@@ -9,8 +9,9 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// ErrNotImpersonated means that the API server took a request to come from someone else than was asked.
-var ErrNotImpersonated = errors.New("impersonation does not reach the API server whole, as happens behind some access proxies")
+// ErrNotImpersonated means that the API server saw another user than the one that the client impersonated.
+var ErrNotImpersonated = errors.New(
+	"the API server did not receive all of the impersonation headers, which some access proxies remove")
 
 // Self asks the API server who the client is.
 func (c Client) Self(ctx context.Context) (authenticationv1.UserInfo, error) {

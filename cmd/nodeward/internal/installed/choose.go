@@ -11,7 +11,7 @@ import (
 )
 
 // ErrNone means that a cluster has no release.
-var ErrNone = errors.New("nodeward's admission policy is not installed")
+var ErrNone = errors.New("nodeward's admission policy is not installed in this cluster")
 
 // Choice says which releases a command is about.
 type Choice struct {
@@ -36,14 +36,15 @@ func (c Choice) Of(releases []Release, sets []appsv1.DaemonSet) ([]Release, erro
 	if len(chosen) > 0 {
 		return chosen, nil
 	}
-	return nil, fmt.Errorf("no policy belongs to such a release in namespace %s; the cluster has %s", c.Namespace, Describe(releases))
+	return nil, fmt.Errorf("namespace %s has no matching release of nodeward. The cluster has these releases: %s",
+		c.Namespace, Describe(releases))
 }
 
 // Describe lists the releases with their namespaces.
 func Describe(releases []Release) string {
 	var names []string
 	for _, r := range releases {
-		names = append(names, r.Name+" in "+r.Namespace)
+		names = append(names, r.Name+" in namespace "+r.Namespace)
 	}
 	return console.All(names)
 }

@@ -42,7 +42,7 @@ func (o Objects) compare(name string, want expected, ownVersion string) *Policy 
 	result := &Policy{Name: name, Bound: want.isBound(name, o.Bindings)}
 	i := slices.IndexFunc(o.Policies, func(p admissionv1.ValidatingAdmissionPolicy) bool { return p.Name == name })
 	if i < 0 {
-		result.ScopeFaults = []string{"it is missing"}
+		result.ScopeFaults = []string{"it does not exist"}
 		return result
 	}
 	live, spec := o.Policies[i], o.Policies[i].Spec
@@ -60,7 +60,7 @@ func (o Objects) compare(name string, want expected, ownVersion string) *Policy 
 		{spec.FailurePolicy != nil && *spec.FailurePolicy == want.FailurePolicy, fmt.Sprint("its failurePolicy is not ", want.FailurePolicy)},
 		{spec.ParamKind == nil, "it has been given a paramKind"},
 		{result.Bound, fmt.Sprintf("no binding applies it everywhere with the action %s", want.ValidationActions[0])},
-		{want.isForNodes() || want.hasObjects(spec), "its resources are not those of the release's values"},
+		{want.isForNodes() || want.hasObjects(spec), "its resources differ from those in the release's values"},
 	} {
 		if !c.holds {
 			result.ScopeFaults = append(result.ScopeFaults, c.fault)
@@ -72,9 +72,9 @@ func (o Objects) compare(name string, want expected, ownVersion string) *Policy 
 	case unedited && (len(differences) == 0 || live.Labels[versionLabel] != ownVersion):
 		result.OtherRelease = len(differences) > 0
 	case len(differences) > 0:
-		result.RuleFaults = []string{"these are not as this command's chart has them: " + strings.Join(differences, ", ")}
+		result.RuleFaults = []string{"these parts have been changed: " + strings.Join(differences, ", ")}
 	default:
-		result.RuleFaults = []string{"a variable that holds the chart's values has been changed, or added"}
+		result.RuleFaults = []string{"a variable that contains the chart's values has been changed or added"}
 	}
 	return result
 }

@@ -1,0 +1,75 @@
+package check
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
+)
+
+// messageColumn leaves room for a status and the longest name of a check.
+const messageColumn = 24
+
+// closingCommand matches a text that ends with a colon and a command in backticks. That is how a finding gives a
+// command for the user to run.
+var closingCommand = regexp.MustCompile("^(.*:) `([^`]+)`$")
+
+// Print writes the report for a person. The last line is the result.
+func (r Report) Print(out io.Writer) error {
+	var page console.Page
+	previousRelease := ""
+	for _, f := range r.Findings {
+		if f.Check == "installation" && previousRelease != "" && previousRelease != f.Release {
+			page.Break()
+		}
+		previousRelease = f.Release
+		printField(&page, styleOf(f.Status), fmt.Sprintf("%-4s  %s", strings.ToUpper(string(f.Status)), f.Check), f.short)
+		if f.Cure != "" {
+			printField(&page, console.Strong, fmt.Sprintf("%*s", messageColumn, "Fix: "), f.Cure)
+		}
+	}
+	if r.coverage != "" {
+		page.Break()
+		printField(&page, console.Plain, "", r.coverage)
+	}
+
+	style := console.Bad
+	if r.OK {
+		style = console.Good
+	}
+	word, counts := r.outcome()
+	page.Break()
+	page.Field(style, word, len(word)+1, counts)
+	_, err := io.WriteString(out, page.String())
+	return err
+}
+
+// printField wraps the text. A command at its end goes on a line of its own, unwrapped, so that it can be pasted.
+func printField(page *console.Page, style console.Style, label, text string) {
+	column := 0
+	if label != "" {
+		column = messageColumn
+	}
+	parts := closingCommand.FindStringSubmatch(text)
+	if parts == nil {
+		page.Field(style, label, column, text)
+		return
+	}
+	page.Field(style, label, column, parts[1])
+	page.Command(strings.Repeat(" ", column) + parts[2])
+}
+
+func styleOf(status Status) console.Style {
+	switch status {
+	case Pass:
+		return console.Good
+	case Warn:
+		return console.Caution
+	case Fail:
+		return console.Bad
+	default:
+		return console.Plain
+	}
+}
