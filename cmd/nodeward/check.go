@@ -47,11 +47,14 @@ Warnings do not affect it.`,
 		RunE: work(f.run),
 	}
 	flags := command.Flags()
-	flags.BoolVar(&f.policy, "policy", false, "check only the policies and the agents, and not the CSI driver or the sidecars")
+	flags.BoolVar(&f.policy, "policy", false,
+		"check only the policies and the agents, and not the CSI driver or the sidecars")
 	flags.BoolVar(&f.pre, "pre", false, "check whether the cluster is ready for an install")
 	flags.BoolVar(&f.preUninstall, "pre-uninstall", false, "check whether it is safe to uninstall")
-	flags.DurationVar(&f.options.Wait, "wait", 0, "repeat the checks until they pass or this time is over, and print the last result")
-	flags.StringVar(&f.manifests, "manifests", "", "with --pre, the rendered chart whose pod is tried in a dry run (default: the chart with its default values)")
+	flags.DurationVar(&f.options.Wait, "wait", 0,
+		"repeat the checks until they pass or this time is over, and print the last result")
+	flags.StringVar(&f.manifests, "manifests", "",
+		"with --pre, the rendered chart whose pod is tried in a dry run (default: the chart with its default values)")
 	addReleaseFlags(command, &f.options.Name, &f.options.DaemonSet)
 	flags.VarP(f.output, "output", "o", "output format")
 	f.connection = addConnectionFlags(command, releaseNamespaceUsage)
@@ -62,7 +65,8 @@ Warnings do not affect it.`,
 const releaseNamespaceUsage = "the namespace of nodeward's Helm release (default: wherever the only release is)"
 
 func addReleaseFlags(command *cobra.Command, release, daemonSet *string) {
-	command.Flags().StringVar(release, "release", "", "the name of one Helm release of nodeward (default: all in the namespace)")
+	command.Flags().StringVar(release, "release", "",
+		"the name of one Helm release of nodeward (default: all in the namespace)")
 	command.Flags().StringVar(daemonSet, "daemonset", fluid.DaemonSet, "the name of the CSI plugin's DaemonSet")
 }
 

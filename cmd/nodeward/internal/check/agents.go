@@ -69,7 +69,8 @@ func (f facts) whereItRuns(agent verdict.Account, formerDaemonSets []snapshot.Wo
 				"apply to %s.", evidence, agent, other), fix))
 		} else if hasSimilarName(agent, entry, other) {
 			findings = append(findings, warn(fmt.Sprintf(
-				"No DaemonSet runs as %s. Judging by names alone, that agent may run as %s, which the values do not list.",
+				"No DaemonSet runs as %s. Judging by names alone, that agent may run as %s, "+
+					"which the values do not list.",
 				agent, other), "If the agent is not installed yet, nothing is needed. Otherwise: "+fix))
 		}
 	}
@@ -93,9 +94,11 @@ func evidenceOfMove(
 	case slices.ContainsFunc(agent.DaemonSets, isOthers):
 		return fmt.Sprintf("One DaemonSet has pods with both of the service accounts %s and %s.", agent, other)
 	case slices.ContainsFunc(former, isOthers):
-		return fmt.Sprintf("An earlier revision of a DaemonSet ran as %s, and the current one runs as %s.", agent, other)
+		return fmt.Sprintf("An earlier revision of a DaemonSet ran as %s, and the current one runs as %s.",
+			agent, other)
 	case !agent.DaemonSet && chart.IsAgentProfile(entry.Profile) && other.Profile == entry.Profile:
-		return fmt.Sprintf("A DaemonSet runs the image of the profile %s as the service account %s.", entry.Profile, other)
+		return fmt.Sprintf("A DaemonSet runs the image of the profile %s as the service account %s.",
+			entry.Profile, other)
 	}
 	return ""
 }

@@ -26,8 +26,9 @@ const (
 )
 
 var (
-	errNoNode        = errors.New("the cluster has no Linux Node to test with")
-	errNoMasters     = errors.New("the service account may not patch Nodes, so the test must impersonate a group that may")
+	errNoNode    = errors.New("the cluster has no Linux Node to test with")
+	errNoMasters = errors.New(
+		"the service account may not patch Nodes, so the test must impersonate a group that may")
 	errAnsweredFirst = errors.New("something else, such as another policy or a webhook, refused the request first")
 )
 

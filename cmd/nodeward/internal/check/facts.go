@@ -142,7 +142,8 @@ func (f facts) installation(context.Context) ([]Finding, error) {
 	if r.NoDriver {
 		mode = "It serves no CSI driver."
 	}
-	findings := []Finding{pass(fmt.Sprintf("The release %s is installed in namespace %s, with the admission policy %s. %s",
+	findings := []Finding{pass(fmt.Sprintf(
+		"The release %s is installed in namespace %s, with the admission policy %s. %s",
 		r.Name, r.Namespace, r.Enforcing.Name, mode))}
 	if r.AuditOnly {
 		findings = append(findings, warn(

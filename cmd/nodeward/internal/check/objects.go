@@ -27,7 +27,8 @@ func (f facts) objects(ctx context.Context) (findings []Finding, err error) {
 			findings = append(findings, warn(
 				"The service account "+who.String()+" is in audit mode for objects other than Nodes, "+
 					"so the policy denies none of its requests for them.",
-				"Use `nodeward learn` to see what would be denied. Then remove the agent's objects.action from the values."))
+				"Use `nodeward learn` to see what would be denied. "+
+					"Then remove the agent's objects.action from the values."))
 		}
 	}
 	if p := f.release.ForObjects[installed.Audit]; p != nil {

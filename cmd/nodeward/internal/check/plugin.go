@@ -74,7 +74,8 @@ func (f facts) pluginKubeconfig(context.Context) (findings []Finding, err error)
 		problem = "relies on nodeward's sidecar, but policyOnly mode has no sidecar"
 	}
 	for _, set := range f.fleet.Plugins {
-		message, nodes := findShape(set, problem, func(s fluid.Shape) bool { return !slices.Contains(wanted, s.Source) })
+		message, nodes := findShape(set, problem,
+			func(s fluid.Shape) bool { return !slices.Contains(wanted, s.Source) })
 		if message != "" {
 			findings = append(findings, fail(message, f.howToUpgradeFluid(), nodes...))
 		} else if f.release.Mode != installed.PolicyOnlyMode {
@@ -114,7 +115,8 @@ func (f facts) mounts(context.Context) (findings []Finding, err error) {
 			switch dir := fluid.KubeletDir(set.Spec.Template.Spec); {
 			case fluid.PublishesBySymlink(set.Spec.Template.Spec):
 				findings = append(findings, warn(
-					"The DaemonSet "+set.String()+" gives pods their volumes as symlinks, not as mounts. So "+consequence,
+					"The DaemonSet "+set.String()+" gives pods their volumes as symlinks, not as mounts. "+
+						"So "+consequence,
 					setValues("mounts.enabled=false")+" Reading the mounts gains nothing with symlinks."))
 			case dir != "" && dir != path.Dir(podsDir):
 				findings = append(findings, warn(

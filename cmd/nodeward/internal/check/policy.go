@@ -214,8 +214,8 @@ func (f facts) talosNodesInPools() []Finding {
 		return nil
 	}
 	return []Finding{warn(
-		"If a pool in restrictions.pools selects on a label from Talos's machine.nodeLabels, the policy denies that update, "+
-			"and the node can no longer cordon and drain itself. These Nodes run Talos: ",
+		"The policy denies a Talos node's update of its own labels if a pool in restrictions.pools selects on a label "+
+			"from machine.nodeLabels. The node can then no longer cordon and drain itself. These Nodes run Talos: ",
 		"Set such a label when the Node registers, with node-labels in machine.kubelet.extraArgs, "+
 			"or as a cluster administrator, with `kubectl label node`.", talos...)}
 }

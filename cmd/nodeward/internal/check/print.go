@@ -25,7 +25,8 @@ func (r Report) Print(out io.Writer) error {
 			page.Break()
 		}
 		previousRelease = f.Release
-		printField(&page, styleOf(f.Status), fmt.Sprintf("%-4s  %s", strings.ToUpper(string(f.Status)), f.Check), f.short)
+		label := fmt.Sprintf("%-4s  %s", strings.ToUpper(string(f.Status)), f.Check)
+		printField(&page, styleOf(f.Status), label, f.short)
 		if f.Cure != "" {
 			printField(&page, console.Strong, fmt.Sprintf("%*s", messageColumn, "Fix: "), f.Cure)
 		}

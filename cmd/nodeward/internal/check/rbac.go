@@ -37,7 +37,8 @@ func (f facts) driverPermissions(context.Context) (findings []Finding, err error
 		bypasses := permissionsOf(a, func(r verdict.Right) bool { return r.Escapes && r.Cause != rbac.NodeWrites })
 		if len(bypasses) > 0 && a.Accepted == "" {
 			findings = append(findings, fail(
-				fmt.Sprintf("%s has the reach %q, because these permissions let it bypass the policy: ", subject, a.Reach),
+				fmt.Sprintf("%s has the reach %q, because these permissions let it bypass the policy: ",
+					subject, a.Reach),
 				removeOrAccept(who), bypasses...))
 		}
 		switch isInUse := isNodewards || len(f.fleet.Plugins) > 0; {
@@ -53,7 +54,8 @@ func (f facts) driverPermissions(context.Context) (findings []Finding, err error
 					setValues("driver.transitionalGrant=false")))
 		}
 	}
-	return orPass(findings, pass("Neither the CSI plugin nor nodeward has more permissions on Nodes than it needs.")), nil
+	return orPass(findings,
+		pass("Neither the CSI plugin nor nodeward has more permissions on Nodes than it needs.")), nil
 }
 
 // isNeeded reports whether nodeward uses the permission. On OpenShift, its pod needs a SecurityContextConstraints.

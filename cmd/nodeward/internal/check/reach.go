@@ -89,7 +89,8 @@ func (f facts) nodeWriters(context.Context) (findings []Finding, err error) {
 	if f.cluster.RolesErr != nil {
 		findings = append(findings, couldNot("look for permissions on Nodes other than patch", f.cluster.RolesErr))
 	} else if len(findings) == 0 {
-		findings = append(findings, info("No other DaemonSet has an unrestricted permission to write Nodes.", nothingNeeded))
+		findings = append(findings,
+			info("No other DaemonSet has an unrestricted permission to write Nodes.", nothingNeeded))
 	}
 	if f.reviewsErr != nil {
 		findings = append(findings, couldNot("ask authorizers other than RBAC", f.reviewsErr))
@@ -100,8 +101,10 @@ func (f facts) nodeWriters(context.Context) (findings []Finding, err error) {
 // describeCoverage says what a pass has shown and what it has not, so that nobody takes it to mean "safe".
 func describeCoverage(stage Stage, judged verdict.Verdict) string {
 	text := map[Stage]string{
-		Installed:    "These checks cover nodeward's policies, the service accounts in enforce mode, and any CSI driver.",
-		PolicyOnly:   "These checks cover nodeward's policies and the agents in enforce mode, but not the CSI driver's pods.",
+		Installed: "These checks cover nodeward's policies, the service accounts in enforce mode, " +
+			"and any CSI driver.",
+		PolicyOnly: "These checks cover nodeward's policies and the agents in enforce mode, " +
+			"but not the CSI driver's pods.",
 		PreInstall:   "These checks cover what an install needs.",
 		PreUninstall: "These checks cover what an uninstall would break or leave unrestricted.",
 	}[stage]

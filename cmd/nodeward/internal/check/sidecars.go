@@ -43,11 +43,13 @@ func (f facts) sidecars(context.Context) ([]Finding, error) {
 	}
 	switch {
 	case len(lacking) > 0:
-		return []Finding{fail("These nodes have no ready sidecar, so they cannot mount new volumes: ", fix, lacking...)}, nil
+		return []Finding{fail(
+			"These nodes have no ready sidecar, so they cannot mount new volumes: ", fix, lacking...)}, nil
 	case len(sidecars) == 0:
 		return []Finding{fail("No node has a ready sidecar, so no new volume can be mounted.", fix)}, nil
 	case desired > len(sidecars):
-		return []Finding{fail(fmt.Sprintf("A sidecar is ready on only %d of %d nodes.", len(sidecars), desired), fix)}, nil
+		return []Finding{fail(
+			fmt.Sprintf("A sidecar is ready on only %d of %d nodes.", len(sidecars), desired), fix)}, nil
 	}
 	nodes := console.Count(len(sidecars), "node")
 	return []Finding{pass("A sidecar is ready on every node that needs one (" + nodes + ").")}, nil

@@ -16,7 +16,8 @@ func (f facts) unlisted(ctx context.Context) (findings []Finding, err error) {
 		return nil, nil
 	case installed.Audit:
 		return []Finding{warn(
-			"Service accounts that the values do not list are in audit mode, so the policy denies none of their requests.",
+			"Service accounts that the values do not list are in audit mode, "+
+				"so the policy denies none of their requests.",
 			"Add each service account that `nodeward learn` reports to `agents` or to unlisted.except. "+
 				"Then set unlisted.action to enforce.")}, nil
 	}
@@ -55,7 +56,8 @@ func (f facts) deniedControllers() (findings []Finding) {
 			findings = append(findings, warn(
 				fmt.Sprintf("RBAC lets the service account %s write other Nodes or use nodes/proxy, "+
 					"but `unlisted` denies that.", a),
-				fmt.Sprintf("If it needs to do that, add this line to unlisted.except in nodeward's Helm values: `- %s`", a)))
+				fmt.Sprintf("If it needs to do that, add this line to unlisted.except "+
+					"in nodeward's Helm values: `- %s`", a)))
 		}
 	}
 	return findings

@@ -18,12 +18,12 @@ type Account struct {
 	Name      string `json:"name"`
 }
 
-// AccountOf returns the account that a pod in the namespace runs as.
+// AccountOf returns the service account that a pod in the namespace runs as.
 func AccountOf(namespace string, pod corev1.PodSpec) Account {
 	return Account{namespace, cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, "default")}
 }
 
-// ParseUsername returns false for a user that is no service account.
+// ParseUsername returns the service account with that username, or false if the user is not a service account.
 func ParseUsername(username string) (Account, bool) {
 	qualified, isAccount := strings.CutPrefix(username, usernamePrefix)
 	namespace, name, hasName := strings.Cut(qualified, ":")
@@ -32,18 +32,19 @@ func ParseUsername(username string) (Account, bool) {
 
 func (a Account) String() string { return a.Namespace + "/" + a.Name }
 
-// Compare orders accounts by name.
+// Compare orders service accounts by NAMESPACE/NAME.
 func (a Account) Compare(b Account) int { return cmp.Compare(a.String(), b.String()) }
 
-// Username is the account's name in requests.
+// Username returns the name by which the API server knows the service account in requests.
 func (a Account) Username() string { return usernamePrefix + a.Namespace + ":" + a.Name }
 
-// Groups are those that the API server gives the account.
+// Groups returns the groups that the API server puts the service account in.
 func (a Account) Groups() []string {
 	return []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + a.Namespace}
 }
 
-// On returns the user of the account's pod on a node, or on none.
+// On returns the user to impersonate for a pod of the service account on that node. With an empty node, the user is
+// that of a token which includes no node.
 func (a Account) On(node string) rest.ImpersonationConfig {
 	user := rest.ImpersonationConfig{UserName: a.Username()}
 	if node != "" {

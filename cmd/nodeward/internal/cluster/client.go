@@ -1,4 +1,4 @@
-// Package cluster is the commands' way to the API server.
+// Package cluster is the client through which the commands talk to the API server.
 package cluster
 
 import (
@@ -16,7 +16,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	_ "k8s.io/client-go/plugin/pkg/client/auth" // A kubeconfig's auth-provider, as kubectl has them.
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // Supports the same auth-providers as kubectl.
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 
@@ -28,11 +28,11 @@ import (
 const ReadRoleCure = "Ask a cluster administrator to bind you to the role in extras/reader.yaml, " +
 	"a file that `nodeward chart` writes."
 
-// Client is a REST client, since a clientset would double the binary that runs on every node.
+// Client is a plain REST client, because a clientset would double the size of the binary that runs on every node.
 type Client struct {
 	*rest.RESTClient
 	config *rest.Config
-	// Progress is told what is being done.
+	// Progress receives a description of the current step, to show to the user.
 	Progress func(string)
 }
 
@@ -49,17 +49,22 @@ func NewClient(config *rest.Config, command string, progress func(string)) (Clie
 
 func (c Client) with(config *rest.Config) (Client, error) {
 	client, err := kube.NewClient(config,
-		admissionv1.AddToScheme, appsv1.AddToScheme, authenticationv1.AddToScheme, authorizationv1.AddToScheme, batchv1.AddToScheme, rbacv1.AddToScheme)
+		admissionv1.AddToScheme, appsv1.AddToScheme, authenticationv1.AddToScheme,
+		authorizationv1.AddToScheme, batchv1.AddToScheme, rbacv1.AddToScheme)
 	return Client{RESTClient: client, config: config, Progress: c.Progress}, err
 }
 
 func (c Client) list(collection string, options metav1.ListOptions) *rest.Request {
-	return c.Get().AbsPath(collection).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	return c.Get().AbsPath(collection).
+		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
 // Each visits a collection page by page, so that only what visit keeps stays in memory.
-func Each[T runtime.Object](ctx context.Context, c Client, collection string, options metav1.ListOptions, visit func(T)) error {
-	name, seen := path.Base(collection), 0
+func Each[T runtime.Object](
+	ctx context.Context, c Client, collection string, options metav1.ListOptions, visit func(T),
+) error {
+	name := path.Base(collection)
+	seen := 0
 	pages := pager.New(func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
 		return c.list(collection, page).Do(ctx).Get()
 	})
@@ -80,7 +85,7 @@ func Each[T runtime.Object](ctx context.Context, c Client, collection string, op
 	return nil
 }
 
-// Create posts the object, and replaces it with the answer.
+// Create posts the object, and overwrites it with the API server's response.
 func Create(ctx context.Context, request *rest.Request, object runtime.Object) error {
 	return request.Body(object).Do(ctx).Into(object)
 }

@@ -20,7 +20,8 @@ func (c Client) Self(ctx context.Context) (authenticationv1.UserInfo, error) {
 	return review.Status.UserInfo, err
 }
 
-// As returns a client that the API server has confirmed to act as the user.
+// As returns a client that impersonates the user. It has the API server confirm that, because a dry run that was
+// really sent as the administrator would make a working policy look broken.
 func (c Client) As(ctx context.Context, user rest.ImpersonationConfig) (Client, error) {
 	config := rest.CopyConfig(c.config)
 	config.Impersonate = user
@@ -32,14 +33,14 @@ func (c Client) As(ctx context.Context, user rest.ImpersonationConfig) (Client, 
 	if err != nil {
 		return Client{}, err
 	}
-	whole := seen.Username == user.UserName
+	isComplete := seen.Username == user.UserName
 	for _, group := range user.Groups {
-		whole = whole && slices.Contains(seen.Groups, group)
+		isComplete = isComplete && slices.Contains(seen.Groups, group)
 	}
 	for key, values := range user.Extra {
-		whole = whole && slices.Equal(seen.Extra[key], values)
+		isComplete = isComplete && slices.Equal(seen.Extra[key], values)
 	}
-	if !whole {
+	if !isComplete {
 		return Client{}, ErrNotImpersonated
 	}
 	return client, nil

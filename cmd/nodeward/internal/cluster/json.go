@@ -16,13 +16,16 @@ import (
 
 // The forms that EachJSON can ask for.
 const (
+	// Whole asks for complete objects.
 	Whole = "application/json"
-	// MetadataOnly has no fallback, so the API server never sends more.
+	// MetadataOnly accepts no other form, so that the API server never sends more, such as a Secret's data.
 	MetadataOnly = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 )
 
 // EachJSON is Each for a collection whose type the client does not know.
-func EachJSON[T any](ctx context.Context, c Client, collection, form string, options metav1.ListOptions, visit func(T)) error {
+func EachJSON[T any](
+	ctx context.Context, c Client, collection, form string, options metav1.ListOptions, visit func(T),
+) error {
 	for options.Limit = 500; ; {
 		var page struct {
 			Metadata metav1.ListMeta
@@ -42,7 +45,7 @@ func EachJSON[T any](ctx context.Context, c Client, collection, form string, opt
 
 func getJSON[T any](ctx context.Context, request *rest.Request, form string, into *T) error {
 	result := request.SetHeader("Accept", form).Do(ctx)
-	body, _ := result.Raw() // Error has the API server's own message.
+	body, _ := result.Raw() // result.Error is used instead, because it has the API server's own message.
 	if err := result.Error(); err != nil {
 		return err
 	}
@@ -52,8 +55,11 @@ func getJSON[T any](ctx context.Context, request *rest.Request, form string, int
 // ErrNoObject means that the cluster has no object of a resource, or does not serve it.
 var ErrNoObject = errors.New("there is no such object")
 
-// SomeObject returns one of the resource, and its path. The resource * is the group's first. The namespace and the name may be empty.
-func (c Client) SomeObject(ctx context.Context, group, resource, namespace, name string) (at string, object *unstructured.Unstructured, err error) {
+// SomeObject returns any one object of the resource, and its API path. The resource * stands for the group's first
+// resource. The namespace and the name narrow the search, and may be empty.
+func (c Client) SomeObject(
+	ctx context.Context, group, resource, namespace, name string,
+) (at string, object *unstructured.Unstructured, err error) {
 	orNone := func(err error) error {
 		if apierrors.IsNotFound(err) {
 			return ErrNoObject

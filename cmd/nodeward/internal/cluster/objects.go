@@ -16,29 +16,32 @@ type Node struct {
 	RunsTalos bool
 }
 
-// Nodes returns the Nodes that run Linux, which nodeward's pods and a FUSE driver's need.
+// Nodes returns the Nodes that run Linux. Neither nodeward nor a FUSE driver runs on any other.
 func (c Client) Nodes(ctx context.Context, keepLabel func(key string) bool) (nodes []Node, err error) {
 	err = Each(ctx, c, "/api/v1/nodes", metav1.ListOptions{}, func(node *corev1.Node) {
 		if os, isKnown := node.Labels[corev1.LabelOSStable]; isKnown && os != string(corev1.Linux) {
 			return
 		}
 		metadata := metav1.ObjectMeta{
-			Name:        node.Name,
-			Labels:      only(node.Labels, keepLabel),
-			Annotations: only(node.Annotations, func(key string) bool { return strings.HasPrefix(key, "nodeward.io/") }),
+			Name:   node.Name,
+			Labels: only(node.Labels, keepLabel),
+			Annotations: only(node.Annotations, func(key string) bool {
+				return strings.HasPrefix(key, "nodeward.io/")
+			}),
 		}
-		nodes = append(nodes, Node{ObjectMeta: metadata, RunsTalos: strings.HasPrefix(node.Status.NodeInfo.OSImage, "Talos")})
+		runsTalos := strings.HasPrefix(node.Status.NodeInfo.OSImage, "Talos")
+		nodes = append(nodes, Node{ObjectMeta: metadata, RunsTalos: runsTalos})
 	})
 	return nodes, err
 }
 
 func only(all map[string]string, keep func(string) bool) map[string]string {
 	maps.DeleteFunc(all, func(key, _ string) bool { return !keep(key) })
-	// A new map, since the old one holds on to its room.
+	// Copy the rest, because a map does not free the memory of deleted entries.
 	return maps.Collect(maps.All(all))
 }
 
-// Finished reports whether the pod has ended for good, and so holds no token.
+// Finished reports whether the pod has ended for good, and so no longer uses a token.
 func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

@@ -1,4 +1,4 @@
-// Package fleet is what a release has on the nodes: nodeward's pods, and the driver's.
+// Package fleet finds what a release runs on the nodes: nodeward's pods, and the CSI plugin's.
 package fleet
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
-// DaemonSet is one with its pods. Their shapes differ from its own during a rollout.
+// DaemonSet is a DaemonSet with its pods. During a rollout, a pod's Shape can differ from that of the template.
 type DaemonSet struct {
 	appsv1.DaemonSet
 	fluid.Shape
@@ -29,36 +29,43 @@ type DaemonSet struct {
 // Describe returns the DaemonSet, without its pods, as the release sees it.
 func Describe(set appsv1.DaemonSet, r installed.Release) *DaemonSet {
 	selector, _ := metav1.LabelSelectorAsSelector(set.Spec.Selector) // The API server has validated it.
-	return &DaemonSet{DaemonSet: set, Shape: fluid.ShapeOf(set.Spec.Template.Spec, r.StateDir), selector: selector, stateDir: r.StateDir}
+	shape := fluid.ShapeOf(set.Spec.Template.Spec, r.StateDir)
+	return &DaemonSet{DaemonSet: set, Shape: shape, selector: selector, stateDir: r.StateDir}
 }
 
 func (d *DaemonSet) String() string { return d.Namespace + "/" + d.Name }
 
-// Fleet holds nodeward's own DaemonSet, if it has one, and the driver's.
+// Fleet contains nodeward's own DaemonSet, if the release has one, and the CSI plugin's DaemonSets.
 type Fleet struct{ Own, Plugins []*DaemonSet }
 
-// Of picks the release's DaemonSets from all. The driver's are those with its account, and the one that the
-// user has named. If that is Fluid's name, it stands for Fluid's plugin, unless another release has that.
+// Of picks the release's DaemonSets from all. A DaemonSet is the CSI plugin's if it runs as the driver's service
+// account, or if it has the given name and does not run as another release's driver. Fluid's default name stands for
+// Fluid's plugin under any name.
 func Of(r installed.Release, releases []installed.Release, all []appsv1.DaemonSet, name string) (f Fleet) {
+	if r.NoDriver {
+		return f
+	}
 	for _, set := range all {
 		who := cluster.AccountOf(set.Namespace, set.Spec.Template.Spec)
-		anothers := slices.ContainsFunc(releases, func(other installed.Release) bool { return !other.NoDriver && other.DriverAccount == who })
-		named := set.Name == name
+		isClaimed := slices.ContainsFunc(releases, func(other installed.Release) bool {
+			return !other.NoDriver && other.DriverAccount == who
+		})
+		hasName := set.Name == name
 		if name == fluid.DaemonSet {
-			named = r.Settings.Driver.Name == settings.FluidDriver && fluid.IsPlugin(set.Name, set.Spec.Template.Spec)
+			hasName = r.Settings.Driver.Name == settings.FluidDriver && fluid.IsPlugin(set.Name, set.Spec.Template.Spec)
 		}
+		isPluginByName := hasName && !isClaimed
 		switch {
-		case r.NoDriver:
 		case r.Owns(set):
 			f.Own = append(f.Own, Describe(set, r))
-		case who == r.DriverAccount || named && !anothers:
+		case who == r.DriverAccount || isPluginByName:
 			f.Plugins = append(f.Plugins, Describe(set, r))
 		}
 	}
 	return f
 }
 
-// Add keeps the pod if it is one of the fleet's.
+// Add keeps the pod if it belongs to one of the fleet's DaemonSets.
 func (f Fleet) Add(pod *corev1.Pod) {
 	for _, set := range slices.Concat(f.Own, f.Plugins) {
 		if pod.Namespace == set.Namespace && set.selector.Matches(labels.Set(pod.Labels)) {
@@ -78,7 +85,7 @@ func (f Fleet) KeepOn(nodes []cluster.Node) {
 	}
 }
 
-// Pods returns nodeward's and the driver's.
+// Pods returns nodeward's pods and the CSI plugin's pods.
 func (f Fleet) Pods() (pods []Pod) {
 	for _, set := range slices.Concat(f.Own, f.Plugins) {
 		pods = append(pods, set.Pods...)
@@ -86,8 +93,8 @@ func (f Fleet) Pods() (pods []Pod) {
 	return pods
 }
 
-// Sidecars returns, for each node that has a pod of the fleet, the one with its
-// sidecar. Of several, that is a ready one. Its Sidecar is nil if there is none.
+// Sidecars returns the pod with the sidecar on each node, and prefers a ready sidecar. For a node that has only the
+// CSI plugin, it returns the plugin's pod, whose Sidecar is nil.
 func (f Fleet) Sidecars() map[string]Pod {
 	byNode := map[string]Pod{}
 	for _, pod := range f.Pods() {
@@ -98,7 +105,7 @@ func (f Fleet) Sidecars() map[string]Pod {
 	return byNode
 }
 
-// Accounts returns those that the DaemonSets and their pods run as, each once.
+// Accounts returns the service accounts that the DaemonSets and their pods run as, each once.
 func Accounts(daemonSets []*DaemonSet) []cluster.Account {
 	accounts := sets.New[cluster.Account]()
 	for _, set := range daemonSets {

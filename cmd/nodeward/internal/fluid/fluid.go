@@ -1,4 +1,5 @@
-// Package fluid knows the shape of the DaemonSet in Fluid's chart, from v1.0.0 on.
+// Package fluid reads the pod spec of the CSI plugin in Fluid's chart, v1.0.0 or later, to tell which credentials the
+// plugin has and whether it uses nodeward.
 package fluid
 
 import (
@@ -19,7 +20,7 @@ const (
 	KubeconfigVolume = "kubelet-kube-config"
 	CertDirVolume    = "kubelet-cert-dir"
 
-	// KubeconfigFlag names the file that the plugin loads, DefaultKubeconfig if absent.
+	// KubeconfigFlag sets the kubeconfig that the plugin loads. Without the flag, it loads DefaultKubeconfig.
 	KubeconfigFlag    = "--kubelet-kube-config"
 	DefaultKubeconfig = "/etc/kubernetes/kubelet.conf"
 )
@@ -38,10 +39,15 @@ func IsPlugin(daemonSet string, pod corev1.PodSpec) bool {
 	})
 }
 
-// CredentialPaths returns where on the host the plugin finds a kubeconfig or keys. Those that it uses are true.
+// CredentialPaths returns the host paths through which the plugin can read a kubeconfig or keys. A path maps to true
+// if the plugin uses it, and to false if it is only exposed.
 func CredentialPaths(pod corev1.PodSpec) map[string]bool {
 	_, exposed := KeyExposure(pod)
-	paths := map[string]bool{HostPath(pod, exposed): false, HostPath(pod, KubeconfigVolume): true, HostPath(pod, CertDirVolume): true}
+	paths := map[string]bool{
+		HostPath(pod, exposed):          false,
+		HostPath(pod, KubeconfigVolume): true,
+		HostPath(pod, CertDirVolume):    true,
+	}
 	delete(paths, "")
 	return paths
 }
@@ -94,7 +100,7 @@ func KeyExposure(pod corev1.PodSpec) (container, volume string) {
 	return "", ""
 }
 
-// CutKubeconfigFlag returns the file that args name, and the other arguments.
+// CutKubeconfigFlag returns the kubeconfig that the arguments set, and the other arguments.
 func CutKubeconfigFlag(args []string) (file string, rest []string) {
 	file = DefaultKubeconfig
 	for i := 0; i < len(args); i++ {
@@ -110,14 +116,14 @@ func CutKubeconfigFlag(args []string) (file string, rest []string) {
 	return file, rest
 }
 
-// PublishesBySymlink reports whether pods get their volumes with no mount for nodeward to see.
+// PublishesBySymlink reports whether pods get their volumes as symlinks, which leave no mount for nodeward to see.
 func PublishesBySymlink(pod corev1.PodSpec) bool {
 	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
 		return slices.Contains(c.Env, corev1.EnvVar{Name: "NODEPUBLISH_METHOD", Value: "symlink"})
 	})
 }
 
-// FollowsMounts reports whether the argument is the one that has the sidecar read the mount table.
+// FollowsMounts reports whether the argument makes the sidecar read the mount table.
 func FollowsMounts(arg string) bool {
 	return strings.HasPrefix(arg, "--kubelet-dir=")
 }

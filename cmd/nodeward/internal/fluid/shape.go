@@ -12,39 +12,43 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Source is where a plugin's pod gets its way to the Node.
+// Source is where a CSI plugin's pod gets the credential with which it labels its Node.
 type Source int
 
 // The sources.
 const (
 	// OwnAccount is the pod's service account.
 	OwnAccount Source = iota
-	// Borrowed is a kubeconfig of the host's, which is the kubelet's.
+	// Borrowed is the kubelet's kubeconfig, mounted from the host.
 	Borrowed
 	// Generated is the kubeconfig of nodeward's DaemonSet.
 	Generated
-	// Socket is the state directory of nodeward's DaemonSet, with no kubeconfig.
+	// Socket is the gRPC socket in the state directory of nodeward's DaemonSet. It needs no kubeconfig.
 	Socket
 	// Injected is the kubeconfig of a sidecar in the pod.
 	Injected
 )
 
-// Shape is how far a plugin's pod has moved to nodeward.
+// Shape describes how far a CSI plugin's pod has come in the migration to nodeward.
 type Shape struct {
 	Source Source
-	// BorrowsCredential and SeesKey are set if it mounts the kubelet's credential, or the directory that holds its key.
-	BorrowsCredential, SeesKey bool
-	// NeedsNodeward is set if it has the sidecar, or mounts from the state directory.
+	// BorrowsCredential is true if the pod mounts the kubelet's kubeconfig or certificates in order to use them.
+	BorrowsCredential bool
+	// SeesKey is true if the pod mounts a directory that contains the kubelet's private key.
+	SeesKey bool
+	// NeedsNodeward is true if the pod has the sidecar, or mounts anything from the state directory.
 	NeedsNodeward bool
 }
 
-// ShapeOf takes the state directory of nodeward's DaemonSet, on the host.
+// ShapeOf describes the pod. stateDir is the state directory of nodeward's DaemonSet on the host.
 func ShapeOf(pod corev1.PodSpec, stateDir string) Shape {
-	source, certDir := sourceOf(pod, stateDir), HostPath(pod, CertDirVolume)
+	source := sourceOf(pod, stateDir)
+	certDir := HostPath(pod, CertDirVolume)
+	mountsKubeletCerts := certDir != "" && certDir != stateDir
 	exposed, _ := KeyExposure(pod)
 	return Shape{
 		Source:            source,
-		BorrowsCredential: source == Borrowed || certDir != "" && certDir != stateDir,
+		BorrowsCredential: source == Borrowed || mountsKubeletCerts,
 		SeesKey:           exposed != "",
 		NeedsNodeward: hasSidecar(pod) || slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool {
 			return v.HostPath != nil && Within(v.HostPath.Path, stateDir)
@@ -57,15 +61,18 @@ func sourceOf(pod corev1.PodSpec, stateDir string) Source {
 	for _, container := range pod.Containers {
 		file, _ := CutKubeconfigFlag(container.Args)
 		for _, mount := range container.VolumeMounts {
-			host, holdsFile := HostPath(pod, mount.Name), Within(file, mount.MountPath)
-			switch ours := host != "" && Within(host, stateDir); {
-			case holdsFile && mount.Name == StateVolume && hasSidecar(pod):
+			host := HostPath(pod, mount.Name)
+			containsFile := Within(file, mount.MountPath)
+			isInStateDir := host != "" && Within(host, stateDir)
+			isNamedKubeconfig := path.Base(host) == "kubeconfig" || file == path.Join(mount.MountPath, "kubeconfig")
+			switch {
+			case containsFile && mount.Name == StateVolume && hasSidecar(pod):
 				return Injected
-			case holdsFile && ours && (path.Base(host) == "kubeconfig" || file == path.Join(mount.MountPath, "kubeconfig")):
+			case containsFile && isInStateDir && isNamedKubeconfig:
 				return Generated
-			case holdsFile && host != "":
+			case containsFile && host != "":
 				return Borrowed
-			case ours && host == stateDir && mount.Name != CertDirVolume:
+			case isInStateDir && host == stateDir && mount.Name != CertDirVolume:
 				found = Socket
 			}
 		}
@@ -93,7 +100,10 @@ func UsesProxy(container corev1.Container, hostIP string) bool {
 			env[variable.Name] = "unknown"
 		}
 	}
-	config := httpproxy.Config{HTTPSProxy: cmp.Or(env["HTTPS_PROXY"], env["https_proxy"]), NoProxy: cmp.Or(env["NO_PROXY"], env["no_proxy"])}
+	config := httpproxy.Config{
+		HTTPSProxy: cmp.Or(env["HTTPS_PROXY"], env["https_proxy"]),
+		NoProxy:    cmp.Or(env["NO_PROXY"], env["no_proxy"]),
+	}
 	proxy, err := config.ProxyFunc()(&url.URL{Scheme: "https", Host: net.JoinHostPort(hostIP, "443")})
 	return proxy != nil || err != nil
 }

@@ -10,28 +10,34 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 )
 
-// ErrNone means that a cluster has no release.
+// ErrNone means that a cluster has no release of nodeward's chart.
 var ErrNone = errors.New("nodeward's admission policy is not installed in this cluster")
 
 // Choice says which releases a command is about.
 type Choice struct {
-	// Namespace is the releases'. Unless NamespaceGiven, a cluster's only release is taken wherever it is.
+	// Namespace is where to look for releases. NamespaceGiven is false if it only comes from the kubeconfig. Releases
+	// that are all in one namespace are then chosen, whichever namespace that is.
 	Namespace      string
 	NamespaceGiven bool
-	// Name, if set, picks one of several in that namespace.
+	// Name, if set, picks one release by its name.
 	Name string
 }
 
-// Of returns the chosen releases, or an error that lists the others.
+// Of returns the chosen releases, or an error that lists the releases that exist.
 func (c Choice) Of(releases []Release, sets []appsv1.DaemonSet) ([]Release, error) {
 	if len(releases) == 0 {
 		return nil, ErrNone
 	}
-	named := slices.DeleteFunc(slices.Clone(releases), func(r Release) bool { return c.Name != "" && !r.IsNamed(c.Name) })
-	oneNamespace := !slices.ContainsFunc(named, func(r Release) bool { return r.Namespace != named[0].Namespace })
+	named := slices.DeleteFunc(slices.Clone(releases), func(r Release) bool {
+		return c.Name != "" && !r.IsNamed(c.Name)
+	})
+	inOneNamespace := !slices.ContainsFunc(named, func(r Release) bool { return r.Namespace != named[0].Namespace })
+	anyNamespaceWillDo := inOneNamespace && !c.NamespaceGiven
 	chosen := slices.DeleteFunc(named, func(r Release) bool {
-		moved := slices.ContainsFunc(sets, func(set appsv1.DaemonSet) bool { return set.Namespace == c.Namespace && r.Owns(set) })
-		return r.Namespace != c.Namespace && !moved && (c.NamespaceGiven || !oneNamespace)
+		wasMovedHere := slices.ContainsFunc(sets, func(set appsv1.DaemonSet) bool {
+			return set.Namespace == c.Namespace && r.Owns(set)
+		})
+		return r.Namespace != c.Namespace && !wasMovedHere && !anyNamespaceWillDo
 	})
 	if len(chosen) > 0 {
 		return chosen, nil
@@ -49,7 +55,7 @@ func Describe(releases []Release) string {
 	return console.All(names)
 }
 
-// Owns reports whether the DaemonSet is the release's. Its namespace says nothing, since Kustomize can move it.
+// Owns reports whether the DaemonSet belongs to the release. It ignores the namespace, which Kustomize can change.
 func (r Release) Owns(set appsv1.DaemonSet) bool {
 	return set.Labels[SystemLabel] == "true" && set.Name == r.metadata.Name
 }

@@ -15,14 +15,15 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 )
 
-// Policy is how a live policy and its bindings differ from what the chart renders.
+// Policy describes how a live policy and its bindings differ from what the chart renders.
 type Policy struct {
 	Name string
-	// RuleFaults are changes to what it says, and ScopeFaults to where it applies.
+	// RuleFaults are changes to the policy's rules, and ScopeFaults are changes to which requests it applies to. Each
+	// is a clause that can follow "the policy differs from the chart:".
 	RuleFaults, ScopeFaults []string
-	// OtherRelease is set if its rules are not this command's, and show no sign of an edit.
+	// OtherRelease is true if the rules come from another version of the chart, and show no sign of an edit.
 	OtherRelease bool
-	// Bound is set if a binding applies it as the chart's does.
+	// Bound is true if a binding applies the policy as widely as the chart's binding does.
 	Bound bool
 }
 
@@ -32,7 +33,7 @@ func (p Policy) Faults() []string { return slices.Concat(p.ScopeFaults, p.RuleFa
 // expected is a policy as the chart renders it.
 type expected struct {
 	chart.Policy
-	// objects are the entries by username, in a policy of other objects.
+	// objects contains the agents' `objects` entries by username, if the policy is for objects other than Nodes.
 	objects map[string]chart.Resources
 }
 
@@ -45,24 +46,27 @@ func (o Objects) compare(name string, want expected, ownVersion string) *Policy 
 		result.ScopeFaults = []string{"it does not exist"}
 		return result
 	}
-	live, spec := o.Policies[i], o.Policies[i].Spec
-	// A policy that only denies more is not at fault: one whose condition has lost what follows its first &&.
-	conditionHolds := slices.EqualFunc(spec.MatchConditions, want.MatchConditions, func(live, whole admissionv1.MatchCondition) bool {
+	live := o.Policies[i]
+	spec := live.Spec
+	// A condition that has lost what follows its first && only makes the policy deny more, so that is no fault.
+	isAsWide := func(live, whole admissionv1.MatchCondition) bool {
 		first, _, _ := strings.Cut(whole.Expression, " && ")
 		return live.Expression == whole.Expression || live.Expression == first
-	})
+	}
+	hasConditions := slices.EqualFunc(spec.MatchConditions, want.MatchConditions, isAsWide)
+	hasFailurePolicy := spec.FailurePolicy != nil && *spec.FailurePolicy == want.FailurePolicy
 	for _, c := range []struct {
-		holds bool
+		ok    bool
 		fault string
 	}{
 		{want.matches(spec.MatchConstraints), "its matchConstraints have been changed"},
-		{conditionHolds, "its match condition has been changed"},
-		{spec.FailurePolicy != nil && *spec.FailurePolicy == want.FailurePolicy, fmt.Sprint("its failurePolicy is not ", want.FailurePolicy)},
+		{hasConditions, "its match condition has been changed"},
+		{hasFailurePolicy, fmt.Sprint("its failurePolicy is not ", want.FailurePolicy)},
 		{spec.ParamKind == nil, "it has been given a paramKind"},
 		{result.Bound, fmt.Sprintf("no binding applies it everywhere with the action %s", want.ValidationActions[0])},
 		{want.isForNodes() || want.hasObjects(spec), "its resources differ from those in the release's values"},
 	} {
-		if !c.holds {
+		if !c.ok {
 			result.ScopeFaults = append(result.ScopeFaults, c.fault)
 		}
 	}
@@ -81,7 +85,10 @@ func (o Objects) compare(name string, want expected, ownVersion string) *Policy 
 
 func (want expected) hasObjects(spec admissionv1.ValidatingAdmissionPolicySpec) bool {
 	var live map[string]chart.Resources
-	return len(spec.Variables) > 0 && json.Unmarshal([]byte(spec.Variables[0].Expression), &live) == nil && maps.EqualFunc(live, want.objects, maps.Equal)
+	if len(spec.Variables) == 0 || json.Unmarshal([]byte(spec.Variables[0].Expression), &live) != nil {
+		return false
+	}
+	return maps.EqualFunc(live, want.objects, maps.Equal)
 }
 
 // matches reports whether the live policy matches every request that the chart's does.
@@ -108,7 +115,8 @@ func (want expected) matches(live *admissionv1.MatchResources) bool {
 func (want expected) hasRule(live admissionv1.MatchResources, group string, resources []string) bool {
 	return slices.ContainsFunc(live.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool {
 		// The core group has only one version.
-		hasEveryVersion := slices.Contains(rule.APIVersions, "*") || group == "" && slices.Contains(rule.APIVersions, "v1")
+		isCoreV1 := group == "" && slices.Contains(rule.APIVersions, "v1")
+		hasEveryVersion := isCoreV1 || slices.Contains(rule.APIVersions, "*")
 		hasEveryScope := rule.Scope == nil || *rule.Scope == admissionv1.AllScopes ||
 			want.isForNodes() && *rule.Scope == admissionv1.ClusterScope
 		isSameRequest := slices.Equal(rule.Operations, want.Operations) &&
@@ -117,11 +125,12 @@ func (want expected) hasRule(live admissionv1.MatchResources, group string, reso
 	})
 }
 
-// isBound looks at every binding of the policy: one that is whole is enough, and others can only deny more.
+// isBound reports whether any binding applies the policy in full. One is enough, because others can only deny more.
 func (want expected) isBound(policy string, bindings []admissionv1.ValidatingAdmissionPolicyBinding) bool {
 	return slices.ContainsFunc(bindings, func(b admissionv1.ValidatingAdmissionPolicyBinding) bool {
 		hasAction := slices.Contains(b.Spec.ValidationActions, want.ValidationActions[0])
-		return b.Spec.PolicyName == policy && hasAction && b.Spec.ParamRef == nil && want.isWhole(b.Spec.MatchResources)
+		return b.Spec.PolicyName == policy && hasAction && b.Spec.ParamRef == nil &&
+			want.isWhole(b.Spec.MatchResources)
 	})
 }
 
@@ -140,13 +149,15 @@ func (want expected) isWhole(live *admissionv1.MatchResources) bool {
 	return !want.narrows(others) && len(others.ResourceRules) == 0
 }
 
-// narrows lets a policy of Nodes have a namespaceSelector, which some clusters add to every policy, and which no Node is subject to.
+// narrows reports whether the selectors exempt some requests. A policy for Nodes may have a namespaceSelector: some
+// clusters add one to every policy, and it has no effect on Nodes.
 func (want expected) narrows(m admissionv1.MatchResources) bool {
 	selects := func(s *metav1.LabelSelector) bool { return s != nil && len(s.MatchLabels)+len(s.MatchExpressions) > 0 }
-	return len(m.ExcludeResourceRules) > 0 || selects(m.ObjectSelector) || !want.isForNodes() && selects(m.NamespaceSelector)
+	exemptsNamespaces := !want.isForNodes() && selects(m.NamespaceSelector)
+	return len(m.ExcludeResourceRules) > 0 || selects(m.ObjectSelector) || exemptsNamespaces
 }
 
-// differences names the parts of the chart's files that the policy lacks or has changed.
+// differences lists the parts of the chart's files that the policy lacks or has changed.
 func (want expected) differences(spec admissionv1.ValidatingAdmissionPolicySpec) (parts []string) {
 	for _, v := range want.Variables {
 		if !slices.Contains(spec.Variables, v) {
@@ -154,7 +165,8 @@ func (want expected) differences(spec admissionv1.ValidatingAdmissionPolicySpec)
 		}
 	}
 	for _, v := range want.Validations {
-		if !slices.ContainsFunc(spec.Validations, func(live admissionv1.Validation) bool { return equality.Semantic.DeepEqual(live, v) }) {
+		isSame := func(live admissionv1.Validation) bool { return equality.Semantic.DeepEqual(live, v) }
+		if !slices.ContainsFunc(spec.Validations, isSame) {
 			name, _, _ := strings.Cut(strings.TrimPrefix(v.Message, "nodeward/"), ":")
 			parts = append(parts, "rule "+name)
 		}
@@ -168,8 +180,9 @@ func (want expected) differences(spec admissionv1.ValidatingAdmissionPolicySpec)
 	return slices.Compact(parts)
 }
 
-// checksum is the chart's nodeward.checksum. It covers the variables that hold values too, and
-// tells an edit from another release's rules. It is no signature: whoever can edit a policy can renew it.
+// checksum computes the same as the chart's template nodeward.checksum. It covers the variables that contain values
+// too, and tells an edited policy from one of another version. It is not a signature, because whoever can edit a
+// policy can also update its checksum.
 func checksum(spec admissionv1.ValidatingAdmissionPolicySpec) string {
 	var lines []string
 	for _, v := range spec.Variables {

@@ -1,4 +1,5 @@
-// Package installed finds the chart's releases by their policies, and says whom those really confine.
+// Package installed finds the releases of nodeward's chart by their admission policies. It compares those policies with
+// the chart, because a policy that has been edited may no longer restrict the service accounts that it lists.
 package installed
 
 import (
@@ -31,13 +32,13 @@ const (
 	PolicyOnlyMode = "policyOnly"
 )
 
-// The actions of an account.
+// What the policies do with a service account's forbidden requests: deny them, or only record them.
 const (
 	Enforce = "enforce"
 	Audit   = "audit"
 )
 
-// Installation is what the chart notes on its enforcing policy.
+// Installation is the record of its resolved values that the chart keeps in an annotation of its enforcing policy.
 type Installation struct {
 	Mode, Namespace, StateDir                string
 	ConfineKubelets, HoldsKubelets, NoDriver bool
@@ -48,11 +49,11 @@ type Installation struct {
 	ValuesKey     string
 	AuditOnly     bool
 	DriverAccount cluster.Account
-	// Actions holds each account's, by username.
+	// Actions contains each listed service account's action, by username.
 	Actions map[string]string
-	// Entries holds each agent's, by username.
+	// Entries contains each agent's entry, by username.
 	Entries map[string]Entry
-	// Objects holds the agents' other objects, by action and then by username.
+	// Objects contains the agents' `objects` entries, by action and then by username.
 	Objects  map[string]map[string]chart.Resources
 	Unlisted Unlisted
 	Accepted []Accepted
@@ -79,9 +80,9 @@ type Release struct {
 	Installation
 	// Name is the name of the Helm release.
 	Name string
-	// These are its policies. All but the first are nil unless the values ask for them.
+	// Enforcing, Auditing and Kubelets are the policies for Nodes. The last two are nil unless the values ask for them.
 	Enforcing, Auditing, Kubelets *Policy
-	// ForObjects holds the policies of other objects, by action.
+	// ForObjects contains the policies for objects other than Nodes, by action.
 	ForObjects map[string]*Policy
 	// PodDeletion is the policy that judges the deletion of pods in place of ForObjects[Enforce], if there is one.
 	PodDeletion *Policy
@@ -95,29 +96,32 @@ type Objects struct {
 	Bindings []admissionv1.ValidatingAdmissionPolicyBinding
 }
 
-// Releases returns those that the objects belong to, in the order of their policies' names, each compared with this command's chart.
+// Releases returns the releases that the policies belong to, sorted by policy name. It compares each with the chart
+// that is built into this command.
 func (o Objects) Releases(own chart.Chart) (releases []Release) {
 	for _, p := range o.Policies {
 		r := Release{metadata: p.ObjectMeta}
-		if p.Labels[SystemLabel] != "true" || json.Unmarshal([]byte(p.Annotations["nodeward.io/installation"]), &r.Installation) != nil {
-			continue // Only the enforcing policy has that note.
+		record := []byte(p.Annotations["nodeward.io/installation"])
+		if p.Labels[SystemLabel] != "true" || json.Unmarshal(record, &r.Installation) != nil {
+			continue // Only the enforcing policy has that annotation.
 		}
 		// Argo CD can overwrite the label with the name of its Application, so that comes last.
 		r.Name = cmp.Or(r.ReleaseName, p.Annotations["meta.helm.sh/release-name"], p.Labels[instanceLabel], p.Name)
 		compare := func(want chart.Policy, objects map[string]chart.Resources) *Policy {
 			return o.compare(p.Name+want.Suffix, expected{want, objects}, own.AppVersion)
 		}
-		r.Enforcing = compare(own.Enforcing.For(r.usernames(Enforce), r.spared(Enforce)), nil)
+		r.Enforcing = compare(own.Enforcing.For(r.usernames(Enforce), r.exempt(Enforce)), nil)
 		if audited := r.usernames(Audit); len(audited) > 0 || r.Unlisted.Action == Audit {
-			r.Auditing = compare(own.Auditing.For(audited, r.spared(Audit)), nil)
+			r.Auditing = compare(own.Auditing.For(audited, r.exempt(Audit)), nil)
 		}
 		if r.ConfineKubelets || r.HoldsKubelets {
 			r.Kubelets = compare(own.Kubelets, nil)
 		}
 		r.ForObjects = map[string]*Policy{}
 		for action, want := range map[string]chart.Policy{Enforce: own.Objects, Audit: own.ObjectsAuditing} {
-			// One that is bound counts even if the values name nothing, since a rollback can leave it behind.
-			if objects := r.Objects[action]; len(objects) > 0 || (expected{Policy: want}).isBound(p.Name+want.Suffix, o.Bindings) {
+			objects := r.Objects[action]
+			// A bound policy counts even if the values list nothing for it, since a rollback can leave it behind.
+			if len(objects) > 0 || (expected{Policy: want}).isBound(p.Name+want.Suffix, o.Bindings) {
 				r.ForObjects[action] = compare(want.For(slices.Sorted(maps.Keys(objects)), nil), objects)
 			}
 		}
@@ -175,21 +179,23 @@ func (r Release) IsNamed(name string) bool {
 }
 
 func (r Release) usernames(action string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.Actions)), func(username string) bool { return r.Actions[username] != action })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.Actions)), func(username string) bool {
+		return r.Actions[username] != action
+	})
 }
 
-// spared returns the usernames that `unlisted` leaves alone, if it has that action.
-func (r Release) spared(action string) []string {
+// exempt returns the usernames that `unlisted` does not apply to. It returns nil if `unlisted` has another action.
+func (r Release) exempt(action string) []string {
 	if r.Unlisted.Action != action {
 		return nil
 	}
 	return sets.List(sets.KeySet(r.Actions).Insert(r.Unlisted.Except...))
 }
 
-// Action returns Enforce, Audit, or "" for an account that the release does not name.
+// Action returns Enforce, Audit, or "" for a service account that the release does not list.
 func (r Release) Action(who cluster.Account) string { return r.Actions[who.Username()] }
 
-// ActionOnPods is Action for the token of a pod on a node, which `unlisted` may hold too.
+// ActionOnPods is Action for the token of a pod on a node, which `unlisted` may restrict too.
 func (r Release) ActionOnPods(who cluster.Account) string {
 	if slices.Contains(r.Unlisted.Except, who.Username()) {
 		return r.Action(who)
@@ -197,12 +203,12 @@ func (r Release) ActionOnPods(who cluster.Account) string {
 	return cmp.Or(r.Action(who), r.Unlisted.Action)
 }
 
-// ForNodes returns the policy of Nodes that has the action, or nil.
+// ForNodes returns the policy for Nodes that has the action, or nil.
 func (r Release) ForNodes(action string) *Policy {
 	return map[string]*Policy{Enforce: r.Enforcing, Audit: r.Auditing}[action]
 }
 
-// OwnAccount is that of nodeward's DaemonSet. The policy confines it in every mode.
+// OwnAccount returns the service account of nodeward's DaemonSet. The policy restricts it in every mode.
 func (r Release) OwnAccount() cluster.Account {
 	return cluster.Account{Namespace: r.Namespace, Name: r.Settings.PolicyName}
 }
@@ -212,7 +218,7 @@ func (r Release) NodeBindings() []string {
 	return []string{r.Settings.PolicyName, r.Settings.PolicyName + "-transitional"}
 }
 
-// ServingAccount is the one that writes the driver's labels.
+// ServingAccount returns the service account that writes the driver's labels.
 func (r Release) ServingAccount() cluster.Account {
 	if r.Mode == DaemonSetMode {
 		return r.OwnAccount()
@@ -220,7 +226,7 @@ func (r Release) ServingAccount() cluster.Account {
 	return r.DriverAccount
 }
 
-// Accounts returns those that the release names.
+// Accounts returns the service accounts that the release lists.
 func (r Release) Accounts() (accounts []cluster.Account) {
 	for _, username := range slices.Sorted(maps.Keys(r.Actions)) {
 		who, _ := cluster.ParseUsername(username)
@@ -229,15 +235,18 @@ func (r Release) Accounts() (accounts []cluster.Account) {
 	return accounts
 }
 
-// Agents returns the accounts of the chart's `agents`.
+// Agents returns the service accounts of the chart's `agents`.
 func (r Release) Agents() []cluster.Account {
-	return slices.DeleteFunc(r.Accounts(), func(who cluster.Account) bool { return who == r.OwnAccount() || !r.NoDriver && who == r.DriverAccount })
+	return slices.DeleteFunc(r.Accounts(), func(who cluster.Account) bool {
+		isDriver := !r.NoDriver && who == r.DriverAccount
+		return isDriver || who == r.OwnAccount()
+	})
 }
 
 // Stays reports whether Helm leaves the enforcing policy on uninstall.
 func (r Release) Stays() bool { return r.metadata.Annotations["helm.sh/resource-policy"] == "keep" }
 
-// Values returns all that the chart was given, in JSON, or "" if it has recorded none.
+// Values returns the values that the chart was given, in JSON, or "" if the chart has not recorded them.
 func (r Release) Values() string { return r.metadata.Annotations["nodeward.io/values"] }
 
 // Version is the appVersion of the chart that was installed.
@@ -247,8 +256,9 @@ func (r Release) Version() string {
 
 // Reads reports whether the release's rules depend on a Node label.
 func (r Release) Reads(label string) bool {
-	return r.Settings.Driver.Labels.Owns(label) || slices.ContainsFunc(r.Settings.Restrictions.Pools, func(p settings.Pool) bool {
+	selectsOnLabel := func(p settings.Pool) bool {
 		_, selects := p.NodeSelector[label]
 		return selects
-	})
+	}
+	return r.Settings.Driver.Labels.Owns(label) || slices.ContainsFunc(r.Settings.Restrictions.Pools, selectsOnLabel)
 }

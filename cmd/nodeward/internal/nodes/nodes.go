@@ -68,7 +68,8 @@ func Read(ctx context.Context, client cluster.Client, choice installed.Choice, d
 	}
 	chosen, err := choice.Of(all.Releases, all.DaemonSets)
 	if err != nil {
-		return report, fmt.Errorf("%w. Install nodeward's chart, or choose a release with --namespace or --release", err)
+		return report, fmt.Errorf(
+			"%w. Install nodeward's chart, or choose a release with --namespace or --release", err)
 	}
 	selected := sets.New[string]()
 	for _, set := range all.DaemonSets {

@@ -55,8 +55,9 @@ func (r Report) printTable(page *console.Page, names []string) {
 	}
 	page.Table([]string{"NODE", "SIDECAR", "LABELS", "PROBLEMS"}, rows)
 	page.Break()
-	page.Text("SIDECAR is the state of nodeward's container, which labels the Node for the CSI driver. It is \"none\" " +
-		"where no sidecar is needed. LABELS is the number of the driver's labels on the Node, and their limit.")
+	page.Text("SIDECAR is the state of nodeward's container, which labels the Node for the CSI driver. " +
+		`It is "none" where no sidecar is needed. ` +
+		"LABELS is the number of the driver's labels on the Node, and their limit.")
 }
 
 func (r Report) printProblems(page *console.Page, names []string) {
@@ -69,7 +70,8 @@ func (r Report) printProblems(page *console.Page, names []string) {
 			page.Item(problem.Reason)
 		}
 		if more := len(node.Problems) - maxProblemsShown; more > 0 {
-			page.Item(fmt.Sprintf("This Node has %s. To list them all, add -o json.", console.Count(more, "more problem")))
+			page.Item(fmt.Sprintf("This Node has %s. To list them all, add -o json.",
+				console.Count(more, "more problem")))
 		}
 	}
 }

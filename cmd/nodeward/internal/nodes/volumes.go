@@ -22,11 +22,11 @@ import (
 // volumes says which labels the driver's volumes need.
 type volumes struct {
 	settings.Volumes
-	// live holds the labels of the PVs that are neither gone nor terminating.
+	// live contains the labels of the PVs that exist and are not terminating.
 	live sets.Set[string]
-	// pending holds, by node, the pods that have not started and use such a PV.
+	// pending contains, by node, the pods that have not started and that use one of the driver's PVs.
 	pending map[string][]pendingPod
-	// selected holds the labels that DaemonSets select on, and daemons says which of their pods are ready.
+	// selected contains the labels that DaemonSets select on, and daemons says which of their pods are ready.
 	selected sets.Set[string]
 	daemons  map[snapshot.Daemon]bool
 }
@@ -43,23 +43,26 @@ func readVolumes(ctx context.Context, client cluster.Client, release installed.R
 		return v, nil
 	}
 	pvs := map[string]*corev1.PersistentVolume{}
-	if err := cluster.Each(ctx, client, "/api/v1/persistentvolumes", metav1.ListOptions{}, func(pv *corev1.PersistentVolume) {
+	keepIfDrivers := func(pv *corev1.PersistentVolume) {
 		if pv.Spec.CSI != nil && pv.Spec.CSI.Driver == driver.Name {
-			pv.Annotations, pv.ManagedFields = nil, nil
+			pv.Annotations = nil
+			pv.ManagedFields = nil
 			pvs[pv.Name] = pv.DeepCopy() // The item itself would keep its whole page in memory.
 		}
-	}); err != nil {
+	}
+	if err := cluster.Each(ctx, client, "/api/v1/persistentvolumes", metav1.ListOptions{}, keepIfDrivers); err != nil {
 		return v, err
 	}
-	resolver := volume.Resolver{Driver: driver, GetPV: func(_ context.Context, name string) (*corev1.PersistentVolume, error) {
+	getPV := func(_ context.Context, name string) (*corev1.PersistentVolume, error) {
 		if pvs[name] == nil {
 			return nil, apierrors.NewNotFound(corev1.Resource("persistentvolumes"), name)
 		}
 		return pvs[name], nil
-	}}
+	}
+	resolver := volume.Resolver{Driver: driver, GetPV: getPV}
 	byClaim := map[string][]string{}
 	for pv := range maps.Values(pvs) {
-		// The only error is that the PV names no label, and then no stage has set one for it.
+		// The only possible error is that the PV has no label key. The driver has then set no label for it.
 		keys, _ := resolver.KeysOf(ctx, pv)
 		if deleted, _ := resolver.Deleted(ctx, pv.Name); !deleted {
 			v.live.Insert(keys...)
@@ -69,7 +72,8 @@ func readVolumes(ctx context.Context, client cluster.Client, release installed.R
 		}
 	}
 
-	err := cluster.Each(ctx, client, "/api/v1/pods", metav1.ListOptions{FieldSelector: "status.phase=Pending,spec.nodeName!="}, func(pod *corev1.Pod) {
+	scheduledAndPending := metav1.ListOptions{FieldSelector: "status.phase=Pending,spec.nodeName!="}
+	err := cluster.Each(ctx, client, "/api/v1/pods", scheduledAndPending, func(pod *corev1.Pod) {
 		waiting := pendingPod{pod.Namespace + "/" + pod.Name, policy.Changes{}}
 		for _, podVolume := range pod.Spec.Volumes {
 			for _, key := range byClaim[pod.Namespace+"/"+claimOf(pod, podVolume)] {
@@ -93,8 +97,10 @@ func claimOf(pod *corev1.Pod, v corev1.Volume) string {
 	return ""
 }
 
-// isOrphan judges only the labels that stand for a volume. A driver may set others for its own reasons.
+// isOrphan reports whether the label stands for a volume that has been deleted. A label that does not stand for a
+// volume is never an orphan, because a driver may set such labels for its own reasons.
 func (v volumes) isOrphan(key string) bool {
-	ofVolume := v.KeyPrefix != "" && strings.HasPrefix(key, v.KeyPrefix) || slices.ContainsFunc(v.ExtraLabels, func(extra settings.ExtraLabel) bool { return extra.Key == key })
-	return ofVolume && !v.live.Has(key)
+	hasVolumePrefix := v.KeyPrefix != "" && strings.HasPrefix(key, v.KeyPrefix)
+	isExtraLabel := slices.ContainsFunc(v.ExtraLabels, func(extra settings.ExtraLabel) bool { return extra.Key == key })
+	return (hasVolumePrefix || isExtraLabel) && !v.live.Has(key)
 }
