@@ -156,5 +156,5 @@ func addSidecar(release installed.Release) string {
 	if release.Mode == installed.SidecarMode {
 		return "Upgrade Fluid with `nodeward inject` as its post-renderer, and wait for the rollout."
 	}
-	return "Give nodeward's chart the same nodeSelector and tolerations as the CSI plugin."
+	return "Check that nodeward's DaemonSet exists, and has the same nodeSelector and tolerations as the CSI plugin."
 }
