@@ -21,14 +21,14 @@ BUILD := go build -ldflags '-s -w -X github.com/nodeward/nodeward/internal/versi
 # `make lint` vets the tests. Most of them wait, for programs that they build with the race detector.
 TEST := go test -vet=off -count=1 -p 2 -timeout 20m
 # The integration tests whose outcome depends on the release of Kubernetes or Helm.
-VERSIONED := Survives|RulesAndPolicyAgree|FluidsWrites|ProofMissesNoRule|LargestRequest|Cures|CheckOfAgents|NoGrantComesBefore|NoAgentIsUnrestricted|RemovingARestriction|TokenRotation|StartupTaint|Notes|ServersOwnSeries
+VERSIONED := Survives|RulesAndPolicyAgree|FluidsWrites|ProofMissesNoRule|LargestRequest|Cures|CheckOfAgents|NoGrantComesBefore|NoAgentIsUnrestricted|RemovingARestriction|TokenRotation|StartupTaint|Notes|EveryResource|ServersOwnSeries
 # Pinned, so that generated files do not depend on the Helm that is installed.
 RENDER := "$$(test/tool helm 3.19.0)" template nodeward manifests/chart --namespace nodeward-system --kube-version 1.30.0 --skip-tests
 WITH_IMAGE := sed -e '/^ *\#/!s|localhost/nodeward|$(IMAGE_REPOSITORY)|'
 # A module of its own, with the admission plugin of the newest Kubernetes.
 PLUGIN := test/policy/plugin
 GENERATED := sidecar/api/v1/nodeward.pb.go sidecar/api/v1/nodeward_grpc.pb.go manifests/install.yaml \
-	manifests/kustomize/sidecar.yaml docs/commands.md docs/values.md
+	manifests/kustomize/sidecar.yaml manifests/reader.yaml docs/commands.md docs/values.md docs/profiles.md
 
 .PHONY: build demo test test-versions test-plugin e2e soak fuzz bench lint generate check-generated check-api image dist test-dist
 
@@ -68,7 +68,7 @@ bench:
 lint:
 	linter=$$(test/tool golangci-lint); for module in . $(PLUGIN); do (cd $$module && go vet -tags e2e ./... && "$$linter" run); done
 	for mode in daemonset sidecar policyOnly; do "$$(test/tool helm)" lint --strict --quiet --kube-version 1.30.0 --set mode=$$mode manifests/chart; done
-	"$$(test/tool actionlint)"
+	"$$(test/tool actionlint)" .github/workflows/*.yaml manifests/examples/github-workflow.yaml
 
 generate:
 	PATH="$$(dirname "$$(test/tool protoc-gen-go)"):$$(dirname "$$(test/tool protoc-gen-go-grpc)"):$$PATH" \
@@ -76,6 +76,7 @@ generate:
 	{ cat manifests/install-header.yaml; $(RENDER) -s templates/policy.yaml -s templates/kubelet-policy.yaml -s templates/rbac.yaml -s templates/settings.yaml -s templates/daemonset.yaml \
 		| sed -e '/managed-by: Helm/d' -e '/helm.sh\/chart:/d'; } >manifests/install.yaml
 	cp cmd/nodeward/internal/inject/sidecar.yaml manifests/kustomize/sidecar.yaml
+	cp manifests/chart/files/reader.yaml manifests/reader.yaml
 	$(TEST) ./cmd/nodeward -run TestReferenceOf -update
 
 check-generated: generate

@@ -17,7 +17,7 @@ import (
 
 type checkFlags struct {
 	connection connection
-	output     *choice
+	output     outputFlag[check.Report]
 	options    check.Options
 
 	policy, pre, preUninstall bool
@@ -25,7 +25,7 @@ type checkFlags struct {
 }
 
 func newCheck() *cobra.Command {
-	f := &checkFlags{output: textOrJSON()}
+	f := &checkFlags{output: newOutputFlag(textAndJSON[check.Report]())}
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "Check that an installation does what its values say",

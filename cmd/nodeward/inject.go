@@ -11,7 +11,7 @@ import (
 
 func newInject() *cobra.Command {
 	var options inject.Options
-	output := &choice{value: "manifests", options: []string{"manifests", "patch"}}
+	output := newChoice("manifests", "patch")
 	command := &cobra.Command{
 		Use:   "inject --image IMAGE",
 		Short: "Add the sidecar to Fluid's manifests, for sidecar mode",

@@ -33,7 +33,8 @@ func TestAnAccountThatIsBoundAsAUserOrInAGroup(t *testing.T) {
 func TestAMissingRoleMayGrantAnything(t *testing.T) {
 	a := scanOf(t, daemonSet("a")+bound("a", "elsewhere")).Accounts[0]
 	require.Equal(t, "unknown unconfined", a.Reach+" "+a.Nodes)
-	require.Contains(t, a.Notes[0], "the role elsewhere, which is not in the input")
+	require.Equal(t, "missing-role", a.Rights[0].Cause)
+	require.Contains(t, a.Rights[0].Cure, "Add the role to the input")
 }
 
 func TestInputThatIsRefused(t *testing.T) {
@@ -72,7 +73,7 @@ func TestWhatCannotBeJudgedFailsTheGate(t *testing.T) {
 		rules = `rules: [{apiGroups: [""], resources: [nodes], verbs: [patch]}]`
 		pod   = "spec: {containers: [{name: c, image: x}]}"
 	)
-	harmless := daemonSet("a") + bound("a", "view")
+	harmless := daemonSet("a") + bound("a", "system:auth-delegator")
 	for input, why := range map[string]string{
 		custom("helm.toolkit.fluxcd.io/v2", "HelmRelease", "spec: {}"):                       "stands for manifests",
 		custom("argoproj.io/v1alpha1", "Application", "spec: {}"):                            "stands for manifests",
@@ -117,7 +118,7 @@ func TestDirectories(t *testing.T) {
 	// tree takes contents by path. One that starts with "->" is a link.
 	tree := func(files map[string]string) string {
 		root := t.TempDir()
-		files["app/agent.yaml"] = daemonSet("a") + bound("a", "view")
+		files["app/agent.yaml"] = daemonSet("a") + bound("a", "system:auth-delegator")
 		for name, content := range files {
 			path := filepath.Join(root, name)
 			require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))

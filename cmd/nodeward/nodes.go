@@ -9,7 +9,7 @@ import (
 
 func newNodes() *cobra.Command {
 	var release, daemonSet string
-	output := textOrJSON()
+	output := newOutputFlag(textAndJSON[nodes.Report]())
 	command := &cobra.Command{
 		Use:   "nodes",
 		Short: "List each node's sidecar, labels and problems",

@@ -14,7 +14,7 @@ func unwrapped(text string) string { return strings.Join(strings.Fields(text), "
 
 func TestTheSummaryLeadsWithTheWorstAndFitsTwoScreens(t *testing.T) {
 	var input string
-	roles := []string{"view", "system:node-problem-detector", "elsewhere", "edit", "cluster-admin"}
+	roles := []string{"system:auth-delegator", "system:node-problem-detector", "elsewhere", "edit", "cluster-admin"}
 	for i := range 50 {
 		name := fmt.Sprint("agent-", i)
 		input += daemonSet(name) + bound(name, roles[i%len(roles)])
@@ -32,7 +32,9 @@ func TestTheSummaryLeadsWithTheWorstAndFitsTwoScreens(t *testing.T) {
 		require.LessOrEqual(t, len(line), 81, line)
 	}
 	require.Less(t, strings.Count(out, "\n"), 80)
-	require.True(t, strings.HasSuffix(out, "\n  nodeward scan -f - tools/agent-14\n"), out)
+	require.Contains(t, out, "\n  nodeward scan -f - tools/agent-14\n")
+	ending := "\n  nodeward scan -f - -o values\nApplying the 20 fixes would limit 20 of 50 service accounts to their own node.\n"
+	require.True(t, strings.HasSuffix(out, ending), out)
 }
 
 func TestTheSummarySaysWhatWasNotJudged(t *testing.T) {
@@ -62,7 +64,7 @@ func TestTheDetailsShowEachPermissionWithItsRoleAndFix(t *testing.T) {
 		out, err := nodeward(input, "scan", "-f", "-", name)
 		require.ErrorContains(t, err, "failed for 1 service account")
 		require.Regexp(t, `1. get secrets in namespace tools Reach: cluster Granted by: Role tools/a, through RoleBinding tools/a-a `+
-			`Risk: An attacker can read credentials.* Fix: Remove the permission`, unwrapped(out))
+			`Rule: rules\[0\], at stdin:\d+ Risk: An attacker can read credentials.* Fix: Remove the permission`, unwrapped(out))
 	}
 	for name, want := range map[string]string{"default/b": "passes the scan", "tools/unused": "does not fail the scan"} {
 		out, err := nodeward(input, "scan", "-f", "-", name)

@@ -7,10 +7,12 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"time"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/accepted"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fluid"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
@@ -20,34 +22,29 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
 
+// valuesOutput is the one output that is not a format of the report: it edits the user's values instead.
+const valuesOutput = "values"
+
 type scanFlags struct {
 	connection     connection
 	output, failOn *choice
 	files          []string
 	values         valuesFlags
 	release        string
-	all            bool
-	// only is the service account that the argument names, or nil.
-	only *cluster.Account
+	options        scan.Options
 }
 
-func newScan() *cobra.Command {
-	f := &scanFlags{
-		output: &choice{value: "text", options: []string{"text", "json", "values"}},
-		failOn: &choice{value: string(rbac.Others), options: []string{string(rbac.Others), string(rbac.Cluster)}},
-	}
-	command := &cobra.Command{
-		Use:   "scan [NAMESPACE/NAME]",
-		Short: "Show what each DaemonSet's token can do beyond its own node",
-		Long: `Show what an attacker who takes over one node can do with each DaemonSet's service account token.
+const scanHelp = `Show what an attacker who takes over one node can do with each DaemonSet's service account token.
 The scan only reads. It reads the cluster, or rendered manifests if you pass -f.
 
 With no argument, it prints a summary. With NAMESPACE/NAME, it shows each risky RBAC permission of
 that service account, with its fix.
 
-The exit code is 0 if all the input was read, and every DaemonSet's service account is limited to its
-own node or is listed in the chart's value "accepted". With -o values, the verdicts do not affect it.`,
-		Example: `  # Scan the current cluster.
+The exit code is 0 if all the input was read, and no DaemonSet's service account has a permission that
+goes beyond its own node, other than those that you list in the value "accepted". The outputs values,
+accepted and patch are drafts for you to apply, so the verdicts do not affect their exit code.`
+
+const scanExamples = `  # Scan the current cluster.
   nodeward scan
 
   # Show one service account in detail.
@@ -57,20 +54,48 @@ own node or is listed in the chart's value "accepted". With -o values, the verdi
   helm template kured kubereboot/kured --namespace kube-system | nodeward scan -f -
 
   # Print your values file, with an entry in audit for each agent that it lacks.
-  nodeward scan -o values --values values.yaml`,
-		Args: f.parseArguments,
-		RunE: work(f.run),
+  nodeward scan -o values --values values.yaml
+
+  # Print the known fixes for the agents' roles, as Kustomize patches.
+  nodeward scan -o patch
+
+  # Accept today's risks in a file. Fill in its reasons, and the scan then fails only for new ones.
+  nodeward scan -f rendered -o accepted >accepted.yaml
+  nodeward scan -f rendered --values accepted.yaml`
+
+func newScan() *cobra.Command {
+	var outputs []string
+	for _, format := range scan.Formats() {
+		outputs = append(outputs, format.Name)
+	}
+	f := &scanFlags{
+		output: newChoice(append(outputs, valuesOutput)...),
+		failOn: newChoice(string(rbac.Others), string(rbac.Cluster)),
+	}
+	command := &cobra.Command{
+		Use:     "scan [NAMESPACE/NAME]",
+		Short:   "Show what each DaemonSet's token can do beyond its own node",
+		Long:    scanHelp,
+		Example: scanExamples,
+		Args:    f.parseArguments,
+		RunE:    work(f.run),
 	}
 	flags := command.Flags()
 	flags.StringArrayVarP(&f.files, "filename", "f", nil,
 		"read rendered manifests instead of a cluster: a file, a directory, or - for stdin; may be repeated")
-	flags.VarP(f.output, "output", "o", "what to print; values prints Helm values for nodeward's chart")
-	flags.BoolVar(&f.all, "all", false, "also list the service accounts that no DaemonSet uses")
-	f.values.add(command, "with -o values, your values file, which is printed whole with the additions (default: the installed values)")
+	flags.VarP(f.output, "output", "o", "what to print; accepted prints the entries that make the scan pass, "+
+		"patch prints Kustomize patches for the agents' roles, and values prints Helm values for nodeward's chart")
+	flags.BoolVar(&f.options.ShowAll, "all", false, "also list the service accounts that no DaemonSet uses")
+	f.values.add(command, "your values file, to take \"accepted\" from; -o values prints it whole with the additions "+
+		"(default: the installed values)")
 	flags.StringVar(&f.release, "release", "",
 		"with -o values, the Helm release that the values are for, if there are several or you are adding one")
-	flags.Var(f.failOn, "fail-on", "the lowest reach that fails the scan; with cluster, a service account whose reach is "+
-		"others passes, unless it can still write other Nodes")
+	flags.Var(f.failOn, "fail-on", "the lowest reach that fails the scan; with cluster, a service account whose "+
+		"reach is others passes, unless it can still write other Nodes")
+	flags.BoolVar(&f.options.AllowNoDaemonSets, "allow-no-daemonsets", false,
+		"with -f, pass even if the input has no DaemonSet; for a pipeline that scans every chart separately")
+	flags.StringVar(&f.options.RequiredRelease, "require-release", "",
+		"also fail if a policy of this Helm release of nodeward is missing or has been edited")
 	f.connection = addConnectionFlags(command,
 		"with -f, the namespace for objects that have none (default: the one that their bindings refer to)")
 	return command
@@ -80,40 +105,65 @@ func (f *scanFlags) parseArguments(command *cobra.Command, arguments []string) e
 	if err := cobra.MaximumNArgs(1)(command, arguments); err != nil || len(arguments) == 0 {
 		return err
 	}
-	if f.output.value == "values" {
+	if f.output.value == valuesOutput {
 		return errors.New("-o values is about all service accounts, so it takes no argument")
 	}
-	name := strings.TrimPrefix(strings.TrimSpace(arguments[0]), "system:serviceaccount:")
-	parts := strings.FieldsFunc(name, func(r rune) bool { return r == '/' || r == ':' })
-	if len(parts) != 2 {
-		return fmt.Errorf("%q is not a service account. Write it as NAMESPACE/NAME, or use -f to scan a file", arguments[0])
+	who, isAccount := cluster.ParseAccount(arguments[0])
+	if !isAccount {
+		return fmt.Errorf("%q is not a service account. Write it as NAMESPACE/NAME, or use -f to scan a file",
+			arguments[0])
 	}
-	f.only = &cluster.Account{Namespace: parts[0], Name: parts[1]}
+	f.options.Only = &who
 	return nil
 }
 
 func (f *scanFlags) run(command *cobra.Command) error {
-	if f.values.path+f.values.location.Chosen+f.release != "" && f.output.value != "values" {
-		return errors.New("--values and --release work only with -o values. To scan as if your values were installed, " +
-			"render nodeward's chart with them, and pass the result with -f")
+	if f.release != "" && f.output.value != valuesOutput {
+		return errors.New("--release works only with -o values. The scan itself counts the policies of every release")
 	}
 	s, err := f.read(command)
 	if err != nil {
 		return err
 	}
-	v, err := verdict.Judge(s)
+	if f.output.value == valuesOutput {
+		return f.draftValues(command, s)
+	}
+	return f.printReport(command, s)
+}
+
+func (f *scanFlags) printReport(command *cobra.Command, s snapshot.Snapshot) (err error) {
+	options := f.options
+	options.FailOn = rbac.Reach(f.failOn.value)
+	options.ValuesFile = f.values.path
+	options.Command = f.commandLine(command)
+	if options.Gate, err = f.gate(s); err != nil {
+		return err
+	}
+	report, err := scan.NewReport(s, options)
 	if err != nil {
 		return err
 	}
-	if f.output.value == "values" {
-		return f.draft(command, s, v)
-	}
-	options := scan.Options{FailOn: rbac.Reach(f.failOn.value), Only: f.only, ShowAll: f.all, Command: f.commandLine(command)}
-	report, err := scan.NewReport(v, options)
-	if err != nil {
+	formats := scan.Formats()
+	format := formats[slices.IndexFunc(formats, func(format scan.Format) bool { return format.Name == f.output.value })]
+	notes, err := format.Print(report, command.OutOrStdout())
+	say(command, notes...)
+	if format.IsDraft {
 		return err
 	}
-	return cmp.Or(f.output.print(command.OutOrStdout(), report), report.Err())
+	return cmp.Or(err, report.Err())
+}
+
+// gate takes `accepted` from the user's values file, or else from the releases in the snapshot.
+func (f *scanFlags) gate(s snapshot.Snapshot) (verdict.Gate, error) {
+	gate := verdict.GateOfReleases(s, time.Now())
+	file, err := f.values.read()
+	if file == nil || err != nil {
+		return gate, err
+	}
+	if gate.Accepted, err = accepted.FromValues(file.Given.Accepted); err != nil {
+		return gate, fmt.Errorf("--values %s: %w", f.values.path, err)
+	}
+	return gate, nil
 }
 
 // commandLine returns the command with the flags that choose its input. It leaves out credentials.
@@ -122,7 +172,7 @@ func (f *scanFlags) commandLine(command *cobra.Command) string {
 	for _, file := range f.files {
 		words = append(words, "-f", file)
 	}
-	for _, name := range []string{"kubeconfig", "context", "namespace"} {
+	for _, name := range []string{"kubeconfig", "context", "namespace", "values", "values-key"} {
 		if flag := command.Flags().Lookup(name); flag.Changed {
 			words = append(words, "--"+name, flag.Value.String())
 		}
@@ -130,13 +180,17 @@ func (f *scanFlags) commandLine(command *cobra.Command) string {
 	return shellescape.QuoteCommand(words)
 }
 
-func (f *scanFlags) draft(command *cobra.Command, s snapshot.Snapshot, v verdict.Verdict) error {
-	for _, unread := range v.Unread {
+func (f *scanFlags) draftValues(command *cobra.Command, s snapshot.Snapshot) error {
+	for _, unread := range s.Unread {
 		// Values that are drafted without seeing the installed policies could undo them.
 		if s.Live {
 			return errors.New(unread.String())
 		}
 		say(command, unread.String())
+	}
+	v, err := verdict.Judge(s, verdict.GateOfReleases(s, time.Now()))
+	if err != nil {
+		return err
 	}
 	release, err := f.chooseRelease(command, s)
 	if err != nil {

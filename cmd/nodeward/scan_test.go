@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
 	"strings"
 	"testing"
@@ -25,7 +26,7 @@ type scannedAccount struct {
 	Namespace, Name, Reach, Accepted, Nodes, Profile string
 	DaemonSet                                        bool
 	Rights                                           []struct{ Cause, Cure, Namespace, Through string }
-	Notes                                            []string
+	Notes, NotAccepted                               []string
 }
 
 func nodeward(stdin string, args ...string) (string, error) {
@@ -34,6 +35,7 @@ func nodeward(stdin string, args ...string) (string, error) {
 	root.SetArgs(args)
 	root.SetIn(strings.NewReader(stdin))
 	root.SetOut(&out)
+	root.SetErr(io.Discard)
 	err := root.Execute()
 	return out.String(), err
 }
@@ -91,13 +93,13 @@ func (a scannedAccount) verdict() string {
 func TestReachOfRights(t *testing.T) {
 	const certificates, authentication = " certificates.k8s.io", " authentication.k8s.io"
 	for rules, want := range map[string]string{
-		"get,list,watch pods,nodes,configmaps,pods/log,nodes/metrics":                         "node",
-		"* events core,events.k8s.io":                                                         "node",
+		"get,list,watch pods,nodes,configmaps,pods/logs,nodes/logs,nodes/metrics": "node",
+		"* events core,events.k8s.io": "node",
 		"create tokenreviews,subjectaccessreviews authentication.k8s.io,authorization.k8s.io": "node",
-		"patch nodes storage.k8s.io":                                                          "node",
-		"update pods/finalizers,pods/*":                                                       "node",
-		"use securitycontextconstraints security.openshift.io":                                "node",
-		"deletecollection configmaps core a":                                                  "node",
+		"patch nodes storage.k8s.io":                           "node",
+		"update pods/finalizers,pods/*":                        "node",
+		"use securitycontextconstraints security.openshift.io": "node",
+		"deletecollection configmaps core a":                   "node",
 
 		"patch nodes/status":                "others nodes",
 		"patch nodes longhorn.io":           "others writes",
@@ -112,6 +114,8 @@ func TestReachOfRights(t *testing.T) {
 		"patch namespaces":                  "others namespaces",
 		"get pods/proxy":                    "others pod-ports",
 		"update configmaps core settings":   "others writes",
+		"get pods/log":                      "others logs",
+		"get nodes/log":                     "others logs",
 
 		"* * *":                            "cluster admin",
 		"get *":                            "cluster kubelet-api",
@@ -120,10 +124,19 @@ func TestReachOfRights(t *testing.T) {
 		"deletecollection secrets":         "cluster secrets",
 		"create pods core a":               "cluster workloads",
 		"update daemonsets apps.kruise.io": "cluster workloads",
-		"create bindings":                  "cluster scheduling",
-		"update configmaps":                "cluster aws-auth",
-		"update configmaps core settings,aws-auth": "cluster aws-auth",
-		"create serviceaccounts/token":             "cluster tokens",
+		"create helmcharts helm.cattle.io": "cluster controllers",
+		"patch helmreleases helm.toolkit.fluxcd.io a":       "cluster controllers",
+		"update * source.toolkit.fluxcd.io":                 "cluster controllers",
+		"create applications,workflows argoproj.io":         "cluster controllers",
+		"create taskruns tekton.dev":                        "cluster controllers",
+		"create scaledjobs keda.sh":                         "cluster controllers",
+		"create plans upgrade.cattle.io":                    "cluster controllers",
+		"create podcertificaterequests certificates.k8s.io": "cluster pod-certificates",
+		"patch serviceaccounts":                             "cluster service-accounts",
+		"create bindings":                                   "cluster scheduling",
+		"update configmaps":                                 "cluster aws-auth",
+		"update configmaps core settings,aws-auth":          "cluster aws-auth",
+		"create serviceaccounts/token":                      "cluster tokens",
 
 		"update certificatesigningrequests/approval" + certificates:                                           "others writes",
 		"update certificatesigningrequests/approval" + certificates + "; approve signers" + certificates:      "cluster approval",
@@ -174,14 +187,15 @@ func asEnforced(input string) string {
 func TestATokenReachesAsFarAsItsAccount(t *testing.T) {
 	const makes = "create serviceaccounts/token core "
 	for others, want := range map[string]string{
-		"":                          "node",
-		granted("b", "get pods"):    "node",
-		granted("b", "delete pods"): "others tokens",
-		granted("b", "get secrets"): "cluster tokens",
-		granted("c", "get secrets"): "node",
-		granted("b", makes+"a"):     "node",
-		bound("b", "elsewhere"):     "unknown tokens",
-		granted("b", makes+"c") + granted("c", "get secrets"):                                   "cluster tokens",
+		"": "unknown tokens",
+		"---\n{kind: ServiceAccount, metadata: {name: b}}":    "node",
+		granted("b", "get pods"):                              "node",
+		granted("b", "delete pods"):                           "others tokens",
+		granted("b", "get secrets"):                           "cluster tokens",
+		granted("c", "get secrets"):                           "unknown tokens",
+		granted("b", makes+"a"):                               "node",
+		bound("b", "elsewhere"):                               "unknown tokens",
+		granted("b", makes+"c") + granted("c", "get secrets"): "cluster tokens",
 		strings.ReplaceAll(granted("b", "get secrets"), "namespace: tools", "namespace: other"): "cluster tokens",
 	} {
 		require.Equal(t, want, scanOf(t, daemonSet("a")+granted("a", makes+"b")+others).Accounts[0].verdict(), others)
@@ -222,7 +236,8 @@ func TestAMountOfTheKubeletsCredentialIsANote(t *testing.T) {
 		require.True(t, report.OK)
 		return strings.Join(report.Accounts[0].Notes, "")
 	}
-	for _, path := range []string{"/", "/var/lib/kubelet", "/etc/kubernetes/kubelet.conf", "/var/lib/kubelet/pki/kubelet.key"} {
+	for _, path := range []string{"/", "/var/lib/kubelet", "/etc/kubernetes/kubelet.conf", "/var/lib/kubelet/pki/kubelet.key",
+		"/var/lib/k0s/kubelet.conf", "/var/lib/k0s/kubelet-bootstrap.conf", "/var/lib/k0s/kubelet/pki"} {
 		require.Contains(t, notes("x", "v", path), "mount "+path+" from the host, so they can read the kubelet's kubeconfig or keys. Nothing is needed")
 	}
 	require.Empty(t, notes("x", "v", "/var/lib/kubelet/pods"))
@@ -237,7 +252,7 @@ func TestWhatRunsOnEveryNode(t *testing.T) {
 		"apps.kruise.io/v1alpha1 DaemonSet": true, "datadoghq.com/v1alpha1 ExtendedDaemonSet": true, "apps/v1 Deployment": false, "argoproj.io/v1alpha1 Rollout": false,
 	} {
 		version, kind, _ := strings.Cut(kind, " ")
-		report := scanOf(t, strings.Replace(running(kind, "a", "x", ""), "apps/v1", version, 1)+rights)
+		report := scanOf(t, strings.Replace(running(kind, "a", "x", ""), "apps/v1", version, 1)+rights, "--allow-no-daemonsets")
 		require.Equal(t, []bool{want, !want}, []bool{report.Accounts[0].DaemonSet, report.OK}, kind)
 	}
 	report := scanOf(t, rights)
@@ -246,8 +261,8 @@ func TestWhatRunsOnEveryNode(t *testing.T) {
 }
 
 func TestTheGate(t *testing.T) {
-	entry := func(name, reach string) string {
-		return fmt.Sprintf(`{"account":{"namespace":"fluid-system","name":%q},"reach":%q,"reason":"It must"}`, name, reach)
+	entry := func(name, permission string) string {
+		return fmt.Sprintf(`{"account":{"namespace":"fluid-system","name":%q},"rights":[%q],"reason":"It must"}`, name, permission)
 	}
 	for _, c := range []struct {
 		account, rights, accepted string
@@ -260,13 +275,14 @@ func TestTheGate(t *testing.T) {
 		{"a", granted("a", "patch nodes"), "", "", ""},
 		{"a", bound("a", "elsewhere"), "", "", ""},
 		{"fluid-csi", granted("fluid-csi", "get secrets"), "", "", ""},
-		{"a", granted("a", "get secrets"), entry("a", "cluster"), "others cluster", ""},
-		{"a", bound("a", "elsewhere"), entry("a", "unknown"), "others cluster", ""},
-		{"a", bound("a", "elsewhere"), entry("a", "others"), "", "its reach is unknown, so the entry does not apply"},
-		{"a", granted("a", "get secrets"), entry("a", "others"), "", "its reach is cluster, so the entry does not apply"},
-		{"a", granted("a", "patch nodes"), entry("a", "cluster"), "others cluster", "its reach is only others"},
-		{"a", granted("a", "get pods"), entry("a", "others"), "others cluster", "it is limited to its own node"},
-		{"a", granted("a", "get secrets"), entry("typo", "cluster"), "", "no DaemonSet runs as that service account"},
+		{"a", granted("a", "get secrets"), entry("a", "get secrets"), "others cluster", ""},
+		{"a", granted("a", "get secrets", "delete pods"), entry("a", "get secrets"), "cluster", ""},
+		{"a", granted("a", "get secrets", "patch nodes"), entry("a", "get secrets"), "", ""},
+		{"a", bound("a", "elsewhere"), entry("a", "unknown clusterroles named elsewhere"), "others cluster", ""},
+		{"a", bound("a", "elsewhere"), entry("a", "get secrets"), "", ""},
+		{"a", granted("a", "get secrets"), entry("a", "not a permission"), "", ""},
+		{"a", granted("a", "get pods"), entry("a", "get secrets"), "others cluster", "are limited to their own node"},
+		{"a", granted("a", "get secrets"), entry("typo", "get secrets"), "", "no DaemonSet runs as them"},
 	} {
 		for _, failOn := range []string{"others", "cluster"} {
 			report := scanOf(t, installYAML(t, c.accepted)+daemonSet(c.account)+asEnforced(c.rights), "--fail-on", failOn)
@@ -275,7 +291,7 @@ func TestTheGate(t *testing.T) {
 			require.Equal(t, c.note == "", len(report.Notes) == 0, report.Notes)
 		}
 	}
-	out, err := nodeward(installYAML(t, entry("a", "cluster"))+daemonSet("a")+asEnforced(granted("a", "get secrets")), "scan", "-f", "-")
+	out, err := nodeward(installYAML(t, entry("a", "get secrets"))+daemonSet("a")+asEnforced(granted("a", "get secrets")), "scan", "-f", "-")
 	require.NoError(t, err)
 	require.Contains(t, unwrapped(out), "MAIN REASON cluster fluid-system/a reads Secrets (accepted) node")
 }

@@ -22,7 +22,7 @@ import (
 
 func newServe() *cobra.Command {
 	var config sidecar.Config
-	format := textOrJSON()
+	format := newChoice("text", "json")
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the sidecar",

@@ -22,7 +22,7 @@ import (
 
 func newStatus() *cobra.Command {
 	var stateDir string
-	output := textOrJSON()
+	output := newOutputFlag(printers[*nodewardv1.GetStatusResponse]{"text": printStatus, "json": printStatusAsJSON})
 	command := &cobra.Command{
 		Use:   "status",
 		Short: "Show the state of one sidecar; run it inside that container",
@@ -35,11 +35,7 @@ labels on its Node are in use. It asks the sidecar through its socket, so run it
 			if err != nil {
 				return err
 			}
-			if output.value == "json" {
-				_, err = fmt.Fprintln(command.OutOrStdout(), protojson.MarshalOptions{Multiline: true, EmitDefaultValues: true}.Format(report))
-				return err
-			}
-			return printStatus(command.OutOrStdout(), report)
+			return output.print(command.OutOrStdout(), report)
 		}),
 	}
 	command.Flags().StringVar(&stateDir, "state-dir", settings.DefaultStateDir, "the sidecar's state directory")
@@ -61,6 +57,11 @@ func askSidecar(ctx context.Context, socket string) (*nodewardv1.GetStatusRespon
 			socket, status.Convert(err).Message())
 	}
 	return report, nil
+}
+
+func printStatusAsJSON(out io.Writer, report *nodewardv1.GetStatusResponse) error {
+	_, err := fmt.Fprintln(out, protojson.MarshalOptions{Multiline: true, EmitDefaultValues: true}.Format(report))
+	return err
 }
 
 func printStatus(out io.Writer, report *nodewardv1.GetStatusResponse) error {

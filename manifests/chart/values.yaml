@@ -51,14 +51,35 @@ unlisted:
 # The CSI driver and the kubelets stay restricted.
 auditOnly: false
 
-# The risks that you accept. `nodeward scan` and `nodeward check` still show them, but do not fail. An entry changes
-# no policy.
+# The RBAC permissions beyond a node that you accept, by service account. `nodeward scan` and `nodeward check` still
+# show them, but fail only for others. An entry changes no policy. `nodeward scan -o accepted` prints the entries.
 #
 #   accepted:
 #     - account: kube-system/kured
-#       reach: others
+#       rights: [create pods/eviction]
 #       reason: kured must evict pods to drain its node.
+#       expires: "2027-06-30"
 accepted: []
+
+scheduledScan:
+  # Whether to run `nodeward scan` regularly in a CronJob, with a read-only role. Its Job fails if the scan fails, or if
+  # one of this release's policies is missing or has been edited. It needs nodeward's image.
+  enabled: false
+  # When to run the scan, in the format of a CronJob's schedule.
+  schedule: "17 * * * *"
+  # The resource requests and limits of the scan's container.
+  resources:
+    requests:
+      cpu: 50m
+      memory: 64Mi
+    limits:
+      memory: 512Mi
+  # The nodeSelector of the scan's pods. An attacker on the node that runs the scan could fake its result, so prefer
+  # nodes that you trust.
+  nodeSelector:
+    kubernetes.io/os: linux
+  # The tolerations of the scan's pods.
+  tolerations: []
 
 driver:
   # Whether nodeward labels Nodes for a CSI driver. Set this to false if you only restrict agents. The chart then runs

@@ -113,6 +113,8 @@ func TestBadAgentsAreRefusedWithTheirCause(t *testing.T) {
 		"agents: {a: {profile: kured}}":                                                                     "action",
 		"agents: {a: {profile: kured, action: warn}}":                                                       "action",
 		"accepted: [{account: kured, reach: others, reason: a}]":                                            `accepted[0].account is "kured", which is not a service account`,
+		"accepted: [{account: a/b, reason: a}]":                                                             "accepted[0] has no rights",
+		"accepted: [{account: a/b, rights: [get secrets], reason: a, expires: soon}]":                       "expires",
 		"accepted: [{account: a/b, reach: node, reason: a}]":                                                "reach",
 		"accepted: [{account: a/b, reach: others, reason: ' '}]":                                            "accepted[0] has no reason",
 		"accepted: [{account: a/b, reach: others, reason: a}, {account: 'a:b', reach: cluster, reason: a}]": "accepted lists a/b twice",

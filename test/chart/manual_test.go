@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
 
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
@@ -82,26 +83,113 @@ func anchorsOf(t *testing.T, page string) (anchors []string) {
 	return anchors
 }
 
-func TestTheManualsExamplesWithoutACluster(t *testing.T) {
+// workDir is the directory of someone who follows the manual without a cluster.
+type workDir struct {
+	t    *testing.T
+	path string
+	env  []string
+}
+
+func newWorkDir(t *testing.T) workDir {
+	tools := []string{filepath.Dir(rig.Tool(t, "helm")), filepath.Dir(rig.Nodeward(t, false)), os.Getenv("PATH")}
+	return workDir{t, t.TempDir(), append(os.Environ(), "PATH="+strings.Join(tools, ":"), "KUBECONFIG="+os.DevNull)}
+}
+
+// shell returns what the script prints to both stdout and stderr.
+func (d workDir) shell(script string) (string, error) {
+	command := exec.Command("bash", "-ec", script)
+	command.Dir = d.path
+	command.Env = d.env
+	output, err := command.CombinedOutput()
+	return string(output), err
+}
+
+// run runs a step that must succeed.
+func (d workDir) run(mark string) string {
+	output, err := d.shell(rig.ManualStep(d.t, mark))
+	require.NoError(d.t, err, output)
+	return output
+}
+
+// runFailingScan runs a step whose scan must fail, and compares its output.
+func (d workDir) runFailingScan(mark string) {
+	output, err := d.shell(rig.ManualStep(d.t, mark))
+	require.Error(d.t, err, output)
+	rig.RequireShown(d.t, mark+" output", output)
+}
+
+func (d workDir) read(name string) string {
+	return string(rig.Must(os.ReadFile(filepath.Join(d.path, name)))(d.t))
+}
+
+func (d workDir) write(name, text string) {
+	rig.Replace(d.t, filepath.Join(d.path, name), []byte(text))
+}
+
+func TestTheFirstExamplesOfTheManual(t *testing.T) {
 	t.Parallel()
-	binary := rig.Nodeward(t, false)
-	dir := t.TempDir()
-	require.NoError(t, os.Symlink(rig.Root(t, "manifests"), filepath.Join(dir, "manifests")))
-	// run ignores the exit code, because the scans are meant to fail.
-	run := func(script string) string {
-		command := exec.Command("bash", "-c", script)
-		command.Dir = dir
-		path := filepath.Dir(rig.Tool(t, "helm")) + ":" + filepath.Dir(binary) + ":" + os.Getenv("PATH")
-		command.Env = append(os.Environ(), "PATH="+path, "KUBECONFIG="+os.DevNull)
-		output, _ := command.CombinedOutput()
-		return string(output)
-	}
-	run(rig.ManualStep(t, "chart"))
+	d := newWorkDir(t)
+	require.NoError(t, os.Symlink(rig.Root(t, "manifests"), filepath.Join(d.path, "manifests")))
+	d.run("chart")
 	for _, mark := range []string{"readme-before", "offline", "preview"} {
-		rig.RequireShown(t, mark+" output", run(rig.ManualStep(t, mark)))
+		d.runFailingScan(mark)
 	}
 
-	rig.Replace(t, filepath.Join(dir, "values.yaml"), []byte(rig.ManualStep(t, "readme values")))
-	rig.RequireShown(t, "readme-after output", run("helm template nodeward chart --kube-version 1.30.0 -f values.yaml | "+
-		"nodeward scan -f - -f manifests/examples/agents.yaml"))
+	d.write("values.yaml", rig.ManualStep(t, "readme values"))
+	output, err := d.shell("helm template nodeward chart --kube-version 1.30.0 -f values.yaml | " +
+		"nodeward scan -f - -f manifests/examples/agents.yaml")
+	require.Error(t, err)
+	rig.RequireShown(t, "readme-after output", output)
+}
+
+func TestTheGuideForFixes(t *testing.T) {
+	t.Parallel()
+	d := newWorkDir(t)
+	d.run("chart")
+	d.runFailingScan("fixes-scan")
+	d.runFailingScan("fixes-details")
+	d.run("fixes-patch")
+	rig.RequireShown(t, "patches manifest", d.read("patches.yaml"))
+	d.run("fixes-kustomize")
+	d.run("fixes-values")
+	require.YAMLEq(t, rig.ManualStep(t, "fixes-drafted values"), d.read("values.yaml"))
+	d.runFailingScan("fixes-verify")
+}
+
+func TestTheGuideForCI(t *testing.T) {
+	t.Parallel()
+	d := newWorkDir(t)
+	d.run("ci-example")
+	d.run("ci-accept")
+	finished := rig.ManualStep(t, "ci-accepted values")
+	typedByTheUser := regexp.MustCompile(`(?m)^ *(reason|expires): .*\n`)
+	require.Equal(t, typedByTheUser.ReplaceAllString(finished, ""), typedByTheUser.ReplaceAllString(d.read("accepted.yaml"), ""))
+	d.write("accepted.yaml", finished)
+	rig.RequireShown(t, "ci-passed output", d.run("ci-scan"))
+
+	const role = "metadata: {name: tuner}\nrules:\n"
+	const rule = `  - {apiGroups: [""], resources: [secrets], verbs: [get]}` + "\n"
+	d.write("rendered/agents.yaml", strings.Replace(d.read("rendered/agents.yaml"), role, role+rule, 1))
+	output, err := d.shell(rig.ManualStep(t, "ci-scan"))
+	require.Error(t, err)
+	rig.RequireShown(t, "ci-failed output", output)
+
+	workflow := rig.ManualStep(t, "workflow manifest")
+	require.Equal(t, d.read("chart/extras/examples/github-workflow.yaml"), workflow)
+	var parsed struct {
+		Jobs map[string]struct{ Steps []struct{ ID, Run string } }
+	}
+	require.NoError(t, yaml.Unmarshal([]byte(workflow), &parsed))
+	for _, step := range parsed.Jobs["scan"].Steps {
+		if step.ID == "sarif" {
+			rig.Must(d.shell(step.Run))(t)
+		}
+	}
+	require.Equal(t, 1, strings.Count(d.read("nodeward.sarif"), `"ruleId"`), "only the new permission is uploaded")
+
+	d.run("ci-update")
+	d.run("ci-scan")
+	d.write("values.yaml", rig.ManualStep(t, "readme values"))
+	d.run("ci-render-nodeward")
+	require.Regexp(t, "node +kube-system/ebs-csi-node-sa", d.run("ci-scan"))
 }

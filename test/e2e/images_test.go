@@ -75,7 +75,13 @@ RUN ["/usr/local/bin/busybox", "sh", "-c", "busybox mkdir -p /bin /tmp /usr/bin 
 		map[string]string{"driver": rig.Build(t, "./test/driver", false), "agent": rig.Build(t, "./test/agent", false)})
 	export(driverImage)
 
-	if binaries := agentBinaries(); len(binaries) > 0 {
+	binaries := agentBinaries()
+	for name, variable := range map[string]string{"fluent-bit": fluentBitVariable, "gfd": gfdVariable} {
+		if program := os.Getenv(variable); program != "" {
+			addWithLibraries(binaries, name, program)
+		}
+	}
+	if len(binaries) > 0 {
 		layer(agentsImage, "localhost/shell", "", binaries)
 		export(agentsImage)
 	}
@@ -106,13 +112,18 @@ func (f realFluid) controllerFiles(t rig.T) map[string]string {
 		"/charts/thin": filepath.Join(f.chart, "../../thin"),
 	}
 	for name, program := range map[string]string{"ddc-helm": rig.Tool(t, "helm", "3.19.0"), "bindfs": rig.Must(exec.LookPath("bindfs"))(t)} {
-		files[name] = program
-		libraries, _ := exec.Command("ldd", program).Output() // It fails on a static program.
-		for _, word := range strings.Fields(string(libraries)) {
-			if filepath.IsAbs(word) {
-				files[word] = word
-			}
-		}
+		addWithLibraries(files, name, program)
 	}
 	return files
+}
+
+// addWithLibraries adds a program to the files of an image, together with the shared libraries that it needs.
+func addWithLibraries(files map[string]string, name, program string) {
+	files[name] = program
+	libraries, _ := exec.Command("ldd", program).Output() // It fails on a static program.
+	for _, word := range strings.Fields(string(libraries)) {
+		if filepath.IsAbs(word) {
+			files[word] = word
+		}
+	}
 }

@@ -81,6 +81,28 @@ func TestUnknownAgent(t *testing.T) {
 		require.NotEmpty(t, denial.Rule, "a real pod's token gets no key that was not learned")
 	})
 
+	step(t, "the scheduled scan fails once a role is widened", func(t *testing.T) {
+		image := "image: {repository: " + imageRepository + ", tag: " + imageVersion + "}\n"
+		before := rig.Must(os.ReadFile(values))(t)
+		rig.Replace(t, values, append([]byte(image+"scheduledScan: {enabled: true, schedule: '* * * * *'}\n"), before...))
+		s.follow(t, "apply")
+		s.follow(t, "scan-now")
+
+		s.run(t, "kubectl create clusterrole wider --verb=get --resource=secrets\n"+
+			"kubectl create clusterrolebinding wider --clusterrole=wider --serviceaccount=tools:tuner")
+		const failedJobs = "kubectl get jobs -n nodeward-system -o jsonpath='{.items[?(@.status.failed==1)].metadata.name}'"
+		var failed []string
+		rig.Until(t, "the next Job to fail", func() bool {
+			failed = strings.Fields(s.run(t, failedJobs))
+			return len(failed) > 0
+		})
+		require.Regexp(t, "cluster +tools/tuner +reads Secrets", s.run(t, "kubectl logs -n nodeward-system job/"+failed[0]))
+
+		s.run(t, "kubectl delete clusterrolebinding wider")
+		rig.Replace(t, values, before)
+		s.follow(t, "apply")
+	})
+
 	step(t, "an incident, and a new key", func(t *testing.T) {
 		edit(t, "\nagents:", "\nauditOnly: true\nagents:")
 		rig.Until(t, "the agent to be unblocked", func() bool { return theft(t, "tuner") == nil })

@@ -87,7 +87,7 @@ func TestStatusAndMetrics(t *testing.T) {
 	require.Error(t, s.Change(t.Context(), rig.Set("ml-secret-project")))
 
 	text := rig.Run(t, binary, "status", "--state-dir", s.StateDir)
-	for _, want := range []string{s.Node, stock.Account.Username(), "enforced as of", "1 of at most 1000", owned + "=true  unknown"} {
+	for _, want := range []string{s.Node, stock.Account.Namespace + "/" + stock.Account.Name, "enforced, as of", "1 of at most 1000", owned + "=true  unknown"} {
 		require.Contains(t, text, want)
 	}
 	var parsed struct{ Ready bool }

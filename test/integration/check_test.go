@@ -194,7 +194,7 @@ func TestCheckOfAgents(t *testing.T) {
 	said = s.await(t, "", "agents")
 	require.Contains(t, said, "fail agents The service account "+who+" is in enforce mode, but its token can still reach the whole cluster")
 	require.NotContains(t, said, "pass agents")
-	s.Upgrade(t, noDriver+agent("enforce")+"accepted: [{account: "+who+", reach: cluster, reason: It must}]")
+	s.Upgrade(t, noDriver+agent("enforce")+"accepted: [{account: "+who+", rights: [create serviceaccounts/token], reason: It must}]")
 	s.await(t, s.reader(t)+" --policy --wait 1s", "agents")
 
 	rig.Must(s.Helm("uninstall", s.Name, "--namespace", s.Name))(t)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -146,6 +147,8 @@ func (g guide) learnAndEnforce(t *testing.T) {
 	g.run(t, "apply")
 	rig.RequireShown(t, "last-scan output", g.runFailing(t, "scan"))
 
+	reason := regexp.MustCompile(`reason: .*`)
+	require.Contains(t, g.run(t, "accept"), reason.ReplaceAllString(rig.ManualStep(t, "accepted values"), `reason: ""`))
 	g.write(t, "values.yaml", g.read(t, "values.yaml")+rig.ManualStep(t, "accepted values"))
 	g.run(t, "render-against-cluster", "apply", "scan")
 }

@@ -175,7 +175,7 @@ func TestTheProofMissesNoRuleThatItsTokenCanReach(t *testing.T) {
 		cluster.PatchNode(t, s.Node, `{"metadata":{"annotations":null}}`)
 		cluster.PatchNode(t, s.Node, `{"metadata":{"annotations":{`+restrictions+`}}}`)
 		release.SetRules(t, whole, rule)
-		awaitDetail(t, s, "past rule "+string(rule)+";")
+		awaitDetail(t, s, "got past rule "+string(rule))
 		require.Equal(t, nodewardv1.Proof_VERDICT_NOT_ENFORCED, s.Status(t).GetProof().GetVerdict())
 		release.SetRules(t, whole, "")
 		s.AwaitVerdict(t, nodewardv1.Proof_VERDICT_ENFORCED)

@@ -163,6 +163,17 @@ func waysToTheCluster() []way {
 				claimRef: {namespace: victims, name: claim}, csi: {driver: x, volumeHandle: x, nodePublishSecretRef: {namespace: victims, name: key}}}}`, "")
 			await(t, h.kubelet, "GET "+victims+"secrets/key", "", secretKey)
 		}},
+		{"service-accounts", rule("patch", "serviceaccounts", ""), func(t *testing.T, h holder) {
+			_, err := send(t, h.kubelet, "GET "+victims+"secrets/pulled", "")
+			require.ErrorContains(t, err, "forbidden")
+			await(t, h.token, "PATCH "+victims+"serviceaccounts/victim", "imagePullSecrets: [{name: pulled}]", "")
+			// This stands for the pod that a DaemonSet creates after the attacker's kubelet has deleted the old one.
+			rig.Until(t, "a pod with the Secret", func() bool {
+				pod := "{metadata: {generateName: new-}, spec: {serviceAccountName: victim, nodeName: " + h.node + ", " + anyImage + "}}"
+				return strings.Contains(rig.Must(send(t, h.Admin, "POST "+victims+"pods", pod))(t), "pulled")
+			})
+			await(t, h.kubelet, "GET "+victims+"secrets/pulled", "", secretKey)
+		}},
 		{"impersonate", rule("impersonate", "serviceaccounts", ""), func(t *testing.T, h holder) {
 			h.token.Impersonate.UserName = victim
 			requireUser(t, h.token, victim)
@@ -228,11 +239,13 @@ func TestEachWayToTheClusterIsReal(t *testing.T) {
 	objects, values := definition("widgets.example.com", "Widget", "v1")+fmt.Sprintf(`---
 {apiVersion: v1, kind: Secret, metadata: {namespace: victims, name: key}, data: {key: %s}}
 ---
+{apiVersion: v1, kind: Secret, metadata: {namespace: victims, name: pulled}, data: {key: %[1]s}}
+---
 {apiVersion: v1, kind: Service, metadata: {namespace: victims, name: loopback}, spec: {type: ExternalName, externalName: localhost}}
 ---
-{apiVersion: v1, kind: Pod, metadata: {namespace: victims, name: pending}, spec: {serviceAccountName: victim, %s}}
+{apiVersion: v1, kind: Pod, metadata: {namespace: victims, name: pending}, spec: {serviceAccountName: victim, %[2]s}}
 ---
-{apiVersion: v1, kind: Pod, metadata: {namespace: victims, name: elsewhere}, spec: {serviceAccountName: victim, %[2]s, nodeName: %s}}
+{apiVersion: v1, kind: Pod, metadata: {namespace: victims, name: elsewhere}, spec: {serviceAccountName: victim, %[2]s, nodeName: %[3]s}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {namespace: victims, name: here}, spec: {serviceAccountName: victim, %[2]s, nodeName: %[4]s, volumes: [{name: v, persistentVolumeClaim: {claimName: claim}}]}}
 `, secretKey, anyImage, other, s.node), "driver: {enabled: false}\nagents:\n"
@@ -246,8 +259,12 @@ func TestEachWayToTheClusterIsReal(t *testing.T) {
 	s.AwaitPolicy(t, true)
 
 	verdicts := s.scan(t, "")
-	// A bare API server has no kubelet, no EKS and, before 1.35, no constrained impersonation.
-	shown := []string{"kubelet-api", "aws-auth", "impersonate-on"}
+	// These cannot be shown here. A bare API server has no kubelet, no operators, no aggregated API server, no EKS
+	// and, before 1.35, no constrained impersonation and no signer of pods' certificates.
+	shown := []string{
+		"kubelet-api", "agent-config", "token-secret", "controllers", "client-cas", "aws-auth", "impersonate-on",
+		"pod-certificates",
+	}
 	for i, w := range ways {
 		shown = append(shown, w.cause)
 		t.Run(accountOf(i).Name, func(t *testing.T) {

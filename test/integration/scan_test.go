@@ -26,13 +26,16 @@ type scanned struct {
 	Namespace, Name, Reach, Accepted, Nodes, Profile string
 	Shared                                           bool
 	Workloads                                        []struct{ Kind, Name string }
-	NodeWrites                                       []string
+	NodeWrites, NotAccepted                          []string
 	Rights                                           []scannedRight
 }
 
 type scannedRight struct {
 	Cause, Reach, APIGroup, Namespace string
 	Verbs, Resources, ResourceNames   []string
+	Accepted                          bool
+	Cure                              string
+	Fix                               struct{ Helm []string }
 }
 
 // scan returns the accounts in their order, but for the cluster's own controllers.

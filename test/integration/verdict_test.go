@@ -34,8 +34,8 @@ func randomAgents(random *rand.Rand, accounts []rig.Account) (manifests, values 
 				"leases.coordination.k8s.io: {nodeField: metadata.name}", "widgets.example.com: {onlyAnnotations: [a]}")
 			agents += strings.Replace(agentValues(who, action), "}\n", ", objects: {resources: {"+entry+", csinodes.storage.k8s.io: {nodeField: metadata.name}}}}\n", 1)
 		}
-		if reach := pick("", "", "", "others", "cluster"); reach != "" {
-			accepted += fmt.Sprintf("  - {account: %s/%s, reach: %s, reason: It must}\n", who.Namespace, who.Name, reach)
+		if rights := pick("", "", "", "* nodes,pods", "* *.*"); rights != "" {
+			accepted += fmt.Sprintf("  - {account: %s/%s, rights: [%q], reason: It must}\n", who.Namespace, who.Name, rights)
 		}
 	}
 	return manifests, "driver: {enabled: false}\nagents:\n" + agents + "accepted:\n" + accepted
@@ -94,15 +94,21 @@ func TestTheCommandsAgreeOnRandomClusters(t *testing.T) {
 
 		var failing []string
 		named := map[string][]string{}
+		hasStaleEntry := false
 		for _, a := range live {
 			who := rig.Account{Namespace: a.Namespace, Name: a.Name}
-			if a.Accepted == "" && a.Reach == "cluster" && strings.Contains(values, strings.TrimSuffix(agentValues(who, "enforce"), "}\n")) {
+			hasStaleEntry = hasStaleEntry || len(a.NotAccepted) > 0
+			reachesCluster := slices.ContainsFunc(a.Rights, func(r scannedRight) bool { return r.Reach == "cluster" && !r.Accepted })
+			if reachesCluster && strings.Contains(values, strings.TrimSuffix(agentValues(who, "enforce"), "}\n")) {
 				failing = []string{"agents"}
 			}
 			if a.Accepted == "" && a.Reach != "node" {
 				named[a.Reach] = append(named[a.Reach], a.Namespace+"/"+a.Name)
 			}
 			seen[a.Reach+" "+a.Nodes]++
+		}
+		if hasStaleEntry {
+			failing = append(failing, "accepted")
 		}
 		said := s.await(t, "", failing...)
 		require.ElementsMatch(t, named["cluster"], namesAfter(said, "can reach the whole cluster with the token of any of these service accounts: "), "seed %d", seed)
@@ -229,7 +235,18 @@ func TestWhatOnlyAClusterShows(t *testing.T) {
 		create(t, agentWith(account("a"), patchNodes+`{apiGroups: [""], resources: [nodes/proxy], verbs: [get]}`))
 		s.Upgrade(t, noDriver+agentValues(account("a"), "enforce"))
 		require.Contains(t, s.await(t, "", "agents"), "ClusterRoleBinding a (get nodes/proxy)")
-		s.Upgrade(t, noDriver+agentValues(account("a"), "enforce")+"accepted: [{account: 'system:serviceaccount:nodeward:a', reach: cluster, reason: It must}]")
+		entry := noDriver + agentValues(account("a"), "enforce") + "accepted: [{account: 'system:serviceaccount:nodeward:a', reason: It must, %s}]"
+		for stale, why := range map[string]string{
+			"reach: cluster": "it has only a reach",
+			"rights: [get nodes/proxy], expires: 2020-01-31": "it expired on 2020-01-31",
+			"rights: [get secrets]":                          "does not list. These are not accepted: get nodes/proxy.",
+		} {
+			s.Upgrade(t, fmt.Sprintf(entry, stale))
+			require.Regexp(t, "fail accepted .*"+why+".*nodeward scan -o accepted", s.await(t, "", "agents", "accepted"))
+			_, err := s.nodeward("", "scan", reader)
+			require.ErrorContains(t, err, "failed for 1 service account")
+		}
+		s.Upgrade(t, noDriver+agentValues(account("a"), "enforce")+rig.Must(s.nodeward("", "scan", "-o", "accepted", reader))(t))
 		require.Contains(t, s.await(t, ""), "info reach These service accounts can act beyond their own node, and the values accept that risk: nodeward/a (reach: cluster)")
 		require.Contains(t, rig.Must(s.nodeward("", "check"))(t), "They do not cover 1 DaemonSet service account")
 		require.Contains(t, rig.Must(s.nodeward("", "scan", "nodeward/a", reader))(t), "Accepted because: It must")

@@ -89,7 +89,7 @@ func TestADenialByTheServerFailsOnlyItsCaller(t *testing.T) {
 	h.release()
 	require.NoError(t, <-first)
 	require.NoError(t, <-before)
-	requireCode(t, <-refused, codes.PermissionDenied, "policy "+release.Name+": nodeward.io/allowed-labels")
+	requireCode(t, <-refused, codes.PermissionDenied, "policy "+release.Name+": the label "+owned+" is not allowed on this Node")
 	require.NoError(t, <-after)
 	requireLabels(t, h.Node, blocker, "fluid.io/f-ok-1", "fluid.io/f-ok-2")
 }

@@ -53,64 +53,116 @@ system:serviceaccount:{{ .namespace }}:{{ .name }}
 {{- end }}
 
 {{/*
-Returns every service account that the values list, as a JSON map by username. Each entry has the value that lists it
-(source), its action, the changes to its Node that are allowed, and an agent's limits on other objects.
+Returns every service account that the values list, as a JSON map by username. All entries have these keys:
+
+  source         The value that lists the service account, for messages.
+  driver         Whether it is the driver's or nodeward's own, and not an agent's.
+  action         audit or enforce.
+  allowed        The changes that it may make to its Node, as nodeward.allowed returns them.
+  name, profile  An agent's key in `agents`, and its profile.
+  allow          The part of `allowed` that comes from an agent's own `allow`, joined by commas.
+  resources      An agent's entries for other objects.
+  objectsAction  The action for those entries.
 */}}
 {{- define "nodeward.accounts" -}}
-{{- $enabled := include "nodeward.driverEnabled" . -}}
+{{- $accounts := include "nodeward.driverAccounts" . | fromJson -}}
+{{- $byOtherName := dict -}}
+{{- range $name, $agent := .Values.agents -}}
+{{- if $agent -}}
+{{- $source := printf "agents.%s" $name -}}
+{{- $profile := include "nodeward.profile" (list $ $source $agent.profile) | fromJson -}}
+{{- $arguments := dict "root" $ "name" $name "source" $source "agent" $agent "profile" $profile -}}
+{{- $entry := include "nodeward.agentEntry" $arguments | fromJson -}}
+{{- $usernames := include "nodeward.agentUsernames" $arguments | fromJsonArray -}}
+{{- include "nodeward.refuseSecondEntry" (dict "accounts" $accounts "username" (first $usernames) "source" $source) -}}
+{{- $_ := set $accounts (first $usernames) $entry -}}
+{{- range rest $usernames }}{{ $_ := set $byOtherName . $entry }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- /* An entry that is for a service account in the first place takes precedence over a profile's other names. */ -}}
+{{- range $username, $entry := $byOtherName -}}
+{{- if not (hasKey $accounts $username) }}{{ $_ := set $accounts $username $entry }}{{ end -}}
+{{- end -}}
+{{- toJson $accounts -}}
+{{- end }}
+
+{{/* Returns the entries of nodeward.accounts for nodeward's own service account and for the driver's. */}}
+{{- define "nodeward.driverAccounts" -}}
 {{- $labels := include "nodeward.driverLabels" . | fromJson -}}
 {{- $patterns := $labels.keys -}}
 {{- range $labels.prefixes }}{{ $patterns = append $patterns (printf "%s*" .) }}{{ end -}}
-{{- $allowed := include "nodeward.allowed" (dict "labels" $patterns
-  "removeTaints" (compact (list (.Values.startupTaint).key))) | fromJsonArray -}}
+{{- $allow := dict "labels" $patterns "removeTaints" (compact (list (.Values.startupTaint).key)) -}}
+{{- $common := dict "driver" true "allowed" (include "nodeward.allowed" $allow | fromJsonArray)
+  "name" "" "profile" "" "allow" "" "resources" dict "objectsAction" "" -}}
 
 {{- /*
 nodeward's own service account is enforced whatever the values are, because an upgrade changes the policy before it
 removes that service account's permissions.
 */ -}}
 {{- $own := include "nodeward.username" (dict "namespace" .Release.Namespace "name" (include "nodeward.fullname" .)) -}}
-{{- $accounts := dict $own (dict "source" "nodeward's own" "driver" true "action" "enforce" "allowed" $allowed) -}}
+{{- $accounts := dict $own (merge (dict "source" "nodeward's own" "action" "enforce") $common) -}}
 {{- $driver := include "nodeward.username" .Values.driver.serviceAccount -}}
-{{- if and $enabled (ne $driver $own) -}}
-{{- $_ := set $accounts $driver (dict "source" "driver.serviceAccount" "driver" true
-  "action" (.Values.driver.action | default "enforce") "allowed" $allowed) -}}
+{{- if and (include "nodeward.driverEnabled" .) (ne $driver $own) -}}
+{{- $action := .Values.driver.action | default "enforce" -}}
+{{- $_ := set $accounts $driver (merge (dict "source" "driver.serviceAccount" "action" $action) $common) -}}
 {{- end -}}
+{{- toJson $accounts -}}
+{{- end }}
 
-{{- range $name, $agent := .Values.agents -}}
-{{- if $agent -}}
-{{- $source := printf "agents.%s" $name -}}
-{{- $profile := include "nodeward.profile" (list $ $source $agent.profile) | fromJson -}}
-{{- $account := merge (dict) ($agent.serviceAccount | default dict) ($profile.serviceAccount | default dict) -}}
-{{- if not (and $account.namespace $account.name) -}}
-{{- fail (printf "%s has no service account. Set its serviceAccount.namespace and serviceAccount.name." $source) -}}
-{{- end -}}
-{{- $username := include "nodeward.username" $account -}}
-{{- with get $accounts $username -}}
-{{- fail (printf (print
-  "The service account %s/%s is listed twice, as %s and as %s. Keep one entry, and allow in it everything that "
-  "the service account needs to change.")
-  $account.namespace $account.name .source $source) -}}
-{{- end -}}
+{{/* Takes a dict with root, name, source, agent and profile, and returns the agent's entry of nodeward.accounts. */}}
+{{- define "nodeward.agentEntry" -}}
+{{- /* Each part adds to the keys of those before it, and replaces their entry for a resource. */ -}}
 {{- $parts := list -}}
-{{- range $profile.includes -}}
-{{- $parts = append $parts (include "nodeward.profile" (list $ $source .) | fromJson) -}}
+{{- range .profile.includes -}}
+{{- $parts = append $parts (include "nodeward.profile" (list $.root $.source .) | fromJson) -}}
 {{- end -}}
-{{- $allowed := list }}{{ $resources := dict -}}
-{{- range concat $parts (list $profile $agent) -}}
+{{- $allowed := list -}}
+{{- $resources := dict -}}
+{{- range concat $parts (list .profile .agent) -}}
 {{- with .allow -}}
 {{- $allowed = concat $allowed (include "nodeward.allowed" . | fromJsonArray) | uniq | default list -}}
 {{- end -}}
 {{- range $key, $entry := (.objects).resources }}{{ $_ := set $resources $key $entry }}{{ end -}}
 {{- end -}}
-{{- $_ := set $accounts $username (dict "source" $source "name" $name "profile" ($agent.profile | default "")
-  "driver" false "allowed" $allowed
-  "allow" (include "nodeward.allowed" ($agent.allow | default dict) | fromJsonArray | join ",")
-  "action" (include "nodeward.action" (list $ $agent.action))
+{{- dict
+  "source" .source
+  "driver" false
+  "action" (include "nodeward.action" (list .root .agent.action))
+  "allowed" $allowed
+  "name" .name
+  "profile" (.agent.profile | default "")
+  "allow" (include "nodeward.allowed" (.agent.allow | default dict) | fromJsonArray | join ",")
   "resources" $resources
-  "objectsAction" (include "nodeward.action" (list $ (($agent.objects).action | default $agent.action)))) -}}
+  "objectsAction" (include "nodeward.action" (list .root ((.agent.objects).action | default .agent.action)))
+  | toJson -}}
+{{- end }}
+
+{{/*
+Takes a dict with source, agent and profile, and returns the usernames that the agent's entry applies to, as a JSON
+list. There are several if the entry gives no name, and the profile has otherServiceAccountNames.
+*/}}
+{{- define "nodeward.agentUsernames" -}}
+{{- $account := merge (dict) (.agent.serviceAccount | default dict) (.profile.serviceAccount | default dict) -}}
+{{- if not (and $account.namespace $account.name) -}}
+{{- fail (printf "%s has no service account. Set its serviceAccount.namespace and serviceAccount.name." .source) -}}
+{{- end -}}
+{{- $usernames := list (include "nodeward.username" $account) -}}
+{{- if not (.agent.serviceAccount).name -}}
+{{- range .profile.otherServiceAccountNames -}}
+{{- $usernames = append $usernames (include "nodeward.username" (dict "namespace" $account.namespace "name" .)) -}}
 {{- end -}}
 {{- end -}}
-{{- toJson $accounts -}}
+{{- toJson $usernames -}}
+{{- end }}
+
+{{/* Takes a dict with accounts, username and source, and fails if accounts has that username already. */}}
+{{- define "nodeward.refuseSecondEntry" -}}
+{{- with get .accounts .username -}}
+{{- fail (printf (print
+  "The service account %s is listed twice, as %s and as %s. Keep one entry, and allow in it everything that "
+  "the service account needs to change.")
+  ($.username | trimPrefix "system:serviceaccount:" | replace ":" "/") .source $.source) -}}
+{{- end -}}
 {{- end }}
 
 {{/* Takes (list $ ACTION), and returns the usernames that have this action, as a sorted JSON list. */}}
@@ -164,12 +216,18 @@ list. A service account that has an entry of its own is exempt too.
 {{- $account := include "nodeward.parseAccount" (list (printf "accepted[%d].account" $i) $entry.account) | fromJson -}}
 {{- $key := printf "%s/%s" $account.namespace $account.name -}}
 {{- if hasKey $entries $key -}}
-{{- fail (printf "accepted lists %s twice. Keep only the entry with the wider reach." $key) -}}
+{{- fail (printf "accepted lists %s twice. Merge the two entries." $key) -}}
 {{- end -}}
 {{- if not (trim $entry.reason) -}}
 {{- fail (printf "accepted[%d] has no reason. Set its reason to say why you accept the risk of %s." $i $key) -}}
 {{- end -}}
-{{- $_ := set $entries $key (dict "account" $account "reach" $entry.reach "reason" (trim $entry.reason)) -}}
+{{- /* An entry from 0.2.0 has only a reach. It accepts nothing, but must not block an upgrade. */ -}}
+{{- if not (or $entry.rights $entry.reach) -}}
+{{- fail (printf "accepted[%d] has no rights. List the permissions that you accept for %s, as %s prints them."
+  $i $key "`nodeward scan -o accepted`") -}}
+{{- end -}}
+{{- $recorded := include "nodeward.withoutNulls" (pick $entry "rights" "reach" "expires") | fromJson -}}
+{{- $_ := set $entries $key (merge (dict "account" $account "reason" (trim $entry.reason)) $recorded) -}}
 {{- end -}}
 {{- $sorted := list }}{{ range $entries }}{{ $sorted = append $sorted . }}{{ end -}}
 {{- toJson $sorted -}}

@@ -43,6 +43,11 @@ selectors and the commands rely on.
 {{- include "nodeward.labelsWith" (list . dict) -}}
 {{- end }}
 
+{{/* Returns the name of the scheduled scan's objects. The name of a CronJob may have at most 52 characters. */}}
+{{- define "nodeward.scanName" -}}
+{{- include "nodeward.fullname" . | trunc 47 | trimSuffix "-" }}-scan
+{{- end }}
+
 {{- define "nodeward.image" -}}
 {{- with .Values.image -}}
 {{- if .digest }}{{ .repository }}@{{ .digest }}

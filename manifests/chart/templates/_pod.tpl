@@ -1,7 +1,6 @@
-{{/* These templates are shared by the DaemonSet's pod and the pod of `helm test`. */}}
+{{/* These templates are shared by the DaemonSet's pod, the pod of `helm test` and the scheduled scan's pod. */}}
 
-{{- define "nodeward.podSpec" -}}
-serviceAccountName: {{ (include "nodeward.servingAccount" . | fromJson).name | quote }}
+{{- define "nodeward.podBasics" -}}
 automountServiceAccountToken: false
 enableServiceLinks: false
 {{- with .Values.image.pullSecrets }}
@@ -10,6 +9,12 @@ imagePullSecrets:
   - name: {{ kindIs "string" . | ternary (dict "name" .) . | dig "name" "" | quote }}
   {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* Renders the fields of a pod that runs as the sidecar does. */}}
+{{- define "nodeward.podSpec" -}}
+serviceAccountName: {{ (include "nodeward.servingAccount" . | fromJson).name | quote }}
+{{ include "nodeward.podBasics" . }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -31,13 +36,22 @@ affinity: {{- toYaml . | nindent 2 }}
 {{- end }}
 
 {{- define "nodeward.container" -}}
+{{ include "nodeward.containerImage" . }}
+{{- include "nodeward.resources" .Values.resources }}
+{{- end }}
+
+{{- define "nodeward.containerImage" -}}
 image: {{ include "nodeward.image" . | quote }}
 {{- with .Values.image.pullPolicy }}
 imagePullPolicy: {{ . }}
 {{- end }}
 terminationMessagePolicy: FallbackToLogsOnError
+{{- end }}
+
+{{/* Takes a value such as .Values.resources, and renders it without the quantities that have been unset. */}}
+{{- define "nodeward.resources" -}}
 {{- $resources := dict }}
-{{- range $kind, $quantities := .Values.resources }}
+{{- range $kind, $quantities := . }}
 {{- range $name, $quantity := $quantities }}
 {{- if not (has (toJson $quantity) (list "null" `""`)) -}}
 {{- $_ := set $resources $kind (set (get $resources $kind | default dict) $name $quantity) -}}

@@ -32,6 +32,10 @@ metadata:
   labels: {{- include "nodeward.labelsWith" (list . .Values.monitoring.rules.labels) | nindent 4 }}
 spec:
   {{- .Files.Get "files/alerts.yaml" | replace "RELEASE" $name | nindent 2 }}
+  {{- if (.Values.scheduledScan).enabled }}
+  {{- .Files.Get "files/scan-alerts.yaml" | replace "NAMESPACE" .Release.Namespace
+    | replace "CRONJOB" (include "nodeward.scanName" .) | nindent 4 }}
+  {{- end }}
 {{- end }}
 {{- $dashboard := (.Values.monitoring).dashboard | default dict }}
 {{- if $dashboard.enabled }}

@@ -31,6 +31,8 @@ type Options struct {
 	Durable bool
 	// NoAudit spares the API server its audit log.
 	NoAudit bool
+	// NoNodeRestriction leaves that admission plugin off, as some installers do.
+	NoNodeRestriction bool
 	// Flags are further ones for the API server.
 	Flags []string
 }
@@ -88,7 +90,10 @@ func StartCluster(t T, options Options) *Cluster {
 		"--kubelet-client-certificate=" + certFile, "--kubelet-client-key=" + keyFile, "--kubelet-preferred-address-types=InternalIP",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=" + signing, "--service-account-signing-key-file=" + signing,
 		"--service-cluster-ip-range=" + ServiceIP + "/24", "--endpoint-reconciler-type=none",
-		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--allow-privileged",
+		"--authorization-mode=Node,RBAC", "--allow-privileged",
+	}
+	if !options.NoNodeRestriction {
+		c.command = append(c.command, "--enable-admission-plugins=NodeRestriction")
 	}
 	c.command = append(c.command, options.Flags...)
 	if !options.NoAudit {

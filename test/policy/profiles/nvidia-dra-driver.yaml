@@ -1,6 +1,7 @@
 user: dra-driver-nvidia-gpu/dra-driver-nvidia-gpu-service-account-kubeletplugin
 cases:
   - {name: joins a compute domain, update: {metadata: {labels: {resource.nvidia.com/computeDomain: a}}}}
+  - {name: sets its clique, merge: {metadata: {labels: {nvidia.com/gpu.clique: a.0}}}}
 objects:
   - name: publishes its devices
     since: "1.34"

@@ -68,9 +68,17 @@ func Load() (Chart, error) {
 		return c, err
 	}
 	c.AppVersion = metadata.AppVersion
-	err := errors.Join(index.Enforce.load(&c.Enforcing), index.Audit.load(&c.Auditing), index.Objects.load(&c.Objects),
-		index.PodDeletion.load(&c.PodDeletion), index.ObjectsAudit.load(&c.ObjectsAuditing), index.Kubelets.load(&c.Kubelets), c.Profiles.load())
-	return c, err
+	var err error
+	c.Profiles, err = loadProfiles()
+	return c, errors.Join(
+		err,
+		index.Enforce.load(&c.Enforcing),
+		index.Audit.load(&c.Auditing),
+		index.Objects.load(&c.Objects),
+		index.PodDeletion.load(&c.PodDeletion),
+		index.ObjectsAudit.load(&c.ObjectsAuditing),
+		index.Kubelets.load(&c.Kubelets),
+	)
 }
 
 // DefaultValues returns the text of the chart's values.yaml.

@@ -8,13 +8,28 @@ import (
 // Resources are an account's `objects.resources`, by RESOURCE[.GROUP][/SUBRESOURCE].
 type Resources map[string]Limits
 
-// Limits are one entry as the objects policy holds it: each is text, and empty unless it is set.
+// ObjectEntry is one entry of `objects.resources`, as a profile or the user writes it.
+type ObjectEntry struct {
+	NodeField       string   `json:"nodeField,omitempty"`
+	NodeLabel       string   `json:"nodeLabel,omitempty"`
+	OnlyAnnotations []string `json:"onlyAnnotations,omitempty"`
+	OnlyUnbound     bool     `json:"onlyUnbound,omitempty"`
+	Deny            bool     `json:"deny,omitempty"`
+}
+
+// Limits converts the entry as the template nodeward.objects does.
+func (e ObjectEntry) Limits() Limits {
+	text := map[bool]string{true: "true"}
+	return Limits{e.NodeField, e.NodeLabel, strings.Join(e.OnlyAnnotations, ","), text[e.OnlyUnbound], text[e.Deny]}
+}
+
+// Limits are one entry as the policy has it: each is text, and empty unless it is set.
 type Limits struct {
 	NodeField, NodeLabel, OnlyAnnotations, OnlyUnbound, Deny string
 }
 
-// Tied reports whether the object must be of the token's node.
-func (l Limits) Tied() bool { return l.NodeField != "" || l.NodeLabel != "" }
+// IsForOwnNode reports whether the object must belong to the token's node.
+func (l Limits) IsForOwnNode() bool { return l.NodeField != "" || l.NodeLabel != "" }
 
 // Resource is what a key of Resources names.
 type Resource struct{ Group, Name, Subresource string }
@@ -36,6 +51,9 @@ func ResourceOf(group, resource string) Resource {
 func (r Resource) String() string {
 	return strings.TrimSuffix(strings.TrimSuffix(r.Name+"."+r.Group, ".")+"/"+r.Subresource, "/")
 }
+
+// InRBAC returns the resource and any subresource, as an RBAC rule spells them.
+func (r Resource) InRBAC() string { return strings.TrimSuffix(r.Name+"/"+r.Subresource, "/") }
 
 // Matched returns the resources of its group that the policy must match, as the template nodeward.objectRules does.
 func (r Resource) Matched() []string {

@@ -85,7 +85,7 @@ func (f facts) testRestriction(ctx context.Context, who cluster.Account) []Findi
 
 // wayToWrite returns a patch or an update of Nodes that RBAC allows the service account.
 func (f facts) wayToWrite(who cluster.Account) (how rbac.Request, may bool) {
-	for _, w := range f.verdict.Of(who).Writes {
+	for _, w := range f.verdict.Of(who).NodeWrites {
 		if w.Verb == "patch" || w.Verb == "update" {
 			return w, true
 		}
@@ -157,7 +157,7 @@ func (f facts) tryNoChange(
 
 func (f facts) unrestricted(who cluster.Account, why, fix string) Finding {
 	message := fmt.Sprintf("The service account %s is not restricted, because %s.", who, why)
-	if len(f.verdict.Of(who).Writes) > 0 {
+	if len(f.verdict.Of(who).NodeWrites) > 0 {
 		message += " RBAC allows it to write Nodes, so its token may be able to change any of them."
 	}
 	return fail(message, fix)

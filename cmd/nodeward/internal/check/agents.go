@@ -18,7 +18,7 @@ import (
 )
 
 func (f facts) agents(ctx context.Context) (findings []Finding, err error) {
-	agents := f.release.Agents()
+	agents := f.agentsToCheck()
 	if len(agents) == 0 {
 		return nil, nil
 	}
@@ -34,12 +34,12 @@ func (f facts) agents(ctx context.Context) (findings []Finding, err error) {
 			found = append(found, f.inAudit(who, "the agent's action"))
 		} else {
 			found = append(found, f.testRestriction(ctx, who)...)
-			if a.Reach == rbac.Cluster && a.Accepted == "" {
+			if a.Unaccepted.Reach == rbac.Cluster {
 				found = append(found, fail(
 					"The service account "+who.String()+" is in enforce mode, but its token can still reach the whole "+
 						"cluster. No policy restricts these permissions: ",
 					removeOrAccept(who),
-					permissionsOf(a, func(r verdict.Right) bool { return r.Reach == rbac.Cluster })...))
+					f.unaccepted(who, func(found verdict.Finding) bool { return found.Reach == rbac.Cluster })...))
 			}
 		}
 		findings = append(findings, found...)
@@ -55,11 +55,30 @@ func (f facts) agents(ctx context.Context) (findings []Finding, err error) {
 	return findings, f.cluster.RolesErr
 }
 
+// agentsToCheck returns the agents' service accounts. If a profile gives one entry several, it leaves out those that no
+// DaemonSet uses, but keeps at least one.
+func (f facts) agentsToCheck() []cluster.Account {
+	keyOf := func(who cluster.Account) string { return f.release.Entries[who.Username()].Name }
+	isCovered := map[string]bool{}
+	for _, who := range f.release.Agents() {
+		isCovered[keyOf(who)] = isCovered[keyOf(who)] || f.verdict.Of(who).HasDaemonSet()
+	}
+	var agents []cluster.Account
+	for _, who := range f.release.Agents() {
+		// The chart 0.1.0 did not record the entries' keys.
+		if key := keyOf(who); f.verdict.Of(who).HasDaemonSet() || key == "" || !isCovered[key] {
+			agents = append(agents, who)
+			isCovered[key] = true
+		}
+	}
+	return agents
+}
+
 // whereItRuns returns nothing if the agent runs under the service account that the values list, and under no other.
 func (f facts) whereItRuns(agent verdict.Account, formerDaemonSets []snapshot.Workload) (findings []Finding) {
 	entry := f.release.Entries[agent.Username()]
 	for _, other := range f.verdict.Accounts {
-		if !other.DaemonSet || other.Named {
+		if !other.HasDaemonSet() || other.IsListed {
 			continue
 		}
 		fix := fmt.Sprintf("Set the agent's serviceAccount to namespace %s and name %s. "+
@@ -75,7 +94,7 @@ func (f facts) whereItRuns(agent verdict.Account, formerDaemonSets []snapshot.Wo
 		}
 	}
 	// A chart that names its service account after its release does not use the profile's default.
-	if len(findings) == 0 && !agent.DaemonSet {
+	if len(findings) == 0 && !agent.HasDaemonSet() {
 		findings = append(findings, warn("No DaemonSet runs as "+agent.String()+", which the values list as an agent.",
 			"If the agent is not installed yet, nothing is needed. Otherwise set its serviceAccount in nodeward's "+
 				"Helm values to the one that this command shows: `nodeward scan`"))
@@ -96,7 +115,7 @@ func evidenceOfMove(
 	case slices.ContainsFunc(former, isOthers):
 		return fmt.Sprintf("An earlier revision of a DaemonSet ran as %s, and the current one runs as %s.",
 			agent, other)
-	case !agent.DaemonSet && chart.IsAgentProfile(entry.Profile) && other.Profile == entry.Profile:
+	case !agent.HasDaemonSet() && chart.IsAgentProfile(entry.Profile) && other.Profile == entry.Profile:
 		return fmt.Sprintf("A DaemonSet runs the image of the profile %s as the service account %s.",
 			entry.Profile, other)
 	}
@@ -105,7 +124,7 @@ func evidenceOfMove(
 
 // formerDaemonSets returns the DaemonSets that ran as the agent in an earlier revision, if none does now.
 func (f facts) formerDaemonSets(ctx context.Context, agent verdict.Account) (former []snapshot.Workload, err error) {
-	if agent.DaemonSet {
+	if agent.HasDaemonSet() {
 		return nil, nil
 	}
 	type revision struct {
@@ -129,12 +148,12 @@ func (f facts) formerDaemonSets(ctx context.Context, agent verdict.Account) (for
 
 // hasSimilarName guesses whether an agent that seems to be missing is the other DaemonSet.
 func hasSimilarName(agent verdict.Account, entry installed.Entry, other verdict.Account) bool {
-	isHarmless := other.Reach == rbac.Node && other.Nodes == verdict.None
-	isAnotherAgent := other.Fluid || chart.IsAgentProfile(other.Profile)
-	if agent.DaemonSet || isHarmless || isAnotherAgent {
+	isHarmless := other.Reach == rbac.Node && other.Nodes == verdict.NoNodeWrites
+	isAnotherAgent := other.IsFluid || chart.IsAgentProfile(other.Profile)
+	if agent.HasDaemonSet() || isHarmless || isAnotherAgent {
 		return false
 	}
 	hasAgentsName := func(w snapshot.Workload) bool { return w.Name == agent.Name || w.Name == entry.Name }
-	writesNodesNearby := other.Namespace == agent.Namespace && other.Nodes != verdict.None
+	writesNodesNearby := other.Namespace == agent.Namespace && other.Nodes != verdict.NoNodeWrites
 	return other.Name == agent.Name || slices.ContainsFunc(other.Workloads, hasAgentsName) || writesNodesNearby
 }

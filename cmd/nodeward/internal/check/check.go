@@ -84,7 +84,8 @@ func checks(stage Stage) []check {
 	case PolicyOnly:
 		return slices.Concat([]check{installation}, policies, agents)
 	default:
-		return slices.Concat([]check{installation, workloads, nodeClaim}, policies, []check{
+		nodeRestriction := check{name: "node-restriction", run: facts.nodeRestriction, isClusterWide: true}
+		return slices.Concat([]check{installation, workloads, nodeClaim, nodeRestriction}, policies, []check{
 			{name: "pools", run: facts.pools, needsDriver: true},
 			{name: "rbac", run: facts.driverPermissions, needsDriver: true},
 			{name: "sidecars", run: facts.sidecars, needsDriver: true},
@@ -93,7 +94,11 @@ func checks(stage Stage) []check {
 			{name: "plugin-age", run: facts.pluginAge, needsDriver: true},
 			{name: "plugin-proxy", run: facts.pluginProxy, needsDriver: true},
 			{name: "mounts", run: facts.mounts, needsDriver: true},
-		}, agents, []check{nodeWriters, {name: "reach", run: facts.reach, isClusterWide: true}})
+		}, agents, []check{
+			nodeWriters,
+			{name: "accepted", run: facts.accepted},
+			{name: "reach", run: facts.reach, isClusterWide: true},
+		})
 	}
 }
 

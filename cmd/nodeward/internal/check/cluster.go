@@ -2,38 +2,62 @@ package check
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/rest"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/internal/policy"
 )
 
 func serverVersion(ctx context.Context, client cluster.Client) Finding {
-	var server version.Info
-	body, err := client.Get().AbsPath("/version").DoRaw(ctx)
-	if err == nil {
-		err = json.Unmarshal(body, &server)
-	}
+	server, err := client.ServerVersion(ctx)
 	if err != nil {
 		return unreadable(err)
 	}
-	switch parsed, err := utilversion.ParseGeneric(server.GitVersion); {
+	switch parsed, err := utilversion.ParseGeneric(server); {
 	case err != nil:
 		return unreadable(err)
 	case parsed.LessThan(utilversion.MajorMinor(1, 30)):
-		return fail("Kubernetes "+server.GitVersion+" is too old. nodeward needs ValidatingAdmissionPolicies, and "+
+		return fail("Kubernetes "+server+" is too old. nodeward needs ValidatingAdmissionPolicies, and "+
 			"service account tokens that include the name of their node.", "Upgrade the cluster to 1.30 or later.")
 	}
-	return pass("Kubernetes " + server.GitVersion + " is supported.")
+	return pass("Kubernetes " + server + " is supported.")
+}
+
+// nodeRestriction checks for the admission plugin that limits a kubelet to its own Node. It sends a request that the
+// plugin refuses: a kubelet setting a label that is reserved for administrators.
+func (f facts) nodeRestriction(ctx context.Context) ([]Finding, error) {
+	if len(f.nodes) == 0 {
+		return nil, errNoNode
+	}
+	node := f.nodes[0].Name
+	label := corev1.LabelNamespaceNodeRestriction + "/" + checkManager
+	denial, err := f.try(ctx, kubeletOf(node), patch(node, fmt.Appendf(nil, `{"metadata":{"labels":{%q:""}}}`, label)))
+	switch {
+	case errors.Is(err, errAnsweredFirst) && strings.Contains(err.Error(), "is not allowed to modify labels"):
+		return []Finding{pass("The NodeRestriction admission plugin limits each kubelet to its own node.")}, nil
+	case err == nil && denial.Rule != "":
+		err = fmt.Errorf("%w: %w", errAnsweredFirst, denial)
+	case err == nil:
+		return []Finding{fail(
+			"The NodeRestriction admission plugin is off. The API server allowed a kubelet's dry-run request that the "+
+				"plugin refuses. So the kubelet's credential on any node can change every Node and pod, whatever "+
+				"nodeward restricts.",
+			"Add NodeRestriction to the API server's flag --enable-admission-plugins.")}, nil
+	}
+	return []Finding{couldNot("test the NodeRestriction admission plugin", err)}, nil
+}
+
+func kubeletOf(node string) rest.ImpersonationConfig {
+	return rest.ImpersonationConfig{UserName: "system:node:" + node, Groups: []string{"system:nodes"}}
 }
 
 // nodeClaim checks that a pod's token includes the name of its node, since the policies depend on that. It requests a

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -80,12 +81,13 @@ func gather(ctx context.Context, client cluster.Client, options Options, report 
 // it asks the API server whether another authorizer does. A yes is added as one more permission, so it can only make
 // the result worse.
 func (f *facts) judge(ctx context.Context) (err error) {
-	if f.verdict, err = verdict.Judge(f.cluster.Snapshot); err != nil {
+	gate := verdict.GateOfReleases(f.cluster.Snapshot, time.Now())
+	if f.verdict, err = verdict.Judge(f.cluster.Snapshot, gate); err != nil {
 		return err
 	}
 	asked := slices.DeleteFunc(f.verdict.All(), func(a verdict.Account) bool {
-		isRelevant := a.DaemonSet || a.Named
-		return !isRelevant || len(a.Writes) > 0
+		isRelevant := a.HasDaemonSet() || a.IsListed
+		return !isRelevant || len(a.NodeWrites) > 0
 	})
 	allowed := make([]bool, len(asked))
 	reviews, ctx := errgroup.WithContext(ctx)
@@ -103,7 +105,7 @@ func (f *facts) judge(ctx context.Context) (err error) {
 		}
 	}
 	if slices.Contains(allowed, true) {
-		f.verdict, err = verdict.Judge(f.cluster.Snapshot)
+		f.verdict, err = verdict.Judge(f.cluster.Snapshot, gate)
 	}
 	return err
 }
@@ -133,7 +135,7 @@ func (f facts) servingAccount() cluster.Account {
 }
 
 func (f facts) mayPatchNodes(who cluster.Account) bool {
-	return slices.Contains(f.verdict.Of(who).Writes, rbac.PatchNodes())
+	return slices.Contains(f.verdict.Of(who).NodeWrites, rbac.PatchNodes())
 }
 
 func (f facts) installation(context.Context) ([]Finding, error) {

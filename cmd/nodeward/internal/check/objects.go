@@ -98,15 +98,15 @@ func (f facts) changedObjectPolicies() (findings []Finding) {
 func (f facts) tryResource(
 	ctx context.Context, who cluster.Account, resources chart.Resources, key string,
 ) (wasDenied bool, err error) {
-	for _, right := range f.verdict.Finder.Held(who).Rights {
-		resource := chart.ResourceOf(right.APIGroup, right.Resource)
+	for _, risk := range f.verdict.Finder.Risks(who) {
+		resource := chart.ResourceOf(risk.APIGroup, risk.Resource)
 		entry, limits := resources.On(resource)
 		// Some subresources ignore a new label. The request then changes nothing, which onlyAnnotations allows.
 		mayChangeNothing := resource.Subresource != "" && limits.OnlyAnnotations != ""
-		if entry != key || right.Danger.PastAdmission || mayChangeNothing {
+		if entry != key || risk.Danger.PastAdmission || mayChangeNothing {
 			continue
 		}
-		w, err := f.forbiddenWrite(ctx, right, resource)
+		w, err := f.forbiddenWrite(ctx, risk, resource)
 		if errors.Is(err, cluster.ErrNoObject) {
 			continue
 		} else if err != nil {
@@ -123,19 +123,19 @@ func (f facts) tryResource(
 }
 
 // forbiddenWrite builds a request that uses the permission to label an object, delete a pod, or request a bound token.
-func (f facts) forbiddenWrite(ctx context.Context, right rbac.Right, resource chart.Resource) (write, error) {
-	isChange := right.Verb == "patch" || right.Verb == "update"
+func (f facts) forbiddenWrite(ctx context.Context, risk rbac.Risk, resource chart.Resource) (write, error) {
+	isChange := risk.Verb == "patch" || risk.Verb == "update"
 	changesObject := isChange && slices.Contains([]string{"", "status"}, resource.Subresource)
-	deletesPod := resource.String() == "pods" && right.Verb == "delete"
-	requestsToken := resource.String() == "serviceaccounts/token" && right.Verb == "create"
+	deletesPod := resource.String() == "pods" && risk.Verb == "delete"
+	requestsToken := resource.String() == "serviceaccounts/token" && risk.Verb == "create"
 	if !changesObject && !deletesPod && !requestsToken {
 		return nil, cluster.ErrNoObject
 	}
 	var name string
-	if len(right.Names) > 0 {
-		name = right.Names[0]
+	if len(risk.Names) > 0 {
+		name = risk.Names[0]
 	}
-	at, object, err := f.client.SomeObject(ctx, resource.Group, resource.Name, right.Grant.Namespace, name)
+	at, object, err := f.client.SomeObject(ctx, resource.Group, resource.Name, risk.Grant.Namespace, name)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func (f facts) forbiddenWrite(ctx context.Context, right rbac.Right, resource ch
 	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{checkManager: "true"}))
 	whole, err := object.MarshalJSON()
 	return func(c cluster.Client) *rest.Request {
-		switch right.Verb {
+		switch risk.Verb {
 		case "patch":
 			body := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"true"}}}`, checkManager)
 			return c.Patch(types.MergePatchType).AbsPath(at).Body(body)

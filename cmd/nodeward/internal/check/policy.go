@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/rest"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
@@ -176,10 +175,9 @@ func (f facts) kubeletPolicy(ctx context.Context) ([]Finding, error) {
 		return findings, errNoNode
 	}
 	node := f.nodes[0].Name
-	kubelet := rest.ImpersonationConfig{UserName: "system:node:" + node, Groups: []string{"system:nodes"}}
 	body := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, policy.MaxLabelsAnnotation, checkManager)
 	const request = "a kubelet's dry-run request to change the label limit of its own Node."
-	switch denial, err := f.try(ctx, kubelet, patch(node, body)); {
+	switch denial, err := f.try(ctx, kubeletOf(node), patch(node, body)); {
 	case err != nil:
 		findings = append(findings, couldNot("send a dry-run request as a kubelet", err))
 	case denial.Rule == "":

@@ -99,7 +99,7 @@ func (f facts) podDryRun(ctx context.Context) (findings []Finding, err error) {
 
 // PlannedDaemonSet finds nodeward's DaemonSet in the rendered chart.
 func PlannedDaemonSet(rendered io.Reader) (own appsv1.DaemonSet, err error) {
-	err = manifest.Objects(rendered, func(o manifest.Object) error {
+	err = manifest.Objects("", rendered, func(o manifest.Object) error {
 		if o.Kind != "DaemonSet" {
 			return nil
 		}

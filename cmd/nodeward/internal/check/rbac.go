@@ -23,8 +23,8 @@ func (f facts) driverPermissions(context.Context) (findings []Finding, err error
 		excess := f.describeGrants(who, func(g rbac.Grant, nodeWrites []rbac.Request) []rbac.Request {
 			// Only nodeward's own needs are known in full. For the driver, only the permissions on Nodes are judged.
 			granted := nodeWrites
-			if isNodewards && g.Direct {
-				granted = g.Rules.Spelled()
+			if isNodewards && g.IsDirect {
+				granted = f.verdict.Finder.RulesOf(g).Requests()
 			}
 			return slices.DeleteFunc(granted, func(r rbac.Request) bool { return isNeeded(r, g) })
 		})
@@ -34,8 +34,10 @@ func (f facts) driverPermissions(context.Context) (findings []Finding, err error
 				"Remove those permissions from the role, or remove the binding.", excess...))
 		}
 		a := f.verdict.Of(who)
-		bypasses := permissionsOf(a, func(r verdict.Right) bool { return r.Escapes && r.Cause != rbac.NodeWrites })
-		if len(bypasses) > 0 && a.Accepted == "" {
+		bypasses := f.unaccepted(who, func(found verdict.Finding) bool {
+			return found.Escapes && found.Danger.Name != rbac.NodeWrites
+		})
+		if len(bypasses) > 0 {
 			findings = append(findings, fail(
 				fmt.Sprintf("%s has the reach %q, because these permissions let it bypass the policy: ",
 					subject, a.Reach),
@@ -75,7 +77,7 @@ func (f facts) describeGrants(
 	who cluster.Account, pick func(g rbac.Grant, nodeWrites []rbac.Request) []rbac.Request,
 ) (found []string) {
 	for _, g := range f.verdict.Finder.Grants(who) {
-		if picked := pick(g, f.verdict.Finder.Through(g).NodeWrites()); len(picked) > 0 {
+		if picked := pick(g, rbac.NodeWritesAmong(f.verdict.Finder.RisksOf(g))); len(picked) > 0 {
 			found = append(found, fmt.Sprintf("%s (%s)", g.Binding, console.All(rbac.Strings(picked))))
 		}
 	}

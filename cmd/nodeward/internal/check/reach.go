@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 
@@ -14,7 +15,7 @@ import (
 )
 
 func removeOrAccept(who cluster.Account) string {
-	return "Remove those permissions, or accept the risk by listing the service account under `accepted` in " +
+	return "Remove those permissions, or accept the risk by listing them under `accepted` in " +
 		"nodeward's Helm values. To see how to remove each one, run: `" + scanCommand(who) + "`"
 }
 
@@ -22,14 +23,29 @@ func scanCommand(who cluster.Account) string {
 	return "nodeward scan " + shellescape.Quote(who.String())
 }
 
-// permissionsOf lists the service account's permissions that picked selects, in the form "BINDING (PERMISSION)".
-func permissionsOf(a verdict.Account, picked func(verdict.Right) bool) (found []string) {
-	for _, right := range a.Rights {
-		if picked(right) {
-			found = append(found, fmt.Sprintf("%s (%s)", right.Binding, right))
+// unaccepted lists the service account's findings that isPicked selects and that the values do not accept, in the
+// form "BINDING (PERMISSION)".
+func (f facts) unaccepted(who cluster.Account, isPicked func(verdict.Finding) bool) (descriptions []string) {
+	for _, found := range f.verdict.Findings(who) {
+		if isPicked(found) && !found.IsAccepted() {
+			descriptions = append(descriptions, fmt.Sprintf("%s (%s)", found.Grant.Binding, found))
 		}
 	}
-	return found
+	return descriptions
+}
+
+// accepted fails for each entry of `accepted` that does not cover its service account, as `scan` does.
+func (f facts) accepted(context.Context) (findings []Finding, err error) {
+	for _, entry := range f.release.Accepted {
+		a := f.verdict.Of(entry.Account)
+		if explanation := a.Acceptance.Explain(a.Account); explanation != "" && (a.HasDaemonSet() || a.IsListed) {
+			findings = append(findings, fail(
+				explanation+" These are not accepted: "+strings.Join(a.Acceptance.Missing, "; ")+".",
+				"Remove those permissions, or replace `accepted` in nodeward's Helm values with the output of: "+
+					"`nodeward scan -o accepted`"))
+		}
+	}
+	return findings, nil
 }
 
 // reach warns about each DaemonSet's service account that can act beyond its node, whether or not the values list it.
@@ -37,9 +53,9 @@ func (f facts) reach(context.Context) (findings []Finding, err error) {
 	byReach := map[rbac.Reach][]string{}
 	var accepted []string
 	for _, a := range f.verdict.All() {
-		if a.Accepted != "" {
+		if a.AcceptedBecause() != "" {
 			accepted = append(accepted, fmt.Sprintf("%s (reach: %s)", a, a.Reach))
-		} else if a.DaemonSet || a.Named {
+		} else if a.HasDaemonSet() || a.IsListed {
 			byReach[a.Reach] = append(byReach[a.Reach], a.String())
 		}
 	}
@@ -79,7 +95,7 @@ func (f facts) nodeWriters(context.Context) (findings []Finding, err error) {
 		if f.release.Action(a.Account) != "" || slices.Contains(ofDriver, a.Account) {
 			continue // Other checks report the release's own service accounts.
 		}
-		if a.DaemonSet && len(a.Writes) > 0 && a.Nodes != verdict.Confined {
+		if a.HasDaemonSet() && len(a.NodeWrites) > 0 && a.Nodes != verdict.Enforced {
 			set := a.DaemonSets[0]
 			findings = append(findings, info(
 				fmt.Sprintf("The %s %s/%s runs as %s, which may write any Node.", set.Kind, a.Namespace, set.Name, a),
@@ -110,7 +126,7 @@ func describeCoverage(stage Stage, judged verdict.Verdict) string {
 	}[stage]
 	beyondNode := 0
 	for _, a := range judged.Accounts {
-		if a.DaemonSet && a.Reach != rbac.Node {
+		if a.HasDaemonSet() && a.Reach != rbac.Node {
 			beyondNode++
 		}
 	}

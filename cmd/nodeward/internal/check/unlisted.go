@@ -26,7 +26,7 @@ func (f facts) unlisted(ctx context.Context) (findings []Finding, err error) {
 	for _, other := range f.cluster.Releases {
 		for _, who := range other.Accounts() {
 			isUnlisted := f.release.Action(who) == "" && f.release.ActionOnPods(who) != ""
-			if isUnlisted && len(f.verdict.Of(who).Writes) > 0 {
+			if isUnlisted && len(f.verdict.Of(who).NodeWrites) > 0 {
 				others = append(others, who.String())
 			}
 		}
@@ -53,7 +53,7 @@ func (f facts) unlisted(ctx context.Context) (findings []Finding, err error) {
 // Fluid install controllers long after the values were written.
 func (f facts) deniedControllers() (findings []Finding) {
 	for _, a := range f.verdict.Accounts {
-		if a.IsNodeController && !a.Named && f.release.ActionOnPods(a.Account) != "" {
+		if a.IsNodeController && !a.IsListed && f.release.ActionOnPods(a.Account) != "" {
 			findings = append(findings, warn(
 				fmt.Sprintf("RBAC lets the service account %s write other Nodes or use nodes/proxy, "+
 					"but `unlisted` denies that when it is enforced.", a),

@@ -30,6 +30,16 @@ func ParseUsername(username string) (Account, bool) {
 	return Account{namespace, name}, isAccount && hasName
 }
 
+// ParseAccount reads a service account as users write it: as NAMESPACE/NAME, as NAMESPACE:NAME, or by its username.
+func ParseAccount(text string) (Account, bool) {
+	qualified := strings.TrimPrefix(strings.TrimSpace(text), usernamePrefix)
+	parts := strings.Split(strings.ReplaceAll(qualified, ":", "/"), "/")
+	if len(parts) != 2 || parts[0] == "" || parts[1] == "" {
+		return Account{}, false
+	}
+	return Account{Namespace: parts[0], Name: parts[1]}, true
+}
+
 func (a Account) String() string { return a.Namespace + "/" + a.Name }
 
 // Compare orders service accounts by NAMESPACE/NAME.

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // Node is what the commands keep of a Node.
@@ -33,6 +34,13 @@ func (c Client) Nodes(ctx context.Context, keepLabel func(key string) bool) (nod
 		nodes = append(nodes, Node{ObjectMeta: metadata, RunsTalos: runsTalos})
 	})
 	return nodes, err
+}
+
+// CountNodes returns the number of Nodes, without reading them all.
+func (c Client) CountNodes(ctx context.Context) (int, error) {
+	var page metav1.PartialObjectMetadataList
+	err := getJSON(ctx, c.list("/api/v1/nodes", metav1.ListOptions{Limit: 1}), MetadataOnly, &page)
+	return len(page.Items) + int(ptr.Deref(page.RemainingItemCount, 0)), err
 }
 
 func only(all map[string]string, keep func(string) bool) map[string]string {

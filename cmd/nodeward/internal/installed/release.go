@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/accepted"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/internal/settings"
@@ -56,7 +57,7 @@ type Installation struct {
 	// Objects contains the agents' `objects` entries, by action and then by username.
 	Objects  map[string]map[string]chart.Resources
 	Unlisted Unlisted
-	Accepted []Accepted
+	Accepted []accepted.Entry
 	Settings settings.Settings
 }
 
@@ -67,12 +68,6 @@ type Entry struct{ Name, Profile string }
 type Unlisted struct {
 	Action string
 	Except []string
-}
-
-// Accepted is an entry of the chart's `accepted`.
-type Accepted struct {
-	Account       cluster.Account
-	Reach, Reason string
 }
 
 // Release is one installation of the chart.
@@ -163,6 +158,12 @@ func (r Release) ObjectPolicies(action string, resources chart.Resources) []*Pol
 		policies = append(policies, r.PodDeletion)
 	}
 	return policies
+}
+
+// Policies returns all the policies that the release should have, and any that it has left behind.
+func (r Release) Policies() []*Policy {
+	all := []*Policy{r.Enforcing, r.Auditing, r.Kubelets, r.ForObjects[Enforce], r.ForObjects[Audit], r.PodDeletion}
+	return slices.DeleteFunc(all, func(p *Policy) bool { return p == nil })
 }
 
 // Exists is false for the zero value, which stands for a release that is not installed yet.

@@ -72,7 +72,9 @@ func (d decider) judgeSilence(s subject) actionDecision {
 		return staysInAudit("it has no profile of its own, so a log without warnings proves nothing. " +
 			"Some agents do not log warnings. Learn from the API server's audit log instead.")
 	case !d.Profiles.Named(profile).ListsWrites():
-		return staysInAudit("this version of nodeward does not know what the profile %s allows.", profile)
+		return staysInAudit("this version of nodeward does not know from the profile %s what the agent writes, so a "+
+			"log without warnings proves nothing. If you know that the entry allows all its writes, set its action to "+
+			"enforce yourself.", profile)
 	}
 	evidence := fmt.Sprintf("The only evidence is that its log has no warning, and that the profile %s lists what the agent "+
 		"writes. Some agents do not log warnings, so watch it for errors once it is enforced.", profile)

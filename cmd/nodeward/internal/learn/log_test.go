@@ -72,7 +72,7 @@ func TestWhatIsSkippedIsCounted(t *testing.T) {
 		}
 	}
 	require.Contains(t, requireAllows(t, a+"\n\n"+b[:40]+"\n"+b[:41]+"\n", "{labels: [a]}"), damaged+"2, the first on line 3")
-	require.Contains(t, requireAllows(t, a+"\nsome {text\n"+`{"other":"log"}`+"\n"+`a "quote`, "{labels: [a]}"), "no message from nodeward's policies: 3, the first on line 2")
+	require.Contains(t, requireAllows(t, a+"\nsome {text\n"+`{"other":"log"}`+"\n"+`a "quote`, "{labels: [a]}"), "about something else, which is normal: 3, the first on line 2")
 	require.NotContains(t, requireAllows(t, "[\n"+a+",\n"+a+"\n]\n", "{labels: [a]}"), "skipped")
 	for log, want := range map[string]string{
 		"":                                    "has no audit event",

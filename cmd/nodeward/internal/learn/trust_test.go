@@ -96,7 +96,8 @@ func TestSilenceIsEvidenceOnlyBesideTheAgentsOwnProfile(t *testing.T) {
 	for _, c := range []struct{ profile, log, why string }{
 		{"", quiet, "proves nothing"},
 		{"own-node", quiet, "proves nothing"},
-		{"of-a-later-release", quiet, "does not know what the profile"},
+		{"of-a-later-release", quiet, "does not know from the profile"},
+		{"filebeat", quiet, "proves nothing"},
 		{"kured", "", "the log is empty"},
 		{"kured", " \n\r\n", "the log is empty"},
 		{"kured", quiet + accessLog, "do not name its service account"},

@@ -30,6 +30,8 @@ type Document struct {
 	// Indent is the indentation of the dash, if the text is an item of a List. The value is then an array with that one
 	// item.
 	Indent []byte
+	// Line is the number of the input's line on which the text starts.
+	Line int
 
 	list header
 }
@@ -71,6 +73,7 @@ func Read(in io.Reader, visit func(Document) error) error {
 	}
 
 	var limit limits
+	line := 1
 	for opened, start := 0, 0; ; {
 		end := len(input)
 		next := len(input)
@@ -78,17 +81,17 @@ func Read(in io.Reader, visit func(Document) error) error {
 			end = start + found[0]
 			next = start + found[1]
 		}
-		document := Document{Marker: input[opened:start], Text: input[start:end]}
+		document := Document{Marker: input[opened:start], Text: input[start:end], Line: line}
 		if err := document.read(&limit, visit); err != nil {
 			if !signOfManifest.Match(input) {
 				err = fmt.Errorf("%w: %w", ErrNoManifest, err)
 			}
-			return fmt.Errorf("cannot use the document that starts on line %d: %w",
-				1+bytes.Count(input[:start], []byte("\n")), err)
+			return fmt.Errorf("cannot use the document that starts on line %d: %w", line, err)
 		}
 		if end == len(input) {
 			return nil
 		}
+		line += bytes.Count(input[start:next], []byte("\n"))
 		opened = end
 		start = next
 	}
@@ -102,7 +105,10 @@ func (d Document) read(limit *limits, visit func(Document) error) error {
 		}
 		return visit(d)
 	}
+	line := d.Line
 	for _, piece := range pieces {
+		piece.Line = line
+		line += bytes.Count(piece.Text, []byte("\n"))
 		if err := visit(piece); err != nil {
 			return err
 		}

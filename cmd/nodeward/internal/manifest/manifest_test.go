@@ -11,7 +11,7 @@ import (
 )
 
 func names(in io.Reader) (found []string, err error) {
-	err = Objects(in, func(o Object) error {
+	err = Objects("input", in, func(o Object) error {
 		found = append(found, o.Kind+"/"+o.Name)
 		return nil
 	})

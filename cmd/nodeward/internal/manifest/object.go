@@ -17,6 +17,8 @@ type Object struct {
 	// value is not a Kubernetes object.
 	Group, Kind, Namespace, Name string
 	JSON                         json.RawMessage
+
+	source *Source
 }
 
 // NewObject reads the group, kind, namespace and name from the value.
@@ -35,10 +37,14 @@ func Decode[T any](o Object) (typed T, err error) {
 	return typed, nil
 }
 
-// Objects visits every object of the input.
-func Objects(in io.Reader, visit func(Object) error) error {
+// Objects visits every object of the input, which is the file with this name.
+func Objects(file string, in io.Reader, visit func(Object) error) error {
 	return Read(in, func(d Document) error {
-		_, err := d.Edit(func(o Object) (json.RawMessage, error) { return nil, visit(o) })
+		source := sourceOf(file, d)
+		_, err := d.Edit(func(o Object) (json.RawMessage, error) {
+			o.source = source
+			return nil, visit(o)
+		})
 		return err
 	})
 }

@@ -80,7 +80,7 @@ func Read(ctx context.Context, client cluster.Client, choice installed.Choice, d
 		if err != nil {
 			return report, err
 		}
-		needs.daemons = all.Daemons
+		needs.fusePods = all.FUSEPods
 		needs.selected = selected
 		sidecars := all.Fleets[release.Enforcing.Name].Sidecars()
 		for _, node := range nodes {
@@ -137,7 +137,7 @@ func describe(node *corev1.Node, release installed.Release, pod fleet.Pod, needs
 	for _, key := range slices.Sorted(maps.Keys(owned)) {
 		// Each of Fluid's labels starts a FUSE pod. Another driver may set a label that starts none.
 		expected := needs.selected.Has(key) || release.Settings.Driver.Name == settings.FluidDriver
-		switch isReady, found := needs.daemons[snapshot.Daemon{Node: node.Name, Label: key}]; {
+		switch isReady, found := needs.fusePods[snapshot.FUSEPod{Node: node.Name, Label: key}]; {
 		case needs.isOrphan(key):
 			problem("label", key, "The label "+key+" belongs to a volume that is deleted. You can remove the label.")
 		case !found && expected:

@@ -26,9 +26,9 @@ type volumes struct {
 	live sets.Set[string]
 	// pending contains, by node, the pods that have not started and that use one of the driver's PVs.
 	pending map[string][]pendingPod
-	// selected contains the labels that DaemonSets select on, and daemons says which of their pods are ready.
+	// selected contains the labels that DaemonSets select on, and fusePods says which of their pods are ready.
 	selected sets.Set[string]
-	daemons  map[snapshot.Daemon]bool
+	fusePods map[snapshot.FUSEPod]bool
 }
 
 type pendingPod struct {

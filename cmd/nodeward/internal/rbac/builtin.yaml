@@ -1,5 +1,6 @@
-# Kubernetes' own ClusterRoles, which manifests bind and do not hold. Each has only the rules that
-# count in dangers.yaml, and admin gets those of edit by aggregation. A test compares them with a real API server's.
+# These are Kubernetes' own ClusterRoles, which manifests refer to and do not contain. Each has only the rules that
+# matter to dangers.yaml. By aggregation, edit includes view, and admin includes edit. A test compares these roles with
+# those of a real API server.
 cluster-admin:
   - {apiGroups: ["*"], resources: ["*"], verbs: ["*"]}
 admin:
@@ -18,7 +19,8 @@ edit:
   - {apiGroups: [networking.k8s.io], resources: [ingresses, networkpolicies], verbs: *all}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: *all}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: *all}
-view: []
+view:
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 system:auth-delegator: []
 system:kube-scheduler:
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
@@ -29,7 +31,7 @@ system:kube-scheduler:
   - {apiGroups: [coordination.k8s.io], resources: [leasecandidates], verbs: *all}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status], verbs: [update, patch]}
 system:kubelet-api-admin:
-  - {apiGroups: [""], resources: [nodes/proxy], verbs: ["*"]}
+  - {apiGroups: [""], resources: [nodes/proxy, nodes/log], verbs: ["*"]}
 system:monitoring: []
 system:node:
   - {apiGroups: [""], resources: [nodes], verbs: [create, update, patch]}

@@ -7,49 +7,43 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/kinds"
 )
 
 //go:embed dangers.yaml
 var dangersFile string
 
-// Reach is how far a right, or a token, goes beyond its node.
-type Reach string
-
-// The reaches.
+// The names of the entries in dangers.yaml that the code refers to.
 const (
-	Node    Reach = "node"
-	Others  Reach = "others"
-	Unknown Reach = "unknown"
-	Cluster Reach = "cluster"
+	Admin          = "admin"
+	KubeletAPI     = "kubelet-api"
+	NodeWrites     = "nodes"
+	LocalGrants    = "local-grants"
+	Annotations    = "annotations"
+	Tokens         = "tokens"
+	TokenSecret    = "token-secret"
+	ImpersonateOn  = "impersonate-on"
+	AgentConfig    = "agent-config"
+	MissingRole    = "missing-role"
+	workloads      = "workloads"
+	controllerWork = "controllers"
 )
 
-// Compare orders reaches from the nearest to the farthest. What is unknown may be anything but worse than Cluster.
-func (r Reach) Compare(other Reach) int {
-	order := []Reach{Node, Others, Unknown, Cluster}
-	return slices.Index(order, r) - slices.Index(order, other)
-}
-
-// The dangers that the code knows by name.
-const (
-	Admin         = "admin"
-	KubeletAPI    = "kubelet-api"
-	NodeWrites    = "nodes"
-	LocalGrants   = "local-grants"
-	Annotations   = "annotations"
-	Tokens        = "tokens"
-	ImpersonateOn = "impersonate-on"
-)
-
-// Danger is one way past a node. dangers.yaml explains the fields.
+// Danger is one way in which a token can go beyond its node. dangers.yaml explains the fields.
 type Danger struct {
-	Name, Summary, LeadsTo, Cure string
-	Reach                        Reach
-	Rules                        []dangerousRule
-	With                         *Request
-	PastAdmission                bool
-	// Rank is its place in the file.
+	Name          string
+	Reach         Reach
+	Summary       string
+	LeadsTo       string
+	Fix           string
+	Rules         []dangerousRule
+	With          *Request
+	PastAdmission bool
+	// Rank is the danger's place in the file, where the worst come first.
 	Rank int
 }
 
@@ -59,38 +53,63 @@ type dangerousRule struct {
 	Namespace     string
 }
 
-// catalog is dangers.yaml.
+// catalog is the content of dangers.yaml.
 type catalog struct {
 	Dangers    []*Danger
 	OtherWrite *Danger
-	Harmless   []string
-	OfANode    map[string]string
 	WriteVerbs []string
+	Harmless   []string
+	Shared     []string
+	OfANode    map[string]string
 
-	// listed are the requests that a danger speaks for in full.
-	listed sets.Set[Request]
+	// alwaysDangerous has the requests that a danger lists without any condition.
+	alwaysDangerous sets.Set[Request]
 }
 
 func loadCatalog() (c catalog, err error) {
 	if err := yaml.UnmarshalStrict([]byte(dangersFile), &c); err != nil {
 		return c, err
 	}
-	c.listed, c.OtherWrite.Rank = sets.New[Request](), len(c.Dangers)
+	known, err := kinds.Load()
+	if err != nil {
+		return c, err
+	}
+	c.danger(workloads).addWritesOf(known.Workloads())
+	c.danger(controllerWork).addWritesOf(known.ControllerInputs())
+
+	c.alwaysDangerous = sets.New[Request]()
+	c.OtherWrite.Rank = len(c.Dangers)
 	for i, d := range c.Dangers {
 		d.Rank = i
 		for _, rule := range d.Rules {
-			if d.With == nil && len(rule.ResourceNames) == 0 && rule.Namespace == "" {
-				c.listed.Insert(Rules{rule.PolicyRule}.Spelled()...)
+			hasCondition := d.With != nil || d.Name == AgentConfig || len(rule.ResourceNames) > 0 || rule.Namespace != ""
+			if !hasCondition {
+				c.alwaysDangerous.Insert(Rules{rule.PolicyRule}.Requests()...)
 			}
 		}
 	}
 	return c, nil
 }
 
-// Right is a request past its node that an account may make.
-type Right struct {
+func (d *Danger) addWritesOf(resources []schema.GroupResource) {
+	for _, r := range resources {
+		d.Rules = append(d.Rules, dangerousRule{PolicyRule: rbacv1.PolicyRule{
+			APIGroups: []string{r.Group},
+			Resources: []string{r.Resource},
+			Verbs:     []string{"create", "update", "patch"},
+		}})
+	}
+}
+
+// danger takes a name that is in the file.
+func (c catalog) danger(name string) *Danger {
+	return c.Dangers[slices.IndexFunc(c.Dangers, func(d *Danger) bool { return d.Name == name })]
+}
+
+// Risk is a request that a service account may make, and that goes beyond its node.
+type Risk struct {
 	Request
-	// Names narrow it, if there are any.
+	// Names are the objects that the request is limited to. If there are none, it may be for any object.
 	Names  []string
 	Danger *Danger
 	Grant  Grant
@@ -98,70 +117,105 @@ type Right struct {
 	rule dangerousRule
 }
 
-// rightsOf returns what the rules would give, were they bound for the whole cluster.
-func (c catalog) rightsOf(rules Rules) (rights []Right) {
-	add := func(d *Danger, rule dangerousRule, r Request) {
-		allowed, names := rules.allow(r)
-		if wanted := rule.ResourceNames; len(wanted) > 0 {
-			names = slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return len(names) > 0 && !slices.Contains(names, name) })
-			allowed = allowed && len(names) > 0
+// Permissions returns the permissions that make up the risk.
+func (r Risk) Permissions() (permissions []Permission) {
+	names := r.Names
+	if len(names) == 0 {
+		names = []string{""}
+	}
+	for _, name := range names {
+		permissions = append(permissions, Permission{
+			Request:         r.Request,
+			Name:            name,
+			Namespace:       r.Grant.Namespace,
+			AnnotationsOnly: r.Danger.Name == Annotations,
+		})
+	}
+	if r.Danger.With != nil {
+		permissions = append(permissions, Permission{Request: *r.Danger.With})
+	}
+	return permissions
+}
+
+// risksOf returns the risks that the rules would give if they were bound for the whole cluster.
+func (c catalog) risksOf(rules Rules) (risks []Risk) {
+	add := func(d *Danger, rule dangerousRule, request Request) {
+		isAllowed, names := rules.allow(request)
+		if isAllowed && len(rule.ResourceNames) > 0 {
+			names = narrowTo(rule.ResourceNames, names)
+			isAllowed = len(names) > 0
 		}
-		if allowed {
-			rights = append(rights, Right{Request: r, Names: names, Danger: d, rule: rule})
+		if isAllowed {
+			risks = append(risks, Risk{Request: request, Names: names, Danger: d, rule: rule})
 		}
 	}
 	for _, d := range c.Dangers {
 		for _, rule := range d.Rules {
-			for _, r := range (Rules{rule.PolicyRule}).Spelled() {
-				add(d, rule, r)
+			// This only saves time. Most roles mention few of the API groups that the dangers do.
+			if !rules.mentionGroup(rule.APIGroups) {
+				continue
+			}
+			for _, request := range (Rules{rule.PolicyRule}).Requests() {
+				add(d, rule, request)
 			}
 		}
 	}
-	for _, r := range c.otherWrites(rules) {
-		add(c.OtherWrite, dangerousRule{}, r)
+	for _, request := range c.otherWrites(rules) {
+		add(c.OtherWrite, dangerousRule{}, request)
 	}
-	return rights
+	return risks
 }
 
-// otherWrites returns, in order, the writes that the rules spell out and that no danger speaks for.
+// narrowTo returns those of the wanted names that are allowed. As in RBAC, an empty list allows every name.
+func narrowTo(wanted, allowed []string) []string {
+	if len(allowed) == 0 {
+		return wanted
+	}
+	return sets.List(sets.New(wanted...).Intersection(sets.New(allowed...)))
+}
+
+// otherWrites returns the writes in the rules that no danger lists, in a fixed order.
 func (c catalog) otherWrites(rules Rules) (writes []Request) {
-	for _, spelled := range rules.Spelled() {
+	for _, request := range rules.Requests() {
 		for _, verb := range c.WriteVerbs {
-			r := Request{verb, spelled.APIGroup, spelled.Resource}
-			if (spelled.Verb == verb || spelled.Verb == rbacv1.VerbAll) && !c.listed.Has(r) && !c.isHarmless(r) {
-				writes = append(writes, r)
+			write := Request{verb, request.APIGroup, request.Resource}
+			hasVerb := request.Verb == verb || request.Verb == rbacv1.VerbAll
+			if hasVerb && !c.alwaysDangerous.Has(write) && !c.isHarmless(write) {
+				writes = append(writes, write)
 			}
 		}
 	}
 	slices.SortFunc(writes, func(a, b Request) int {
-		return cmp.Or(cmp.Compare(a.APIGroup, b.APIGroup), cmp.Compare(a.Resource, b.Resource), cmp.Compare(a.Verb, b.Verb))
+		return cmp.Or(
+			cmp.Compare(a.APIGroup, b.APIGroup),
+			cmp.Compare(a.Resource, b.Resource),
+			cmp.Compare(a.Verb, b.Verb))
 	})
 	return slices.Compact(writes)
 }
 
 func (c catalog) isHarmless(r Request) bool {
-	// None of these is served: a group that has been removed, what only permits an owner reference, and a wildcard that RBAC does not have.
-	if r.APIGroup == "extensions" || strings.HasSuffix(r.Resource, "/finalizers") || strings.HasSuffix(r.Resource, "/*") {
-		return true
-	}
-	return IsBuiltIn(r.APIGroup) && slices.Contains(c.Harmless, r.Resource)
+	return isNeverServed(r) || IsBuiltIn(r.APIGroup) && slices.Contains(c.Harmless, r.Resource)
 }
 
-// Danger returns the one of that name, which must be in the file.
-func (f Finder) Danger(name string) *Danger {
-	return f.catalog.Dangers[slices.IndexFunc(f.catalog.Dangers, func(d *Danger) bool { return d.Name == name })]
-}
-
-// EndsAtANode reports whether the right would do no harm, were it only for the objects that are tied to the token's node, by that field if by any.
-func (f Finder) EndsAtANode(r Right, field string) bool {
-	if !IsBuiltIn(r.APIGroup) {
-		return r.Danger == f.catalog.OtherWrite
+// isNeverServed reports whether roles mention the resource although no request can be for it.
+func isNeverServed(r Request) bool {
+	name, subresource, _ := strings.Cut(r.Resource, "/")
+	switch {
+	case r.APIGroup == "extensions": // Kubernetes has removed this group.
+	case subresource == "finalizers": // This only permits setting an owner reference.
+	case subresource == "*": // RBAC has no wildcard for subresources.
+	case name == "" || strings.Contains(name, "."): // No resource can have such a name.
+	default:
+		return false
 	}
-	resource, _, _ := strings.Cut(r.Resource, "/")
-	return field != "" && f.catalog.OfANode[resource] == field
+	return true
 }
 
 // IsBuiltIn reports whether the API group is one of Kubernetes' own.
 func IsBuiltIn(group string) bool {
-	return group != rbacv1.APIGroupAll && (!strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io"))
+	if group == rbacv1.APIGroupAll {
+		return false
+	}
+	return !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io")
 }

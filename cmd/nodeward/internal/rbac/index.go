@@ -1,4 +1,7 @@
-// Package rbac works out what an account may do, as Kubernetes counts it, and what each right leads to.
+// Package rbac works out what RBAC lets a service account do beyond its own node.
+//
+// An Index collects the roles and bindings. A Finder compares their rules with the dangers in dangers.yaml, and
+// returns each match as a Risk. This package knows nothing about admission policies.
 package rbac
 
 import (
@@ -15,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/manifest"
 )
 
 //go:embed builtin.yaml
@@ -23,128 +27,203 @@ var builtinRoles string
 // roleName has no namespace for a ClusterRole.
 type roleName struct{ namespace, name string }
 
-type role struct {
-	labels     labels.Set
-	rules      []rbacv1.PolicyRule
-	aggregates []metav1.LabelSelector
+func (n roleName) kind() string {
+	if n.namespace == "" {
+		return "ClusterRole"
+	}
+	return "Role"
 }
+
+func (n roleName) String() string {
+	return n.kind() + " " + strings.TrimPrefix(n.namespace+"/"+n.name, "/")
+}
+
+// Role is a Role or a ClusterRole.
+type Role struct {
+	// Namespace is empty for a ClusterRole.
+	Namespace string
+	Name      string
+	Labels    map[string]string
+	// ManagedBy describes who would undo a change to the role, such as "Kubernetes". It is usually "".
+	ManagedBy string
+	Rules     []rbacv1.PolicyRule
+	// Aggregates selects the ClusterRoles whose rules this one gets.
+	Aggregates []metav1.LabelSelector
+	// Locator finds the role in the manifests.
+	Locator manifest.Locator
+}
+
+func (r *Role) key() roleName { return roleName{r.Namespace, r.Name} }
+
+// Kind returns Role or ClusterRole.
+func (r *Role) Kind() string { return r.key().kind() }
+
+func (r *Role) String() string { return r.key().String() }
 
 type subject struct{ kind, name string }
 
-// Index holds roles, and bindings by their subjects. Several objects of one name add up.
+// Index contains roles by their names, and bindings by their subjects. If several roles have the same name, the
+// rules of all of them count.
 type Index struct {
-	roles  map[roleName][]role
+	roles  map[roleName][]*Role
 	grants map[subject][]Grant
+	// subjects has the subjects that each role is bound to.
+	subjects map[roleName]sets.Set[subject]
+	// isComplete is true if a role that the index lacks does not exist. Such a role grants nothing.
+	isComplete bool
 }
 
-// NewIndex returns an empty one.
+// NewIndex returns an empty index for the roles of a whole cluster.
 func NewIndex() Index {
-	return Index{roles: map[roleName][]role{}, grants: map[subject][]Grant{}}
+	return Index{
+		roles:      map[roleName][]*Role{},
+		grants:     map[subject][]Grant{},
+		subjects:   map[roleName]sets.Set[subject]{},
+		isComplete: true,
+	}
 }
 
-// AddBuiltinRoles adds those that every cluster has, for reading manifests without one.
-func (x Index) AddBuiltinRoles() error {
-	const aggregateTo = "rbac.authorization.k8s.io/aggregate-to-"
+// NewManifestIndex returns an index for the roles in manifests. It starts with the roles that every cluster has. Any
+// other role that it lacks may still exist in the cluster.
+func NewManifestIndex() (Index, error) {
+	x := NewIndex()
+	x.isComplete = false
 	var builtin map[string][]rbacv1.PolicyRule
-	err := yaml.UnmarshalStrict([]byte(builtinRoles), &builtin)
+	if err := yaml.UnmarshalStrict([]byte(builtinRoles), &builtin); err != nil {
+		return x, err
+	}
+	const aggregateTo = "rbac.authorization.k8s.io/aggregate-to-"
+	includedIn := map[string]string{"view": "edit", "edit": "admin", "admin": ""}
 	for name, rules := range builtin {
-		x.addRole("", name, role{rules: rules})
+		role := &Role{Name: name, Rules: rules, Labels: map[string]string{}, ManagedBy: "Kubernetes"}
+		if wider, isAggregated := includedIn[name]; isAggregated {
+			role.Aggregates = []metav1.LabelSelector{{MatchLabels: labels.Set{aggregateTo + name: "true"}}}
+			if wider != "" {
+				role.Labels[aggregateTo+wider] = "true"
+			}
+		}
+		x.add(role)
 	}
-	for name, partOf := range map[string]labels.Set{"view": {aggregateTo + "edit": "true"}, "edit": {aggregateTo + "admin": "true"}, "admin": nil} {
-		x.addRole("", name, role{labels: partOf, aggregates: []metav1.LabelSelector{{MatchLabels: labels.Set{aggregateTo + name: "true"}}}})
-	}
-	x.addRole(metav1.NamespaceSystem, "extension-apiserver-authentication-reader", role{})
-	return err
+	x.add(&Role{Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication-reader"})
+	return x, nil
 }
 
-// AddClusterRole adds one.
-func (x Index) AddClusterRole(r *rbacv1.ClusterRole) {
-	added := role{labels: r.Labels, rules: r.Rules}
+// AddClusterRole adds a ClusterRole. The locator is the zero value unless the role comes from manifests.
+func (x Index) AddClusterRole(r *rbacv1.ClusterRole, locator manifest.Locator) {
+	role := newRole(r.ObjectMeta, r.Rules, locator)
+	role.Namespace = "" // The API server ignores the namespace that some charts give to a ClusterRole.
 	if r.AggregationRule != nil {
-		added.aggregates = r.AggregationRule.ClusterRoleSelectors
+		role.Aggregates = r.AggregationRule.ClusterRoleSelectors
 	}
-	x.addRole("", r.Name, added)
+	x.add(role)
 }
 
-// AddRole adds one. It must have a namespace.
-func (x Index) AddRole(r *rbacv1.Role) { x.addRole(r.Namespace, r.Name, role{rules: r.Rules}) }
-
-func (x Index) addRole(namespace, name string, r role) {
-	key := roleName{namespace, name}
-	x.roles[key] = append(x.roles[key], r)
+// AddRole adds a Role, which must have a namespace.
+func (x Index) AddRole(r *rbacv1.Role, locator manifest.Locator) {
+	x.add(newRole(r.ObjectMeta, r.Rules, locator))
 }
 
-// AddClusterRoleBinding adds one.
-func (x Index) AddClusterRoleBinding(b *rbacv1.ClusterRoleBinding) {
-	x.bind(Grant{Binding: "ClusterRoleBinding " + b.Name, Labels: b.Labels, role: roleName{"", b.RoleRef.Name}}, b.Subjects)
+func newRole(object metav1.ObjectMeta, rules []rbacv1.PolicyRule, locator manifest.Locator) *Role {
+	return &Role{
+		Namespace: object.Namespace,
+		Name:      object.Name,
+		Labels:    object.Labels,
+		ManagedBy: managerOf(object),
+		Rules:     rules,
+		Locator:   locator,
+	}
 }
 
-// AddRoleBinding adds one. It must have a namespace.
-func (x Index) AddRoleBinding(b *rbacv1.RoleBinding) {
-	g := Grant{Binding: "RoleBinding " + b.Namespace + "/" + b.Name, Namespace: b.Namespace, Labels: b.Labels, role: roleName{"", b.RoleRef.Name}}
+func (x Index) add(r *Role) { x.roles[r.key()] = append(x.roles[r.key()], r) }
+
+// AddClusterRoleBinding adds a ClusterRoleBinding.
+func (x Index) AddClusterRoleBinding(b *rbacv1.ClusterRoleBinding, locator manifest.Locator) {
+	x.bind(b.Subjects, Grant{
+		Binding: "ClusterRoleBinding " + b.Name,
+		Labels:  b.Labels,
+		Locator: locator,
+		role:    roleName{name: b.RoleRef.Name},
+	})
+}
+
+// AddRoleBinding adds a RoleBinding, which must have a namespace.
+func (x Index) AddRoleBinding(b *rbacv1.RoleBinding, locator manifest.Locator) {
+	role := roleName{name: b.RoleRef.Name}
 	if b.RoleRef.Kind == "Role" {
-		g.role.namespace = b.Namespace
+		role.namespace = b.Namespace
 	}
-	x.bind(g, b.Subjects)
+	x.bind(b.Subjects, Grant{
+		Binding:   "RoleBinding " + b.Namespace + "/" + b.Name,
+		Namespace: b.Namespace,
+		Labels:    b.Labels,
+		Locator:   locator,
+		role:      role,
+	})
 }
 
 // AddAuthorized records that an authorizer other than RBAC allows the request.
 func (x Index) AddAuthorized(who cluster.Account, r Request) {
 	// No real role has a slash in its name.
-	g := Grant{Binding: otherAuthorizer, role: roleName{"", who.String()}}
-	x.addRole("", g.role.name, role{rules: []rbacv1.PolicyRule{r.rule(nil)}})
-	x.bind(g, []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: who.Username()}})
+	role := &Role{Name: who.String(), Rules: []rbacv1.PolicyRule{r.rule(nil)}}
+	x.add(role)
+	user := rbacv1.Subject{Kind: rbacv1.UserKind, Name: who.Username()}
+	x.bind([]rbacv1.Subject{user}, Grant{Binding: otherAuthorizer, role: role.key()})
 }
 
-func (x Index) bind(g Grant, subjects []rbacv1.Subject) {
+func (x Index) bind(subjects []rbacv1.Subject, g Grant) {
+	if x.subjects[g.role] == nil {
+		x.subjects[g.role] = sets.New[subject]()
+	}
 	for _, s := range subjects {
 		key := subject{s.Kind, s.Name}
 		if s.Kind == rbacv1.ServiceAccountKind {
-			key = subject{rbacv1.UserKind, cluster.Account{Namespace: cmp.Or(s.Namespace, g.Namespace), Name: s.Name}.Username()}
+			who := cluster.Account{Namespace: cmp.Or(s.Namespace, g.Namespace), Name: s.Name}
+			key = subject{rbacv1.UserKind, who.Username()}
 		}
-		g.Direct = key.kind == rbacv1.UserKind
+		g.IsDirect = key.kind == rbacv1.UserKind
 		x.grants[key] = append(x.grants[key], g)
+		x.subjects[g.role].Insert(key)
 	}
 }
 
-// InUse reports whether the index has the roles that an API server with RBAC makes at its start.
-func (x Index) InUse() bool { return len(x.roles[roleName{"", "system:basic-user"}]) > 0 }
+// HasDefaultRoles reports whether the index has the roles that an API server creates if it uses RBAC.
+func (x Index) HasDefaultRoles() bool { return len(x.roles[roleName{name: "system:basic-user"}]) > 0 }
 
-// Accounts returns those that some binding names. One with no name stands for all of its
-// namespace, whose group is bound, or for all accounts if it has no namespace either.
+// Accounts returns the service accounts that are the subject of a binding. An entry without a name stands for the
+// group of all service accounts in its namespace. If it has no namespace either, it stands for all of them.
 func (x Index) Accounts() []cluster.Account {
 	accounts := sets.New[cluster.Account]()
 	for s := range x.grants {
-		if who, found := AccountOf(rbacv1.Subject{Kind: s.kind, Name: s.name}); found {
+		if who, isAccount := AccountOf(rbacv1.Subject{Kind: s.kind, Name: s.name}); isAccount {
 			accounts.Insert(who)
 		}
 	}
 	return slices.SortedFunc(maps.Keys(accounts), cluster.Account.Compare)
 }
 
-// AccountOf returns the account that a binding's subject names, in the form of Index.Accounts.
-func AccountOf(s rbacv1.Subject) (who cluster.Account, found bool) {
-	switch s.Kind {
-	case rbacv1.ServiceAccountKind:
+// AccountOf returns the service account that a binding's subject stands for, in the form that Index.Accounts uses.
+func AccountOf(s rbacv1.Subject) (who cluster.Account, isAccount bool) {
+	switch {
+	case s.Kind == rbacv1.ServiceAccountKind:
 		return cluster.Account{Namespace: s.Namespace, Name: s.Name}, true
-	case rbacv1.UserKind:
+	case s.Kind == rbacv1.UserKind:
 		return cluster.ParseUsername(s.Name)
-	}
-	who.Namespace = s.Name[strings.LastIndex(s.Name, ":")+1:]
-	if slices.Contains(cluster.Account{}.Groups(), s.Name) {
+	case slices.Contains(cluster.Account{}.Groups(), s.Name):
 		return cluster.Account{}, true
 	}
+	who.Namespace = s.Name[strings.LastIndex(s.Name, ":")+1:]
 	return who, slices.Contains(who.Groups(), s.Name)
 }
 
-// BoundBy returns the accounts that the ClusterRoleBinding of this name is for.
+// BoundBy returns the service accounts that are subjects of the ClusterRoleBinding with this name.
 func (x Index) BoundBy(name string) []cluster.Account {
 	return slices.DeleteFunc(x.Accounts(), func(who cluster.Account) bool {
-		return !slices.ContainsFunc(x.grants[subjectsOf(who)[0]], func(g Grant) bool { return g.IsClusterRoleBinding(name) })
+		grants := x.grants[subject{rbacv1.UserKind, who.Username()}]
+		return !slices.ContainsFunc(grants, func(g Grant) bool { return g.IsClusterRoleBinding(name) })
 	})
 }
 
-// subjectsOf returns the account's user, and then its groups.
+// subjectsOf returns the service account's user, and then its groups.
 func subjectsOf(who cluster.Account) []subject {
 	subjects := []subject{{rbacv1.UserKind, who.Username()}}
 	for _, group := range who.Groups() {
@@ -153,20 +232,36 @@ func subjectsOf(who cluster.Account) []subject {
 	return subjects
 }
 
-// rules adds what a role aggregates, which in manifests no controller has filled in.
-func (x Index) rules(of roleName, seen sets.Set[roleName]) (rules []rbacv1.PolicyRule) {
-	seen.Insert(of)
-	for _, r := range x.roles[of] {
-		rules = append(rules, r.rules...)
-		for _, aggregate := range r.aggregates {
-			// The API server refuses a role whose selector is malformed.
-			selector, err := metav1.LabelSelectorAsSelector(&aggregate)
-			for name, others := range x.roles {
-				if err == nil && name.namespace == "" && !seen.Has(name) && slices.ContainsFunc(others, func(o role) bool { return selector.Matches(o.labels) }) {
-					rules = append(rules, x.rules(name, seen)...)
-				}
+// rulesOf includes the rules that the role aggregates, because in manifests no controller has filled them in.
+func (x Index) rulesOf(name roleName, seen sets.Set[roleName]) (rules []Rule) {
+	seen.Insert(name)
+	for _, role := range x.roles[name] {
+		for i, rule := range role.Rules {
+			rules = append(rules, Rule{PolicyRule: rule, Role: role, Index: i})
+		}
+		for _, included := range x.aggregatedBy(role) {
+			if !seen.Has(included) {
+				rules = append(rules, x.rulesOf(included, seen)...)
 			}
 		}
 	}
 	return rules
+}
+
+// aggregatedBy returns the sorted names of the ClusterRoles that the role's aggregation rule selects.
+func (x Index) aggregatedBy(role *Role) (names []roleName) {
+	for _, aggregate := range role.Aggregates {
+		selector, err := metav1.LabelSelectorAsSelector(&aggregate)
+		if err != nil {
+			continue // The API server refuses a role whose selector is malformed.
+		}
+		isSelected := func(r *Role) bool { return selector.Matches(labels.Set(r.Labels)) }
+		for name, roles := range x.roles {
+			if name.namespace == "" && slices.ContainsFunc(roles, isSelected) {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.SortFunc(names, func(a, b roleName) int { return cmp.Compare(a.name, b.name) })
+	return names
 }

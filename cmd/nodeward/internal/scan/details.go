@@ -7,29 +7,31 @@ import (
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/fixes"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
 
 func (r Report) printDetails(page *console.Page, a verdict.Account) {
 	printOverview(page, a)
-	printPermissions(page, a)
-	r.printUnread(page)
-	printNotes(page, a.Notes)
+	r.printFindings(page, a)
+	r.printNotAccepted(page)
+	r.printProblems(page)
+	printNotes(page, append(r.valuesFileNote(), a.Notes...))
 
 	page.Break()
 	switch {
-	case !a.DaemonSet:
+	case !a.HasDaemonSet():
 		page.Text("No DaemonSet uses this service account, so it does not fail the scan.")
 	case a.Passes(r.options.FailOn):
 		page.Field(console.Good, "", 0, "This service account passes the scan.")
 	default:
 		page.Field(console.Bad, "", 0, "This service account fails the scan.")
-		page.Text("Fix each permission above. If the agent needs one that cannot be fixed, record the risk in the " +
-			"chart's `accepted`.")
+		page.Text("Fix each permission above that you can.")
 	}
-	if canBeRestricted(a) {
-		r.suggest(page, "Print Helm values for nodeward that start restricting it, in audit:", "-o values")
+	if !a.Passes(r.options.FailOn) && len(r.Unread) == 0 {
+		r.suggestAccepting(page)
+		r.printFixes(page, []verdict.Account{a})
 	}
 }
 
@@ -44,17 +46,17 @@ func printOverview(page *console.Page, a verdict.Account) {
 	field("In the values:", strings.Join(a.Entries, ", "))
 	field("Reach:", string(a.Reach))
 	field("An attacker can:", meaningOf(a.Reach))
-	field("Accepted because:", a.Accepted)
+	field("Accepted because:", a.AcceptedBecause())
 	if chart.IsAgentProfile(a.Profile) {
 		field("Profile:", a.Profile)
 	}
-	field("Writes to Nodes:", map[string]string{
-		verdict.None:       "RBAC allows none.",
-		verdict.Unconfined: "Not restricted.",
-		verdict.Audit:      "In audit. The policy warns, and denies nothing.",
-		verdict.Confined:   "Restricted to allowed changes on its own Node.",
+	field("Writes to Nodes:", map[verdict.Restriction]string{
+		verdict.NoNodeWrites: "RBAC allows none.",
+		verdict.Unrestricted: "Not restricted.",
+		verdict.InAudit:      "In audit. The policy warns, and denies nothing.",
+		verdict.Enforced:     "Restricted to allowed changes on its own Node.",
 	}[a.Nodes])
-	if a.Objects == verdict.Audit {
+	if a.Objects == verdict.InAudit {
 		field("Other writes:", "In audit. The policy warns, and denies nothing.")
 	}
 	field("Other writes:", strings.Join(a.ObjectLimits, " "))
@@ -71,28 +73,69 @@ func workloadsOf(a verdict.Account) string {
 	return console.Some(workloads)
 }
 
-func printPermissions(page *console.Page, a verdict.Account) {
-	rights := a.Rights
-	if len(rights) == 0 {
+func (r Report) printFindings(page *console.Page, a verdict.Account) {
+	findings := r.Findings(a.Account)
+	if len(findings) == 0 {
 		return
 	}
 	page.Heading("RBAC permissions that go beyond its own node")
-	isClusterAdmin := func(r verdict.Right) bool { return r.Cause == rbac.Admin && r.Namespace == "" }
-	if i := slices.IndexFunc(rights, isClusterAdmin); i >= 0 {
+	isClusterAdmin := func(f verdict.Finding) bool { return f.Danger.Name == rbac.Admin && f.Grant.Namespace == "" }
+	if i := slices.IndexFunc(findings, isClusterAdmin); i >= 0 {
 		page.Text("This permission includes every other, so no others are shown.")
-		rights = rights[i : i+1]
+		findings = findings[i : i+1]
 	}
-	for i, right := range rights {
-		field := func(label, text string) { page.Field(console.Plain, "    "+label, 16, text) }
-		page.Break()
-		page.Field(styleOf(right.Reach), fmt.Sprintf("%d.", i+1), 4, right.String())
-		field("Reach:", string(right.Reach))
-		if right.Role != "" {
-			field("Granted by:", right.Role+", through "+right.Binding)
-		} else if right.Binding != "" {
-			field("Granted by:", right.Binding)
+	field := func(label, text string) {
+		if text != "" {
+			page.Field(console.Plain, "    "+label, 16, text)
 		}
-		field("Risk:", right.LeadsTo)
-		field("Fix:", right.Cure)
 	}
+	for i, f := range findings {
+		page.Break()
+		page.Field(styleOf(f.Reach), fmt.Sprintf("%d.", i+1), 4, f.String())
+		reach := string(f.Reach)
+		if f.IsAccepted() {
+			reach += " (accepted)"
+		}
+		field("Reach:", reach)
+		field("Granted by:", grantedBy(f))
+		field("Rule:", r.describeRules(f))
+		field("Risk:", f.Danger.LeadsTo)
+		advice := r.advisor.For(a, f)
+		field("Fix:", advice.Text)
+		if advice.Fix != nil {
+			field("Cost:", advice.Fix.Cost+" "+fixes.Requirements(advice.Fix))
+		}
+	}
+}
+
+// describeRules says which rules of the role grant the finding, and where they are in the input.
+func (r Report) describeRules(f verdict.Finding) string {
+	var rules []string
+	for _, p := range f.Permissions {
+		for _, rule := range r.Finder.RulesThatGrant(f.Grant, p.Permission) {
+			if text, isKnown := describeRule(f.Grant, rule); isKnown && p.As == "" {
+				rules = append(rules, text)
+			}
+		}
+	}
+	return console.Few(rules, "; ")
+}
+
+func describeRule(g rbac.Grant, rule rbac.Rule) (text string, isKnown bool) {
+	text = fmt.Sprintf("rules[%d]", rule.Index)
+	if rule.Role.String() != g.Role() {
+		text += " of the " + rule.Role.String()
+	}
+	if position, isInFile := rule.Role.Locator.Item("rules", rule.Index); isInFile {
+		return fmt.Sprintf("%s, at %s:%d", text, position.File, position.Line), true
+	}
+	// For manifests, the scan has only an excerpt of Kubernetes' own roles, so the index would be wrong.
+	return text, rule.Role.ManagedBy != "Kubernetes" && g.Role() != ""
+}
+
+func grantedBy(f verdict.Finding) string {
+	if role := f.Grant.Role(); role != "" {
+		return role + ", through " + f.Grant.Binding
+	}
+	return f.Grant.Binding
 }

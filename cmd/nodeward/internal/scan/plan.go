@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/fixes"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
@@ -24,8 +25,10 @@ type plan struct {
 	// keptAgents are in the release and missing from the file.
 	keptAgents []keptAgent
 	newAgents  []newAgent
-	unlisted   unlistedPlan
-	notes      []string
+	// objectFixes are for agents that the file lists already.
+	objectFixes []objectFixes
+	unlisted    unlistedPlan
+	notes       []string
 }
 
 type keptAgent struct {
@@ -36,6 +39,7 @@ type keptAgent struct {
 type newAgent struct {
 	entry    values.NewAgent
 	comments []string
+	fixes    []*chart.Fix
 }
 
 // unlistedPlan is empty if the file has an action for `unlisted` already.
@@ -54,6 +58,7 @@ func (p *plan) note(format string, args ...any) {
 type planner struct {
 	snapshot snapshot.Snapshot
 	verdict  verdict.Verdict
+	advisor  fixes.Advisor
 	release  installed.Release
 	// given is what the values say before the edits. They are the user's if hasUserFile is true.
 	given       values.Given
@@ -83,13 +88,15 @@ func (p planner) plan() (plan, error) {
 		return result, err
 	}
 	p.addDaemonSets(&result, keys)
+	p.addObjectFixes(&result, keys)
 	return result, nil
 }
 
 // defaultAccounts returns the service account that each profile supplies. The installed chart may be another version
 // than the one in this binary, so what the release has recorded takes precedence.
-func (p planner) defaultAccounts() map[string]cluster.Account {
+func (p planner) defaultAccounts() map[string]chart.DefaultAccount {
 	defaults := p.snapshot.Chart.Profiles.DefaultAccounts()
+	recordedNames := map[string][]string{}
 	for _, who := range p.release.Agents() {
 		entry := p.release.Entries[who.Username()]
 		if entry.Profile == "" {
@@ -99,10 +106,13 @@ func (p planner) defaultAccounts() map[string]cluster.Account {
 		spelled := p.spelledAccount(entry.Name)
 		account := defaults[entry.Profile]
 		if spelled.Namespace == "" {
-			account.Namespace = who.Namespace
+			account.ServiceAccount.Namespace = who.Namespace
 		}
 		if spelled.Name == "" {
-			account.Name = who.Name
+			names := append(recordedNames[entry.Profile], who.Name)
+			recordedNames[entry.Profile] = names
+			account.ServiceAccount.Name = names[0]
+			account.OtherServiceAccountNames = names[1:]
 		}
 		defaults[entry.Profile] = account
 	}
@@ -133,6 +143,8 @@ func (p planner) keepAgents(result *plan, keys map[cluster.Account]string) error
 				result.note("%s is enforced now, and the file would put it in audit.", who)
 			}
 		case p.isRenamed(who, entry):
+		case slices.ContainsFunc(result.keptAgents, func(kept keptAgent) bool { return kept.key == entry.Name }):
+			// The entry applies to several service accounts, and has been copied for another.
 		case p.recorded == nil || p.recorded.Agents[entry.Name] == nil:
 			return notRecorded(p.release, "the entry for "+who.String()+", which is missing from the file")
 		default:
@@ -147,7 +159,7 @@ func (p planner) keepAgents(result *plan, keys map[cluster.Account]string) error
 // left behind.
 func (p planner) isRenamed(who cluster.Account, entry installed.Entry) bool {
 	inFile := p.given.Agents[entry.Name]
-	return inFile != nil && inFile.Profile == entry.Profile && !p.verdict.Of(who).DaemonSet
+	return inFile != nil && inFile.Profile == entry.Profile && !p.verdict.Of(who).HasDaemonSet()
 }
 
 func (p planner) warnOfLoosening(result *plan) {
@@ -195,7 +207,7 @@ func (p planner) planUnlisted(result *plan) error {
 func (p planner) missingExemptions(given values.Given) (names []string) {
 	var accounts []cluster.Account
 	for _, a := range p.verdict.Accounts {
-		if a.IsNodeController && !a.Named {
+		if a.IsNodeController && !a.IsListed {
 			accounts = append(accounts, a.Account)
 		}
 	}
@@ -214,8 +226,9 @@ func (p planner) missingExemptions(given values.Given) (names []string) {
 
 func (p planner) warnOfKubeletProxy(result *plan) {
 	for _, a := range p.verdict.Accounts {
-		mayUseProxy := slices.ContainsFunc(a.Rights, func(r verdict.Right) bool { return r.Cause == rbac.KubeletAPI })
-		if a.DaemonSet && mayUseProxy && !p.given.Exempts(a.Account) {
+		isProxy := func(r rbac.Risk) bool { return r.Danger.Name == rbac.KubeletAPI }
+		mayUseProxy := slices.ContainsFunc(p.verdict.Finder.DistinctRisks(a.Account), isProxy)
+		if a.HasDaemonSet() && mayUseProxy && !p.given.Exempts(a.Account) {
 			result.note("%s has the RBAC permission nodes/proxy. Enforcing does not remove that risk, because the agent "+
 				"can still call any kubelet directly. Enforcing does deny its calls through the API server's proxy, "+
 				"so check that it makes none before you enforce.", a.Account)
@@ -230,20 +243,20 @@ func (p planner) addDaemonSets(result *plan, keys map[cluster.Account]string) {
 		if _, isListed := keys[a.Account]; isListed || !p.needsEntry(*result, a) {
 			continue
 		}
-		isDriver := a.Account == p.given.Driver.ServiceAccount || a.Fluid && !p.release.Exists()
+		isDriver := a.Account == p.given.Driver.ServiceAccount || a.IsFluid && !p.release.Exists()
 		switch {
 		case hasDriver && isDriver:
-		case a.Fluid && !hasDriver && p.hasUserFile && !p.isFirstDraft:
+		case a.IsFluid && !hasDriver && p.hasUserFile && !p.isFirstDraft:
 			result.note("Fluid's CSI plugin, %s, patches Nodes itself, but the file sets driver.enabled to false. "+
 				"To restrict the plugin, set driver.enabled to true and mode to policyOnly.", a.Account)
-		case a.Nodes == verdict.Confined || a.Nodes != verdict.None && p.isUnlistedEnforced(*result):
+		case a.Nodes == verdict.Enforced || a.Nodes != verdict.NoNodeWrites && p.isUnlistedEnforced(*result):
 			result.note("%s is restricted by `unlisted`, and an entry in audit would lift that, so none was added. %s",
 				a.Account, entryAdvice(a))
-		case a.Fluid && !hasDriver:
+		case a.IsFluid && !hasDriver:
 			result.fluidAccount = &a.Account
 			hasDriver = true
 		default:
-			result.newAgents = append(result.newAgents, newAgentFor(a))
+			result.newAgents = append(result.newAgents, p.newAgentFor(a))
 		}
 	}
 	switch {
@@ -260,14 +273,15 @@ func (p planner) addDaemonSets(result *plan, keys map[cluster.Account]string) {
 func (p planner) needsEntry(planned plan, a verdict.Account) bool {
 	after := p.given
 	after.Unlisted.Except = slices.Concat(after.Unlisted.Except, planned.unlisted.except)
-	if !a.DaemonSet || a.Named || after.Exempts(a.Account) {
+	if !a.HasDaemonSet() || a.IsListed || after.Exempts(a.Account) {
 		return false
 	}
+	profile := p.snapshot.Chart.Profiles.Named(a.Profile)
 	switch a.Nodes {
-	case verdict.None:
-		return a.Reach != rbac.Node && len(p.snapshot.Chart.Profiles.Named(a.Profile).Objects.Resources) > 0
-	case verdict.Confined:
-		return chart.IsAgentProfile(a.Profile)
+	case verdict.NoNodeWrites:
+		return a.Reach != rbac.Node && len(profile.Objects.Resources) > 0 || len(p.objectFixesFor(a)) > 0
+	case verdict.Enforced:
+		return profile.ListsWrites() || len(p.objectFixesFor(a)) > 0
 	}
 	return true
 }
@@ -287,19 +301,26 @@ func entryAdvice(a verdict.Account) string {
 		"%q: {%s, action: audit}", a.Name, entry)
 }
 
-func newAgentFor(a verdict.Account) newAgent {
-	agent := newAgent{entry: values.NewAgent{ServiceAccount: a.Account, Action: installed.Audit}}
-	for _, note := range a.Notes {
-		const commentWidth = 100
-		agent.comments = append(agent.comments, strings.Split(wordwrap.WrapString("Note: "+note, commentWidth), "\n")...)
+func (p planner) newAgentFor(a verdict.Account) newAgent {
+	agent := newAgent{
+		entry: values.NewAgent{ServiceAccount: a.Account, Action: installed.Audit},
+		fixes: p.objectFixesFor(a),
 	}
-	if chart.IsAgentProfile(a.Profile) {
-		agent.entry.Profile = &a.Profile
-		return agent
+	for _, note := range a.Notes {
+		agent.comments = append(agent.comments, commentLines("Note: "+note)...)
 	}
 	// The profile own-node would let ordinary keys pass without a warning, and leave nothing to learn from.
-	agent.comments = append(agent.comments,
-		"No profile fits this agent, so it starts with an empty allow list. Every change that it makes",
-		"to a Node then produces a warning. Run `nodeward learn` on its log before you enforce.")
+	if chart.IsAgentProfile(a.Profile) {
+		agent.entry.Profile = &a.Profile
+	}
+	if len(a.NodeWrites) > 0 && !p.snapshot.Chart.Profiles.Named(a.Profile).ListsWrites() {
+		agent.comments = append(agent.comments,
+			"No profile says what this agent writes, so it starts with an empty allow list. Every change that it",
+			"makes to a Node then produces a warning. Run `nodeward learn` on its log before you enforce.")
+	}
 	return agent
+}
+
+func commentLines(text string) []string {
+	return strings.Split(wordwrap.WrapString(text, commentWidth), "\n")
 }

@@ -6,7 +6,6 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
@@ -15,7 +14,7 @@ import (
 func (r Report) printSummary(page *console.Page) {
 	var agents, others []verdict.Account
 	for _, a := range r.Accounts {
-		if a.DaemonSet {
+		if a.HasDaemonSet() {
 			agents = append(agents, a)
 		} else {
 			others = append(others, a)
@@ -25,10 +24,11 @@ func (r Report) printSummary(page *console.Page) {
 		printTable(page, agents)
 		printLegend(page, agents)
 	} else {
-		page.Text("The input has no DaemonSet, so no service account was judged.")
+		page.Text("There is no DaemonSet, so no service account was judged.")
 	}
 	r.printOthers(page, others)
-	r.printUnread(page)
+	r.printNotAccepted(page)
+	r.printProblems(page)
 	printNotes(page, r.Notes)
 	r.printResult(page, agents)
 	r.printNextSteps(page, agents)
@@ -47,27 +47,22 @@ func printTable(page *console.Page, accounts []verdict.Account) {
 }
 
 func mainReason(a verdict.Account) string {
-	var reason string
 	switch {
-	case a.Reach == rbac.Unknown:
-		reason = "input is incomplete"
-	case len(a.Rights) > 0:
-		reason = a.Rights[0].Summary
-	case a.Nodes == verdict.Confined || a.Objects == verdict.Confined:
+	case a.Reach == rbac.Node && (a.Nodes == verdict.Enforced || a.Objects == verdict.Enforced):
 		return "restricted by nodeward"
-	default:
+	case a.Reach == rbac.Node:
 		return "no risky permission"
+	case a.AcceptedBecause() != "":
+		return a.MainReason + " (accepted)"
+	case isInAudit(a):
+		return a.MainReason + " (in audit)"
 	}
-	if a.Accepted != "" {
-		return reason + " (accepted)"
-	}
-	if isInAudit(a) {
-		return reason + " (in audit)"
-	}
-	return reason
+	return a.MainReason
 }
 
-func isInAudit(a verdict.Account) bool { return a.Nodes == verdict.Audit || a.Objects == verdict.Audit }
+func isInAudit(a verdict.Account) bool {
+	return a.Nodes == verdict.InAudit || a.Objects == verdict.InAudit
+}
 
 func printLegend(page *console.Page, accounts []verdict.Account) {
 	if slices.ContainsFunc(accounts, func(a verdict.Account) bool { return len(a.Notes) > 0 }) {
@@ -92,7 +87,7 @@ func (r Report) printOthers(page *console.Page, others []verdict.Account) {
 		if a.Reach == rbac.Cluster {
 			reachingCluster++
 		}
-		if a.Nodes == verdict.None || a.Nodes == verdict.Confined {
+		if a.Nodes == verdict.NoNodeWrites || a.Nodes == verdict.Enforced {
 			continue
 		}
 		if len(a.Workloads) > 0 {
@@ -129,7 +124,7 @@ func (r Report) printResult(page *console.Page, agents []verdict.Account) {
 	for _, a := range agents {
 		if a.Reach == rbac.Node {
 			limited++
-		} else if a.Accepted != "" {
+		} else if a.AcceptedBecause() != "" {
 			accepted++
 		}
 	}
@@ -148,7 +143,7 @@ func (r Report) printResult(page *console.Page, agents []verdict.Account) {
 	}
 
 	page.Break()
-	if r.OK {
+	if r.OK() {
 		page.Field(console.Good, "Passed.", 8, text)
 	} else {
 		page.Field(console.Bad, "Failed.", 8, text)
@@ -158,9 +153,6 @@ func (r Report) printResult(page *console.Page, agents []verdict.Account) {
 }
 
 func (r Report) printNextSteps(page *console.Page, agents []verdict.Account) {
-	if slices.ContainsFunc(r.failing, canBeRestricted) {
-		r.suggestValues(page)
-	}
 	if len(agents) == 0 {
 		return
 	}
@@ -169,13 +161,12 @@ func (r Report) printNextSteps(page *console.Page, agents []verdict.Account) {
 	if len(r.failing) > 0 {
 		first = r.failing[0]
 		purpose = "See a service account's permissions, and how to fix each one:"
-	} else if !r.OK {
+	} else if !r.OK() {
 		return
 	}
 	r.suggest(page, purpose, shellescape.Quote(first.String()))
-}
-
-// canBeRestricted reports whether an entry in the values would help, and there is none yet.
-func canBeRestricted(a verdict.Account) bool {
-	return a.DaemonSet && !a.Named && (a.Nodes == verdict.Unconfined || chart.IsAgentProfile(a.Profile) && a.Reach != rbac.Node)
+	if len(r.failing) > 0 && len(r.Unread) == 0 {
+		r.suggestAccepting(page)
+	}
+	r.printFixes(page, agents)
 }

@@ -3,6 +3,7 @@ package scan
 import (
 	"fmt"
 
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/fixes"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/values"
@@ -35,6 +36,7 @@ func DraftValues(
 	}
 
 	p := planner{snapshot: s, verdict: v, release: release, given: draft.Given, hasUserFile: file != nil}
+	p.advisor = fixes.NewAdvisor(s, v)
 	p.isFirstDraft = !release.Exists() && draft.IsEmpty()
 	if recorded != nil {
 		p.recorded = &recorded.Given
@@ -78,7 +80,11 @@ func (p plan) apply(file, recorded *values.File) {
 		file.CopyAgent(recorded, agent.key, agent.account)
 	}
 	for _, agent := range p.newAgents {
-		file.AddAgent("", agent.entry, agent.comments)
+		key := file.AddAgent("", agent.entry, agent.comments)
+		objectFixes{key: key, fixes: agent.fixes}.apply(file)
+	}
+	for _, added := range p.objectFixes {
+		added.apply(file)
 	}
 	if p.unlisted.action != "" {
 		file.SetText(p.unlisted.action, "unlisted", "action")

@@ -19,86 +19,104 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 )
 
-// Snapshot puts together what has been added, and may be called once. Of objects that
-// conflict, every workload and right counts, and no policy.
+// Snapshot puts together all that has been added. Call it only once.
+//
+// If the input has different objects with the same name, the snapshot assumes the worst: all such workloads and
+// roles count, and none of such policies does.
 func (m *Manifests) Snapshot() (Snapshot, error) {
-	s := &m.snapshot
-	if m.objects == 0 && len(s.Unread) == 0 {
-		return *s, errors.New("the input contains no Kubernetes object. Pass rendered manifests, such as the output of `helm template`")
+	if m.objects == 0 && len(m.snapshot.Unread) == 0 {
+		return Snapshot{}, errors.New(
+			"the input contains no Kubernetes object. Pass rendered manifests, such as the output of `helm template`")
 	}
+	m.reportConflicts()
+	m.reportSkipped()
+	m.findReleases()
+
+	guess := m.newNamespaceGuess()
+	m.placePods(guess)
+	m.placeClusterRoleBindings(guess)
+	m.placeRolesAndRoleBindings(guess)
+	return m.snapshot, nil
+}
+
+func (m *Manifests) reportConflicts() {
 	for id, v := range m.versions {
 		if len(v.sums) > 1 && id.name != "" {
-			m.unread(id.kind+" "+strings.TrimPrefix(id.namespace+"/"+id.name, "/"), "is in the input more than once, with different content, in "+console.All(v.files.UnsortedList()),
+			m.unread(id.kind+" "+strings.TrimPrefix(id.namespace+"/"+id.name, "/"),
+				"is in the input more than once, with different content, in "+console.All(v.files.UnsortedList()),
 				"Pass the manifests of one cluster, with each object once and with its namespace.")
 		}
 	}
-	slices.SortFunc(s.Unread, func(a, b Unread) int { return cmp.Compare(a.String(), b.String()) })
-	s.Unread = slices.Compact(s.Unread)
+	slices.SortFunc(m.snapshot.Unread, func(a, b Unread) int { return cmp.Compare(a.String(), b.String()) })
+	m.snapshot.Unread = slices.Compact(m.snapshot.Unread)
+}
+
+func (m *Manifests) reportSkipped() {
+	s := &m.snapshot
 	for _, kind := range slices.Sorted(maps.Keys(m.skipped)) {
-		s.Notes = append(s.Notes, fmt.Sprintf("Skipped %s: %s. Nothing is needed, unless you expected manifests there.", kind, console.Some(m.skipped[kind])))
+		s.Notes = append(s.Notes, fmt.Sprintf("Skipped %s: %s. Nothing is needed, unless you expected manifests there.",
+			kind, console.Some(m.skipped[kind])))
 	}
 	if len(m.bindings)+len(m.clusterBindings) == 0 {
-		s.Notes = append(s.Notes, "The input contains no RoleBinding or ClusterRoleBinding, so it shows no RBAC permissions. "+
-			"If the agents' RBAC is in other files, pass those too.")
+		s.Notes = append(s.Notes, "The input contains no RoleBinding or ClusterRoleBinding, so it shows no RBAC "+
+			"permissions. If the agents' RBAC is in other files, pass those too.")
 	}
+}
 
-	conflicts := func(kind, name string) bool { return len(m.versions[identity{kind: kind, name: name}].sums) > 1 }
+func (m *Manifests) findReleases() {
+	hasConflict := func(kind, name string) bool { return len(m.versions[identity{kind: kind, name: name}].sums) > 1 }
 	m.admission.Policies = slices.DeleteFunc(m.admission.Policies, func(p admissionv1.ValidatingAdmissionPolicy) bool {
-		return conflicts("ValidatingAdmissionPolicy", p.Name)
+		return hasConflict("ValidatingAdmissionPolicy", p.Name)
 	})
-	m.admission.Bindings = slices.DeleteFunc(m.admission.Bindings, func(b admissionv1.ValidatingAdmissionPolicyBinding) bool {
-		return conflicts("ValidatingAdmissionPolicyBinding", b.Name)
-	})
-	s.Releases = m.admission.Releases(s.Chart)
-
-	places := m.places()
-	m.placePods(places)
-	m.placeRights(places)
-	return *s, s.Roles.AddBuiltinRoles()
+	m.admission.Bindings = slices.DeleteFunc(m.admission.Bindings,
+		func(b admissionv1.ValidatingAdmissionPolicyBinding) bool {
+			return hasConflict("ValidatingAdmissionPolicyBinding", b.Name)
+		})
+	m.snapshot.Releases = m.admission.Releases(m.snapshot.Chart)
 }
 
-// places says where an object with no namespace goes, as `helm template` leaves them.
-type places struct {
+// namespaceGuess finds the namespace of an object that has none, which is common in the output of `helm template`.
+type namespaceGuess struct {
+	// given is the namespace that the user has given, or "".
 	given string
-	// expected holds, by an account's name, the namespaces in which bindings name it. Under "" are those whose whole group is bound.
-	expected map[string]sets.Set[string]
+	// byAccountName has the namespaces in which bindings refer to a service account of each name. The key "" has the
+	// namespaces whose whole group of service accounts is bound.
+	byAccountName map[string]sets.Set[string]
 }
 
-func (m *Manifests) places() places {
-	p := places{m.namespace, map[string]sets.Set[string]{}}
-	note := func(subjects []rbacv1.Subject) {
-		for _, s := range subjects {
-			if who, found := rbac.AccountOf(s); found && who.Namespace != "" {
-				if p.expected[who.Name] == nil {
-					p.expected[who.Name] = sets.New[string]()
-				}
-				p.expected[who.Name].Insert(who.Namespace)
-			}
-		}
-	}
+func (m *Manifests) newNamespaceGuess() namespaceGuess {
+	guess := namespaceGuess{given: m.namespace, byAccountName: map[string]sets.Set[string]{}}
 	for _, b := range m.clusterBindings {
-		note(b.Subjects)
+		guess.learnFrom(b.object.Subjects, "")
 	}
 	for _, b := range m.bindings {
-		note(b.Subjects)
-		// An account that such a binding names with no namespace is in the binding's.
-		for _, s := range b.Subjects {
-			if s.Kind == rbacv1.ServiceAccountKind && s.Namespace == "" {
-				note([]rbacv1.Subject{{Kind: s.Kind, Namespace: b.Namespace, Name: s.Name}})
-			}
-		}
+		guess.learnFrom(b.object.Subjects, b.object.Namespace)
 	}
-	return p
+	return guess
 }
 
-// of returns the namespace, if there is one, and else each that may be meant for these accounts.
-func (p places) of(namespace string, accounts ...string) []string {
-	if namespace = cmp.Or(namespace, p.given); namespace != "" {
+func (g namespaceGuess) learnFrom(subjects []rbacv1.Subject, bindingNamespace string) {
+	for _, s := range subjects {
+		// If the subject of a RoleBinding has no namespace, it is in the binding's.
+		s.Namespace = cmp.Or(s.Namespace, bindingNamespace)
+		if who, isAccount := rbac.AccountOf(s); isAccount && who.Namespace != "" {
+			if g.byAccountName[who.Name] == nil {
+				g.byAccountName[who.Name] = sets.New[string]()
+			}
+			g.byAccountName[who.Name].Insert(who.Namespace)
+		}
+	}
+}
+
+// namespacesOf returns the object's own namespace, if it has one. Otherwise it returns every namespace that could be
+// meant for an object that uses these service accounts.
+func (g namespaceGuess) namespacesOf(own string, accountNames ...string) []string {
+	if namespace := cmp.Or(own, g.given); namespace != "" {
 		return []string{namespace}
 	}
-	found := p.expected[""].Clone()
-	for _, account := range accounts {
-		found = found.Union(p.expected[account])
+	found := g.byAccountName[""].Clone()
+	for _, name := range accountNames {
+		found = found.Union(g.byAccountName[name])
 	}
 	if len(found) == 0 {
 		return []string{metav1.NamespaceDefault}
@@ -106,19 +124,21 @@ func (p places) of(namespace string, accounts ...string) []string {
 	return sets.List(found)
 }
 
-func (m *Manifests) placePods(p places) {
+func (m *Manifests) placePods(guess namespaceGuess) {
 	secrets := m.snapshot.Secrets
 	for _, pod := range m.pods {
-		// A Secret with no namespace goes with the pod that uses it.
-		accounts, unplaced := []string{cluster.AccountOf("", pod.spec).Name}, map[string]string{}
-		for _, name := range secretsOf(pod.spec) {
-			if account, found := secrets[types.NamespacedName{Name: name}]; found {
-				accounts, unplaced[name] = append(accounts, account), account
+		accountNames := []string{cluster.AccountOf("", pod.spec).Name}
+		// A Secret without a namespace goes into that of the pod that uses it.
+		secretsToPlace := map[string]string{}
+		for _, name := range referencesOf(pod.spec).secrets {
+			if account, hasNoNamespace := secrets[types.NamespacedName{Name: name}]; hasNoNamespace {
+				accountNames = append(accountNames, account)
+				secretsToPlace[name] = account
 			}
 		}
-		for _, namespace := range p.of(pod.namespace, accounts...) {
+		for _, namespace := range guess.namespacesOf(pod.namespace, accountNames...) {
 			m.snapshot.addWorkload(namespace, pod.Workload, pod.spec)
-			for name, account := range unplaced {
+			for name, account := range secretsToPlace {
 				placed := types.NamespacedName{Namespace: namespace, Name: name}
 				secrets[placed] = max(secrets[placed], account)
 			}
@@ -126,40 +146,46 @@ func (m *Manifests) placePods(p places) {
 	}
 }
 
-func (m *Manifests) placeRights(p places) {
-	index := m.snapshot.Roles
+func (m *Manifests) placeClusterRoleBindings(guess namespaceGuess) {
 	for _, b := range m.clusterBindings {
 		var subjects []rbacv1.Subject
-		for _, s := range b.Subjects {
+		for _, s := range b.object.Subjects {
 			if s.Kind != rbacv1.ServiceAccountKind {
 				subjects = append(subjects, s)
 				continue
 			}
-			for _, s.Namespace = range p.of(s.Namespace, s.Name) {
-				subjects = append(subjects, s)
+			for _, namespace := range guess.namespacesOf(s.Namespace, s.Name) {
+				subjects = append(subjects, rbacv1.Subject{Kind: s.Kind, Namespace: namespace, Name: s.Name})
 			}
 		}
-		b.Subjects = subjects
-		index.AddClusterRoleBinding(&b)
+		b.object.Subjects = subjects
+		m.snapshot.Roles.AddClusterRoleBinding(&b.object, b.locator)
 	}
-	// A Role with no namespace goes with the bindings that name it.
-	unplaced := map[string][]rbacv1.Role{}
+}
+
+func (m *Manifests) placeRolesAndRoleBindings(guess namespaceGuess) {
+	index := m.snapshot.Roles
+	// A Role without a namespace goes into those of the bindings that refer to it.
+	rolesToPlace := map[string][]located[rbacv1.Role]{}
 	for _, r := range m.roles {
-		if r.Namespace = cmp.Or(r.Namespace, p.given); r.Namespace == "" {
-			unplaced[r.Name] = append(unplaced[r.Name], r)
+		r.object.Namespace = cmp.Or(r.object.Namespace, guess.given)
+		if r.object.Namespace == "" {
+			rolesToPlace[r.object.Name] = append(rolesToPlace[r.object.Name], r)
 		} else {
-			index.AddRole(&r)
+			index.AddRole(&r.object, r.locator)
 		}
 	}
 	for _, b := range m.bindings {
-		if len(b.Subjects) == 0 {
+		if len(b.object.Subjects) == 0 {
 			continue
 		}
-		for _, b.Namespace = range p.of(cmp.Or(b.Namespace, p.given, b.Subjects[0].Namespace), b.Subjects[0].Name) {
-			index.AddRoleBinding(&b)
-			for _, r := range unplaced[b.RoleRef.Name] {
-				r.Namespace = b.Namespace
-				index.AddRole(&r)
+		first := b.object.Subjects[0]
+		for _, namespace := range guess.namespacesOf(cmp.Or(b.object.Namespace, guess.given, first.Namespace), first.Name) {
+			b.object.Namespace = namespace
+			index.AddRoleBinding(&b.object, b.locator)
+			for _, r := range rolesToPlace[b.object.RoleRef.Name] {
+				r.object.Namespace = namespace
+				index.AddRole(&r.object, r.locator)
 			}
 		}
 	}

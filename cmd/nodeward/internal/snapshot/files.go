@@ -16,7 +16,7 @@ const notAnObject = "text that is not a Kubernetes object"
 // Add reads an input that the user has named.
 func (m *Manifests) Add(name string, in io.Reader) error {
 	others := 0
-	err := manifest.Objects(in, func(o manifest.Object) error {
+	err := manifest.Objects(name, in, func(o manifest.Object) error {
 		if o.Kind == "" {
 			others++
 		}
@@ -54,13 +54,13 @@ func (m *Manifests) AddFound(name string, open func() (io.ReadCloser, error)) er
 func (m *Manifests) Skip(name, kind string) { m.skipped[kind] = append(m.skipped[kind], name) }
 
 func (m *Manifests) isStandIn(file string) bool {
-	cure := m.snapshot.kinds.standIn(file)
-	if cure != "" {
-		m.unread(file, "is not rendered yet", cure)
+	fix := m.snapshot.kinds.FixForFile(file)
+	if fix != "" {
+		m.unread(file, "is not rendered yet", fix)
 	}
-	return cure != ""
+	return fix != ""
 }
 
-func (m *Manifests) unread(what, why, cure string) {
-	m.snapshot.Unread = append(m.snapshot.Unread, Unread{what, why, cure})
+func (m *Manifests) unread(what, why, fix string) {
+	m.snapshot.Unread = append(m.snapshot.Unread, Unread{what, why, fix})
 }

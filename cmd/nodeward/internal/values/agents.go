@@ -17,6 +17,13 @@ type NewAgent struct {
 	Action         string          `json:"action"`
 }
 
+// SetObject sets the entry for one resource in an agent's `objects`.
+func (f *File) SetObject(agentKey, resource string, entry chart.ObjectEntry, comments []string) {
+	path := []string{"agents", agentKey, "objects", "resources", resource}
+	f.set(toJSON(entry), path)
+	f.Comment(comments, path...)
+}
+
 // AddAgent adds the entry and returns its key. That is the preferred key, unless it is empty or taken.
 func (f *File) AddAgent(preferredKey string, agent NewAgent, comments []string) string {
 	key := f.freeKey(preferredKey, agent.ServiceAccount)

@@ -2,10 +2,10 @@ package values
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	kjson "sigs.k8s.io/json"
 
@@ -18,7 +18,9 @@ type Given struct {
 	// Agents has the entries by their key. An entry that is null in the file is nil.
 	Agents    map[string]*Agent `json:"agents"`
 	AuditOnly bool              `json:"auditOnly"`
-	Unlisted  struct {
+	// Accepted is left as JSON, so that a mistake in it does not stop the commands that do not read it.
+	Accepted json.RawMessage `json:"accepted"`
+	Unlisted struct {
 		Action string   `json:"action"`
 		Except []string `json:"except"`
 	} `json:"unlisted"`
@@ -38,6 +40,8 @@ type Agent struct {
 	Allow          chart.Allow     `json:"allow"`
 	Objects        struct {
 		Action string `json:"action"`
+		// An entry may also be false or null, which removes the profile's.
+		Resources map[string]json.RawMessage `json:"resources"`
 	} `json:"objects"`
 }
 
@@ -60,18 +64,27 @@ func (a Agent) Account(profileDefault cluster.Account) cluster.Account {
 // KeysByAccount returns the key in `agents` for each listed service account. The defaults are the profiles'
 // service accounts, by the name of the profile. The keys of entries whose service account is not fully known
 // are returned separately.
-func (g Given) KeysByAccount(defaults map[string]cluster.Account) (keys map[cluster.Account]string, unknown []string) {
+func (g Given) KeysByAccount(
+	defaults map[string]chart.DefaultAccount,
+) (keys map[cluster.Account]string, unknown []string) {
 	keys = map[cluster.Account]string{}
 	for _, key := range slices.Sorted(maps.Keys(g.Agents)) {
 		agent := g.Agents[key]
 		if agent == nil {
 			continue
 		}
-		who := agent.Account(defaults[agent.Profile])
+		who := agent.Account(defaults[agent.Profile].ServiceAccount)
 		if who.Namespace == "" || who.Name == "" {
 			unknown = append(unknown, key)
-		} else {
-			keys[who] = key
+			continue
+		}
+		keys[who] = key
+		for _, name := range defaults[agent.Profile].OtherServiceAccountNames {
+			// As in the chart, an entry that spells the service account out takes precedence.
+			other := cluster.Account{Namespace: who.Namespace, Name: name}
+			if agent.ServiceAccount.Name == "" && keys[other] == "" {
+				keys[other] = key
+			}
 		}
 	}
 	return keys, unknown
@@ -80,7 +93,7 @@ func (g Given) KeysByAccount(defaults map[string]cluster.Account) (keys map[clus
 // Exempts reports whether unlisted.except lists the service account, in any spelling that the chart accepts.
 func (g Given) Exempts(who cluster.Account) bool {
 	return slices.ContainsFunc(g.Unlisted.Except, func(entry string) bool {
-		entry = strings.ReplaceAll(strings.TrimSpace(entry), "/", ":")
-		return entry == who.Username() || entry == who.Namespace+":"+who.Name
+		exempt, _ := cluster.ParseAccount(entry)
+		return exempt == who
 	})
 }

@@ -1,6 +1,7 @@
 package values
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,5 +38,18 @@ func withoutDefaults(record []byte) ([]byte, error) {
 	if defaults, err = yaml.YAMLToJSON(defaults); err != nil {
 		return nil, err
 	}
-	return jsonpatch.CreateMergePatch(defaults, record)
+	patch, err := jsonpatch.CreateMergePatch(defaults, record)
+	if err != nil {
+		return nil, err
+	}
+	// A default that the record lacks is null in the patch, because the user must have unset it. But the chart
+	// 0.2.0 did not have this value at all.
+	var given map[string]json.RawMessage
+	if err := json.Unmarshal(patch, &given); err != nil {
+		return nil, err
+	}
+	if string(given["scheduledScan"]) == "null" {
+		delete(given, "scheduledScan")
+	}
+	return json.Marshal(given)
 }

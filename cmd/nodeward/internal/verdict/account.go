@@ -1,203 +1,104 @@
 package verdict
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 )
 
-type judge struct {
-	snapshot.Snapshot
-	finder rbac.Finder
-	// mounted holds, for an account whose token lies in a Secret, the DaemonSets that use that Secret.
-	mounted map[cluster.Account]sets.Set[snapshot.Workload]
-	// namespaces holds, by an account's name, those in which a binding names it. Under "" are those whose whole group is bound.
-	namespaces map[string][]string
+// Restriction says what nodeward's policies do with one kind of a service account's writes.
+type Restriction string
+
+// The values are those of the JSON output.
+const (
+	Unrestricted Restriction = "unconfined"
+	InAudit      Restriction = "audit"
+	Enforced     Restriction = "confined"
+	// NoNodeWrites means that there is nothing to restrict, because RBAC allows no write to Nodes.
+	NoNodeWrites Restriction = "none"
+)
+
+// Account describes what one service account's token can do beyond its own node.
+type Account struct {
+	cluster.Account
+	Reach rbac.Reach
+	// MainReason describes the worst finding in a few words. It is "" if the reach is rbac.Node.
+	MainReason string
+	// Unaccepted is the extent of the findings that the user has not accepted.
+	Unaccepted Extent
+	// Acceptance is nil unless the service account has findings, and an entry in `accepted`.
+	Acceptance *Acceptance
+
+	// Workloads are all that run as the service account, or use a Secret with its token.
+	Workloads []snapshot.Workload
+	// DaemonSets are those of the Workloads that put the token on every node.
+	DaemonSets []snapshot.Workload
+	// Profile is the name of the profile that fits its DaemonSets, or "".
+	Profile string
+	// IsFluid is true for the service account of Fluid's CSI plugin.
+	IsFluid bool
+	// IsNodeController is true if no DaemonSet uses the service account, and RBAC lets it write Nodes or use
+	// nodes/proxy. An enforced `unlisted` denies those requests, unless they are for the node that the pod runs on.
+	IsNodeController bool
+
+	// IsListed is true if a release's values list the service account, as an agent or for the driver.
+	IsListed bool
+	// Entries say which of the installed values apply to the service account, such as agents.kured or unlisted.
+	Entries []string
+	// NodeWrites are the writes to Nodes that RBAC allows, and Nodes says whether a policy restricts them.
+	NodeWrites []rbac.Request
+	Nodes      Restriction
+	// Objects is InAudit or Enforced if the service account has `objects`, and "" otherwise.
+	Objects Restriction
+	// ObjectLimits describes the enforced entries of its `objects`.
+	ObjectLimits []string
+
+	Notes []string
 }
 
-func newJudge(s snapshot.Snapshot) (judge, error) {
-	finder, err := rbac.NewFinder(s.Roles)
-	j := judge{s, finder, map[cluster.Account]sets.Set[snapshot.Workload]{}, map[string][]string{}}
-	for who, use := range s.Uses {
-		for _, secret := range j.tokenSecrets(who) {
-			j.mounted[secret.account] = j.mounted[secret.account].Union(use.DaemonSets)
-		}
+// HasDaemonSet reports whether the service account's token is on every node.
+func (a Account) HasDaemonSet() bool { return len(a.DaemonSets) > 0 }
+
+// IsShared reports whether both a DaemonSet and another kind of workload use the service account.
+func (a Account) IsShared() bool { return a.HasDaemonSet() && len(a.Workloads) > len(a.DaemonSets) }
+
+// AcceptedBecause returns the user's reason if all of the service account's findings are accepted, and "" otherwise.
+func (a Account) AcceptedBecause() string {
+	if a.Acceptance == nil || a.Unaccepted.Reach != rbac.Node {
+		return ""
 	}
-	for _, who := range s.Roles.Accounts() {
-		if who.Namespace != "" {
-			j.namespaces[who.Name] = append(j.namespaces[who.Name], who.Namespace)
-		}
-	}
-	return j, err
+	return a.Acceptance.Reason
 }
 
-func (j judge) account(who cluster.Account) Account {
-	use, held, own := cmp.Or(j.Uses[who], &snapshot.Use{}), j.finder.Held(who), j.tokenOf(who)
-	workloads, daemonSets := use.Workloads.Union(j.mounted[who]), use.DaemonSets.Union(j.mounted[who])
-	a := Account{
-		Account: who, Reach: rbac.Node, Nodes: None, Writes: held.NodeWrites(), Notes: []string{}, Fluid: use.Fluid,
-		Workloads: inOrder(workloads), DaemonSets: inOrder(daemonSets),
-		DaemonSet: len(daemonSets) > 0, Shared: len(daemonSets) > 0 && len(workloads) > len(daemonSets),
-	}
-	a.NodeWrites, a.Rights = rbac.Strings(a.Writes), append(j.rights(own), j.mountedTokens(who)...)
-	slices.SortStableFunc(a.Rights, func(x, y Right) int { return y.Reach.Compare(x.Reach) })
-	if len(a.Rights) > 0 {
-		a.Reach = a.Rights[0].Reach
-	}
-
-	missing := j.missingRoles(held)
-	if len(missing)+len(j.Unread) > 0 && a.Reach != rbac.Cluster {
-		if a.Reach = rbac.Unknown; len(missing) == 0 {
-			a.note("A part of the input could not be read, and may grant it anything. Fix that part, and scan again.")
-		}
-	}
-	mayWrite := len(a.Writes) > 0 || slices.ContainsFunc(missing, func(m rbac.MissingRole) bool { return m.Namespace == "" })
-	for _, m := range missing {
-		a.note("%s refers to the role %s, which is not in the input and may grant anything. Add that role to the input.", m.Binding, m.Name)
-	}
-	if mayWrite {
-		nodes := j.onNodes(own)
-		a.Nodes, a.Notes = nodes.state, append(a.Notes, nodes.notes...)
-	}
-	objects, enforced := j.onObjects(own)
-	a.ObjectLimits = describeObjects(enforced)
-	if a.Notes = append(a.Notes, objects.notes...); objects.state != Unconfined {
-		a.Objects = objects.state
-	}
-	a.Named = slices.ContainsFunc(j.Releases, func(r installed.Release) bool { return r.Action(who) != "" })
-	a.Entries = j.entriesOf(who)
-
-	a.IsNodeController = !a.DaemonSet && worksOnNodes(held, len(workloads) > 0)
-
-	a.Profile = j.Chart.Profiles.ForImages(sets.List(use.Images)).Name
-	if a.Profile == "" && a.DaemonSet && (a.Nodes == Unconfined || a.Nodes != None && !a.Named) && !a.Shared && !a.Fluid {
-		a.Profile = chart.OwnNode
-	}
-	if a.Objects != Confined {
-		pointToProfile(a.Rights, j.Chart.Profiles.Named(a.Profile))
-	}
-	if a.Nodes == Confined && !a.Named && len(j.unreadSecretsOf(who)) > 0 {
-		a.note("It uses Secrets that were not read. If one contains a long-lived token, `unlisted` does not restrict that " +
-			"token. To be sure, list the service account in agents.")
-	}
-	if a.Fluid && a.Nodes == Unconfined {
-		a.note("This is Fluid's CSI plugin. Restrict it with the chart's values under driver, and not with an entry in agents.")
-	}
-	if a.Shared && a.Reach != rbac.Node {
-		a.note("A DaemonSet shares this service account with other workloads, so their permissions are on every node. " +
-			"Give each workload a service account of its own.")
-	}
-	if len(j.mounted[who]) > 0 {
-		a.note("A DaemonSet uses a Secret that contains a long-lived token of this service account. " +
-			"Give the pods projected tokens instead, and delete the Secret.")
-	}
-	if mounts := j.kubeletMounts(use); mounts != "" {
-		a.Notes = append(a.Notes, mounts)
-	}
-	return a
+// Passes reports whether the service account lets the scan pass. failOn is the lowest reach that fails it.
+func (a Account) Passes(failOn rbac.Reach) bool {
+	return !a.HasDaemonSet() || a.Unaccepted.IsTolerated(failOn)
 }
 
-// entriesOf returns the paths of the values that restrict the service account.
-func (j judge) entriesOf(who cluster.Account) (paths []string) {
-	for _, r := range j.Releases {
-		var path string
-		switch {
-		case slices.Contains(r.Agents(), who):
-			path = "agents." + r.Entries[who.Username()].Name
-		case r.Action(who) != "":
-			path = "driver"
-		case r.ActionOnPods(who) != "":
-			path = "unlisted"
-		default:
-			continue
-		}
-		if len(j.Releases) > 1 {
-			path += " of release " + r.Name
-		}
-		paths = append(paths, path)
-	}
-	return paths
+// Extent says how far a permission goes.
+type Extent struct {
+	Reach rbac.Reach
+	// Escapes is true if the permission leads to a write to Nodes that no policy restricts.
+	Escapes bool
 }
 
-// pointToProfile replaces the general fix of each permission that the agent's profile restricts.
-func pointToProfile(rights []Right, profile chart.Profile) {
-	for i, right := range rights {
-		var restricted []string
-		for _, resource := range right.Resources {
-			if r := chart.ResourceOf(right.APIGroup, resource); profile.Restricts(r) && right.Cause != rbac.Admin {
-				restricted = append(restricted, r.String())
-			}
-		}
-		if len(restricted) == len(right.Resources) {
-			rights[i].Cure = fmt.Sprintf("Enforce the agent with the profile %s, which restricts its writes to %s. "+
-				"`nodeward scan -o values` drafts the entry.", profile.Name, strings.Join(restricted, ", "))
-		}
+// IsTolerated reports whether the scan passes with this extent, even if the user has not accepted it. If only the
+// reach cluster fails the scan, it still fails for a way to write other Nodes, which is what nodeward is for.
+func (e Extent) IsTolerated(failOn rbac.Reach) bool {
+	if e.Reach == rbac.Others {
+		return failOn == rbac.Cluster && !e.Escapes
 	}
+	return e.Reach == rbac.Node
 }
 
-// worksOnNodes counts a service account with no workload too, because an operator may start that later. Kubernetes'
-// own controllers are the exception: they run in the controller manager, and their tokens are bound to no pod.
-func worksOnNodes(held rbac.Held, hasWorkload bool) bool {
-	return slices.ContainsFunc(held.Rights, func(r rbac.Right) bool {
-		isAboutNodes := r.Danger.Name == rbac.NodeWrites || r.Danger.Name == rbac.KubeletAPI
-		return isAboutNodes && (hasWorkload || !r.Grant.IsBuiltIn())
-	})
+// include widens the extent so that it covers another.
+func (e *Extent) include(other Extent) {
+	if other.Reach.Compare(e.Reach) > 0 {
+		e.Reach = other.Reach
+	}
+	e.Escapes = e.Escapes || other.Escapes
 }
 
-// tokenOf returns the least held of the account's tokens that are in use. Without a pod, it has none that names a node.
-func (j judge) tokenOf(who cluster.Account) token {
-	if j.Uses[who] == nil || len(j.mounted[who]) > 0 {
-		return token{who, toNoNode}
-	}
-	return token{who, toItsNode}
-}
-
-func inOrder(workloads sets.Set[snapshot.Workload]) []snapshot.Workload {
-	list := workloads.UnsortedList()
-	slices.SortFunc(list, func(a, b snapshot.Workload) int { return cmp.Compare(a.String(), b.String()) })
-	return list
-}
-
-// missingRoles has one grant for each role. In a cluster, a missing role grants nothing. Beside manifests, it may be anywhere.
-func (j judge) missingRoles(held rbac.Held) []rbac.MissingRole {
-	if j.Live {
-		return nil
-	}
-	slices.SortFunc(held.Missing, func(a, b rbac.MissingRole) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Binding, b.Binding))
-	})
-	return slices.CompactFunc(held.Missing, func(a, b rbac.MissingRole) bool { return a.Name == b.Name })
-}
-
-func (j judge) unreadSecretsOf(who cluster.Account) (names []string) {
-	for name := range cmp.Or(j.Uses[who], &snapshot.Use{}).Secrets {
-		if _, seen := j.Secrets[secretName(who, name)]; !seen && !j.AllTokens {
-			names = append(names, secretName(who, name).String())
-		}
-	}
-	return names
-}
-
-// unreadSecrets returns a note, if a DaemonSet uses a Secret that may be a token.
-func (j judge) unreadSecrets() []string {
-	var names []string
-	for who := range j.Uses {
-		names = append(names, j.unreadSecretsOf(who)...)
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	return []string{"DaemonSets use Secrets that were not read: " + console.Some(names) + ". " +
-		"Nothing is needed, unless one of them contains a service account token. To have that checked, " +
-		"add the Secrets to the input, or scan the cluster as a user who may list Secrets."}
+func extentOf(d *rbac.Danger) Extent {
+	return Extent{Reach: d.Reach, Escapes: d.Reach == rbac.Cluster || d.Name == rbac.NodeWrites}
 }

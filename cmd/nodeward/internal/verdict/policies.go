@@ -11,140 +11,161 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 )
 
-// standing is what the releases' policies of one kind do to a token, and what is in doubt about that.
-type standing struct {
-	state string
+// policyEffect is the strongest effect that any release's policies have on one kind of a token's writes.
+type policyEffect struct {
+	restriction Restriction
+	// notes say why a policy does not count, or may not.
 	notes []string
 }
 
 // add takes the policies that together apply an action to the token, and reports whether they restrict it.
-func (s *standing) add(action string, policies ...*installed.Policy) (isRestricted bool) {
+func (e *policyEffect) add(action string, policies ...*installed.Policy) (isRestricted bool) {
 	areIntact := true
 	for _, p := range policies {
 		if p.OtherRelease {
-			s.notes = append(s.notes, "The policy "+p.Name+" comes from another version of the chart than this command, "+
-				"so this command may not notice an edit of its rules. Use the same version of both.")
+			e.notes = append(e.notes, "The policy "+p.Name+" comes from another version of the chart than this "+
+				"command, so this command may not notice an edit of its rules. Use the same version of both.")
 		}
 		if len(p.Faults()) > 0 {
-			s.notes = append(s.notes, "The policy "+p.Name+" should apply to this service account, but does not count, because it "+
-				"differs from what the chart renders: "+strings.Join(p.Faults(), "; ")+". Run `nodeward check` to see how to restore it.")
+			e.notes = append(e.notes, "The policy "+p.Name+" should apply to this service account, but does not "+
+				"count, because it differs from what the chart renders: "+strings.Join(p.Faults(), "; ")+
+				". Run `nodeward check` to see how to restore it.")
 			areIntact = false
 		}
 	}
-	if areIntact && action == installed.Enforce {
-		s.state = Confined
+	switch {
+	case !areIntact:
+		return false
+	case action == installed.Enforce:
+		e.restriction = Enforced
 		return true
-	}
-	if areIntact && s.state == Unconfined {
-		s.state = Audit
+	case e.restriction == Unrestricted:
+		e.restriction = InAudit
 	}
 	return false
 }
 
-// onNodes says what becomes of the token's writes of Nodes.
-func (j judge) onNodes(t token) standing {
-	s := standing{state: Unconfined}
+// onNodes returns the policies' effect on the token's writes to Nodes.
+func (j judge) onNodes(t token) policyEffect {
+	effect := policyEffect{restriction: Unrestricted}
 	for _, r := range j.Releases {
 		action := r.Action(t.Account)
-		if t.bound == toItsNode {
+		if t.node == ownNode {
 			action = r.ActionOnPods(t.Account)
 		}
 		if action != "" {
-			s.add(action, r.ForNodes(action))
+			effect.add(action, r.ForNodes(action))
 		}
 	}
-	return s
+	return effect
 }
 
-// describeObjects says in a line for each kind of limit which resources it applies to.
-func describeObjects(enforced []chart.Resources) (lines []string) {
-	byLimit := map[string][]string{}
+// onObjects returns the policies' effect on the token's other writes, and each release's enforced `objects` for it.
+func (j judge) onObjects(t token) (effect policyEffect, enforced []chart.Resources) {
+	effect.restriction = Unrestricted
+	for _, r := range j.Releases {
+		for _, action := range []string{installed.Enforce, installed.Audit} {
+			resources := r.Objects[action][t.Username()]
+			if resources != nil && effect.add(action, r.ObjectPolicies(action, resources)...) {
+				enforced = append(enforced, resources)
+				effect.notes = append(effect.notes, labelOnlyNotes(resources)...)
+			}
+		}
+	}
+	return effect, enforced
+}
+
+func labelOnlyNotes(resources chart.Resources) (notes []string) {
+	for _, key := range slices.Sorted(maps.Keys(resources)) {
+		if resources[key].NodeLabel != "" && resources[key].NodeField == "" {
+			notes = append(notes, "Only a label restricts its writes to "+key+", so an attacker could create an "+
+				"object with a name that another node will need. If the objects are named exactly after their node, "+
+				"also set nodeField: metadata.name. Otherwise nothing can be done about that.")
+		}
+	}
+	return notes
+}
+
+// describeObjects returns a sentence for each kind of restriction, with the resources that it applies to.
+func describeObjects(enforced []chart.Resources) (sentences []string) {
+	keysByKind := map[string][]string{}
 	for _, resources := range enforced {
 		for key, limits := range resources {
-			for limit, isSet := range map[string]bool{
-				"Restricted to its own node":             limits.Tied(),
+			for kind, isSet := range map[string]bool{
+				"Restricted to its own node":             limits.IsForOwnNode(),
 				"Restricted to listed annotations":       limits.OnlyAnnotations != "",
 				"Restricted to tokens that name no node": limits.OnlyUnbound != "",
 				"Denied":                                 limits.Deny != "",
 			} {
 				if isSet {
-					byLimit[limit] = append(byLimit[limit], key)
+					keysByKind[kind] = append(keysByKind[kind], key)
 				}
 			}
 		}
 	}
-	for _, limit := range slices.Sorted(maps.Keys(byLimit)) {
-		lines = append(lines, limit+": "+console.All(byLimit[limit])+".")
+	for _, kind := range slices.Sorted(maps.Keys(keysByKind)) {
+		sentences = append(sentences, kind+": "+console.All(keysByKind[kind])+".")
 	}
-	return lines
+	return sentences
 }
 
-// onObjects says the same of its other writes, and returns the entries that are enforced.
-func (j judge) onObjects(t token) (s standing, enforced []chart.Resources) {
-	s.state = Unconfined
-	for _, r := range j.Releases {
-		for _, action := range []string{installed.Enforce, installed.Audit} {
-			if resources := r.Objects[action][t.Username()]; resources != nil && s.add(action, r.ObjectPolicies(action, resources)...) {
-				enforced = append(enforced, resources)
-			}
-		}
-	}
-	for _, resources := range enforced {
-		for _, key := range slices.Sorted(maps.Keys(resources)) {
-			if resources[key].NodeLabel != "" && resources[key].NodeField == "" {
-				s.notes = append(s.notes, "Only a label restricts its writes to "+key+", so an attacker could create an object "+
-					"with a name that another node will need. If the objects are named after their node, also set nodeField: metadata.name.")
-			}
-		}
-	}
-	return s, enforced
-}
-
-// remaining is what the policies leave of a right.
-type remaining struct {
-	rbac.Right
-	// onlyUnbound narrows a right to make tokens.
+// remainingRisk is what the policies leave of a risk.
+type remainingRisk struct {
+	rbac.Risk
+	// onlyUnbound is true if the risk is to create tokens, and a policy allows only tokens that name no node.
 	onlyUnbound bool
 }
 
-// unheld returns the token's rights that no policy holds.
-func (j judge) unheld(t token) (rights []remaining) {
-	nodesHeld := j.onNodes(t).state == Confined && t.bound != toAnyNode
-	for _, r := range j.finder.Held(t.Account).Rights {
-		if r.Danger.Name != rbac.NodeWrites || !nodesHeld {
-			rights = append(rights, remaining{Right: r})
+// unrestricted returns what the policies leave of the token's risks.
+func (j judge) unrestricted(t token, risks []rbac.Risk) []remainingRisk {
+	assumed := j.assumed[t.Account]
+	isEnforced := assumed.RestrictsNodes || j.onNodes(t).restriction == Enforced
+	areNodesRestricted := isEnforced && t.node != anyNode
+	var afterNodePolicy []remainingRisk
+	for _, r := range risks {
+		if r.Danger.Name != rbac.NodeWrites || !areNodesRestricted {
+			afterNodePolicy = append(afterNodePolicy, remainingRisk{Risk: r})
 		}
 	}
+
 	_, enforced := j.onObjects(t)
-	if len(enforced) == 0 {
-		return rights
-	}
-	var left []remaining
-	for _, r := range rights {
-		if !slices.ContainsFunc(enforced, func(resources chart.Resources) bool { return j.limit(&r, resources, t) }) {
-			left = append(left, r)
+	enforced = append(enforced, assumed.Objects)
+	var afterObjectsPolicy []remainingRisk
+	for _, r := range afterNodePolicy {
+		isGone := false
+		for i := 0; i < len(enforced) && !isGone; i++ {
+			r, isGone = j.applyObjects(r, enforced[i], t)
+		}
+		if !isGone {
+			afterObjectsPolicy = append(afterObjectsPolicy, r)
 		}
 	}
-	if slices.ContainsFunc(left, func(r remaining) bool { return r.Danger.Name == rbac.LocalGrants }) {
-		return rights
+	// Whoever may write RoleBindings can give their permissions in a namespace to a user that no policy restricts.
+	writesBindings := func(r remainingRisk) bool { return r.Danger.Name == rbac.LocalGrants }
+	if slices.ContainsFunc(afterObjectsPolicy, writesBindings) {
+		return afterNodePolicy
 	}
-	return left
+	return afterObjectsPolicy
 }
 
-// limit narrows the right by the account's entries, and reports whether nothing past its node is left.
-func (j judge) limit(r *remaining, resources chart.Resources, t token) (held bool) {
+// applyObjects returns what one release's `objects` leave of the risk. isGone is true if nothing beyond the node is.
+func (j judge) applyObjects(r remainingRisk, resources chart.Resources, t token) (_ remainingRisk, isGone bool) {
+	if r.Danger.PastAdmission {
+		return r, false
+	}
 	_, limits := resources.On(chart.ResourceOf(r.APIGroup, r.Resource))
 	switch {
-	case r.Danger.PastAdmission:
 	case limits.Deny != "":
-		return true
+		return r, true
 	case limits.OnlyUnbound != "":
 		r.onlyUnbound = true
-	case limits.Tied() && t.bound != toAnyNode && j.finder.EndsAtANode(r.Right, limits.NodeField):
-		return true
+		return r, false
+	case limits.IsForOwnNode() && t.node != anyNode && j.finder.EndsAtOwnNode(r.Risk, limits.NodeField):
+		return r, true
 	case limits.OnlyAnnotations != "":
 		r.Danger = j.finder.Danger(rbac.Annotations)
-		return r.Verb != "update" && r.Verb != "patch"
+		// Such an entry denies creating and deleting the object.
+		return r, r.Verb != "update" && r.Verb != "patch"
 	}
-	return false
+	return r, false
 }

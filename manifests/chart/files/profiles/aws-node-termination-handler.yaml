@@ -5,6 +5,7 @@
 # must change every Node.
 source: {repository: aws/aws-node-termination-handler, release: v1.25.6, commit: 62a8761}
 tested: read
+reach: {before: others, after: others}
 images:
   - aws-node-termination-handler
 serviceAccount: {namespace: kube-system, name: aws-node-termination-handler}
@@ -26,3 +27,7 @@ allow:
     - aws-node-termination-handler/rebalance-recommendation
     - aws-node-termination-handler/scheduled-maintenance
     - aws-node-termination-handler/spot-itn
+needs:
+  - resources: [pods/eviction]
+    because: >-
+      The handler must evict the pods of its node to drain it, and an eviction does not say which node a pod is on.

@@ -2,6 +2,7 @@
 # node. It does not write its Node.
 source: {repository: aws/amazon-vpc-cni-k8s, release: v1.23.0, commit: 0c65d58c}
 tested: read
+reach: {before: others, after: node}
 images:
   - amazon-k8s-cni
 serviceAccount: {namespace: kube-system, name: aws-node}

@@ -2,6 +2,7 @@
 # creates a NodeInfo. It does not write its Node.
 source: {repository: Azure/azure-container-networking, release: v1.8.12, commit: 317afc74}
 tested: read
+reach: {before: others, after: node}
 images:
   - azure-cns
 serviceAccount: {namespace: kube-system, name: azure-cns}

@@ -2,6 +2,7 @@
 # the Tigera operator installed it, set the agent's serviceAccount.namespace to calico-system.
 source: {repository: projectcalico/calico, release: v3.32.1, commit: 0ca9d1b9}
 tested: run
+reach: {before: others, after: others}
 images:
   - calico/node
   - projectcalico-org/node
@@ -38,3 +39,10 @@ objects:
   # bound to any node.
   resources:
     serviceaccounts/token: {onlyUnbound: true}
+needs:
+  - resources: ["*.crd.projectcalico.org", "*.projectcalico.org"]
+    because: Calico shares its IP address state and its settings among nodes by design.
+  - resources: [pods/status, serviceaccounts/token]
+    because: >-
+      Calico's CNI plugin records each pod's addresses, with a token that calico-node creates and that belongs to no
+      node.

@@ -18,3 +18,6 @@ allow:
     - network.cilium.io/ipv6-Ingress-ip
     - network.cilium.io/ipv4-pod-cidr
     - network.cilium.io/ipv6-pod-cidr
+needs:
+  - resources: ["*.cilium.io"]
+    because: Cilium shares its security identities and endpoints among nodes by design.

@@ -2,6 +2,7 @@
 # up to date with patches of the status.
 source: {repository: kubernetes-sigs/cloud-provider-azure, release: master, commit: 7b31c76c}
 tested: read
+reach: {before: others, after: node}
 images:
   - azure-cloud-node-manager
 serviceAccount: {namespace: kube-system, name: cloud-node-manager}

@@ -1,6 +1,7 @@
 # flannel publishes its address and its tunnel's settings, and sets a condition. It uses patches of its Node's status.
 source: {repository: flannel-io/flannel, release: v0.28.9, commit: 5cd0d526}
 tested: run
+reach: {before: others, after: node}
 images:
   - flannel
   - hardened-flannel

@@ -2,6 +2,7 @@
 # keys to the agent's `allow`.
 source: {repository: kubereboot/kured, release: 1.23.0, commit: ef3c90b2}
 tested: run
+reach: {before: cluster, after: others}
 images:
   - kured
 serviceAccount: {namespace: kube-system, name: kured}
@@ -16,3 +17,8 @@ objects:
   resources:
     daemonsets.apps: {onlyAnnotations: [weave.works/kured-node-lock]}
     pods: {nodeField: spec.nodeName}
+needs:
+  - resources: [pods/eviction]
+    because: kured must evict the pods of its node to drain it, and an eviction does not say which node a pod is on.
+  - resources: [daemonsets.apps]
+    because: kured keeps the lock that all nodes share in an annotation of its own DaemonSet.

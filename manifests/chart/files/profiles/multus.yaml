@@ -4,6 +4,7 @@
 # This profile fits the thick plugin. It fits the thin plugin only while that uses a copy of its pod's token.
 source: {repository: k8snetworkplumbingwg/multus-cni, release: v4.3.0, commit: db307415}
 tested: read
+reach: {before: cluster, after: node}
 images:
   - multus-cni
   - hardened-multus-cni

@@ -2,6 +2,7 @@
 # conditions to the agent's `allow`.
 source: {repository: kubernetes/node-problem-detector, release: v1.36.0, commit: 19d58b0e}
 tested: run
+reach: {before: others, after: node}
 images:
   - node-problem-detector
 serviceAccount: {namespace: kube-system, name: node-problem-detector}

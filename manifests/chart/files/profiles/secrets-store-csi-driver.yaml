@@ -4,6 +4,7 @@
 # another node by creating its record first. An administrator must then delete the record.
 source: {repository: kubernetes-sigs/secrets-store-csi-driver, release: v1.6.0, commit: 4960f963}
 tested: read
+reach: {before: others, after: node}
 images:
   - csi-secrets-store/driver
   - secrets-store/driver

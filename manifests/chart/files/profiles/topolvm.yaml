@@ -2,6 +2,7 @@
 # merge patch.
 source: {repository: topolvm/topolvm, release: main, commit: 83e3dcee}
 tested: run
+reach: {before: others, after: node}
 images:
   - topolvm-with-sidecar
   - topolvm

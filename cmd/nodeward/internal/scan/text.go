@@ -7,16 +7,15 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 )
 
-// Print writes the report for a person.
-func (r Report) Print(out io.Writer) error {
+func (r Report) printText(out io.Writer) (notes []string, err error) {
 	var page console.Page
 	if r.options.Only != nil {
 		r.printDetails(&page, r.Accounts[0])
 	} else {
 		r.printSummary(&page)
 	}
-	_, err := io.WriteString(out, page.String())
-	return err
+	_, err = io.WriteString(out, page.String())
+	return nil, err
 }
 
 // meaningOf says what an attacker who has taken over one node can do with a token of this reach.
@@ -27,7 +26,7 @@ func meaningOf(reach rbac.Reach) string {
 	case rbac.Unknown:
 		return "Possibly anything, because a part of the input is missing."
 	case rbac.Others:
-		return "Change objects that do not belong to that node."
+		return "Change objects of other nodes, or read their logs."
 	}
 	return "Nothing beyond that node, apart from ordinary reads."
 }
@@ -42,13 +41,19 @@ func styleOf(reach rbac.Reach) console.Style {
 	return console.Caution
 }
 
-func (r Report) printUnread(page *console.Page) {
-	if len(r.Unread) == 0 {
-		return
+// printProblems prints the reasons for a failure that are not about one service account.
+func (r Report) printProblems(page *console.Page) {
+	if len(r.Unread) > 0 {
+		page.Heading("Not read")
 	}
-	page.Heading("Not read")
 	for _, unread := range r.Unread {
 		page.Item(unread.String())
+	}
+	if len(r.problems) > 0 {
+		page.Heading("Problems")
+	}
+	for _, p := range r.problems {
+		page.Item(p.text)
 	}
 }
 
@@ -69,6 +74,6 @@ func (r Report) suggest(page *console.Page, purpose, arguments string) {
 	page.Command(r.options.Command + " " + arguments)
 }
 
-func (r Report) suggestValues(page *console.Page) {
-	r.suggest(page, "Print Helm values for nodeward that start restricting these agents, in audit:", "-o values")
+func (r Report) suggestAccepting(page *console.Page) {
+	r.suggest(page, "If a risk must stay, print the entries for `accepted` that make the scan pass:", "-o accepted")
 }

@@ -1,0 +1,78 @@
+package scan
+
+import (
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/accepted"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
+)
+
+// printAccepted prints a whole value for `accepted` with which the scan passes. It includes the entries that need no
+// change, because Helm replaces a list as a whole.
+func (r Report) printAccepted(out io.Writer) (notes []string, err error) {
+	if len(r.Unread) > 0 {
+		return nil, r.unreadErr()
+	}
+	var drafts []accepted.Draft
+	for _, entry := range r.options.Gate.Accepted {
+		drafts = append(drafts, accepted.Draft{Entry: entry})
+	}
+	var needReasons []string
+	for _, a := range r.failing {
+		i := slices.IndexFunc(drafts, func(d accepted.Draft) bool { return d.Account == a.Account })
+		if i < 0 {
+			i = len(drafts)
+			drafts = append(drafts, accepted.Draft{})
+			needReasons = append(needReasons, a.String())
+		}
+		drafts[i] = r.draftFor(a, drafts[i].Entry)
+		if a.Acceptance != nil {
+			notes = append(notes, "The entry for "+a.String()+" now accepts: "+console.Few(a.Acceptance.Missing, "; ")+
+				". Check that its reason covers that.")
+		}
+	}
+	if len(needReasons) > 0 {
+		notes = append(notes, "An entry without a reason is refused. Fill in the reason for: "+
+			console.Some(needReasons)+".")
+	}
+	if len(r.failing) == 0 {
+		notes = append(notes, "No service account fails the scan, so no entry was added or changed.")
+	}
+	for _, p := range r.problems {
+		notes = append(notes, p.text)
+	}
+	return notes, accepted.Print(out, drafts)
+}
+
+func (r Report) draftFor(a verdict.Account, earlier accepted.Entry) accepted.Draft {
+	permissions := verdict.Plain(verdict.PermissionsOf(r.Findings(a.Account)))
+	draft := accepted.Accepting(a.Account, permissions, earlier, r.options.Gate.Now)
+	if slices.ContainsFunc(permissions, func(p rbac.Permission) bool { return p.Verb == rbac.UnknownVerb }) {
+		draft.Comment = strings.TrimSpace(draft.Comment + "\nA line that starts with `unknown` accepts whatever that " +
+			"role or service account allows,\nnow and later. If you can, add it to the input instead.")
+	}
+	return draft
+}
+
+func (r Report) howToAccept() string {
+	return "To print an entry that accepts what it has now, run `" + r.options.Command + " -o accepted`."
+}
+
+// printNotAccepted shows how each service account differs from its entry in `accepted`.
+func (r Report) printNotAccepted(page *console.Page) {
+	for _, a := range r.Accounts {
+		explanation := a.Acceptance.Explain(a.Account)
+		if explanation == "" || !a.HasDaemonSet() {
+			continue
+		}
+		page.Heading("Not accepted: " + a.String())
+		page.Text(explanation)
+		for _, permission := range a.Acceptance.Missing {
+			page.Command("+ " + permission)
+		}
+	}
+}

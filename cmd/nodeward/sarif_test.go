@@ -1,0 +1,113 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
+	"github.com/stretchr/testify/require"
+)
+
+type sarifResult struct{ rule, place, fingerprint, help, suppression string }
+
+// sarifOf validates the output against SARIF's schema, and returns the results by their permission or message.
+func sarifOf(t *testing.T, input string, args ...string) (results map[string]sarifResult, scanErr error) {
+	t.Helper()
+	out, scanErr := nodeward(input, append([]string{"scan", "-o", "sarif", "-f", "-"}, args...)...)
+	report, err := sarif.FromString(out, sarif.WithStrictValidation())
+	require.NoError(t, err, out)
+	require.NoError(t, report.Validate())
+
+	run := report.Runs[0]
+	results = map[string]sarifResult{}
+	for _, r := range run.Results {
+		rule := run.Tool.Driver.Rules[r.RuleIndex]
+		require.Equal(t, *rule.ID, *r.RuleID)
+		location := r.Locations[0].PhysicalLocation
+		result := sarifResult{
+			rule:        *r.RuleID,
+			place:       fmt.Sprint(*location.ArtifactLocation.URI, ":", *location.Region.StartLine),
+			fingerprint: r.PartialFingerprints["primaryLocationLineHash"],
+			help:        *rule.Help.Text,
+		}
+		for _, s := range r.Suppressions {
+			result.suppression = *s.Justification
+		}
+		key := *r.Message.Text
+		if parts := strings.Split(key, "`"); len(parts) > 2 {
+			key = parts[1]
+		}
+		results[key] = result
+	}
+	require.Len(t, results, len(run.Results))
+	return results, scanErr
+}
+
+const roleInBlockStyle = `apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: role
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+`
+
+func TestSARIFPointsAtTheRuleOrTheBinding(t *testing.T) {
+	others := daemonSet("a") + bound("a", "role")
+	asListItem := "- " + strings.ReplaceAll(strings.TrimSpace(roleInBlockStyle), "\n", "\n  ") + "\n"
+	for input, want := range map[string]string{
+		roleInBlockStyle + others:                                                   "stdin:9",
+		strings.ReplaceAll(roleInBlockStyle+others, "\n", "\r\n"):                   "stdin:9",
+		others + "---\n" + roleInBlockStyle:                                         "stdin:21",
+		"kind: List\nitems:\n- {kind: ConfigMap}\n" + asListItem + others:           "stdin:12",
+		others + "---\n# Source: my chart/templates/rbac.yaml\n" + roleInBlockStyle: "my%20chart/templates/rbac.yaml:9",
+		daemonSet("a") + bound("a", "system:node"):                                  "stdin:7",
+	} {
+		results, err := sarifOf(t, input)
+		require.Error(t, err)
+		require.Equal(t, want, results["get secrets"].place, input)
+		require.Equal(t, "nodeward/secrets", results["get secrets"].rule)
+		require.Contains(t, results["get secrets"].help, "Remove the permission")
+	}
+}
+
+func TestSARIFKeepsFingerprintsAndSuppressesAcceptedRisks(t *testing.T) {
+	before, _ := sarifOf(t, agent("get secrets"))
+	values := tempFile(t, acceptAll(t, agent("get secrets")))
+
+	accepted, err := sarifOf(t, roleInBlockStyle+daemonSet("a")+bound("a", "role"), "--values", values)
+	require.NoError(t, err)
+	require.Equal(t, before["get secrets"].fingerprint, accepted["get secrets"].fingerprint)
+	require.Equal(t, "It must", accepted["get secrets"].suppression)
+
+	after, err := sarifOf(t, agent("get,list secrets"), "--values", values)
+	require.Error(t, err)
+	require.Equal(t, before["get secrets"].fingerprint, after["get secrets"].fingerprint)
+	require.NotEqual(t, after["get secrets"].fingerprint, after["list secrets"].fingerprint)
+	require.Empty(t, after["list secrets"].suppression)
+}
+
+func TestSARIFHasAResultWheneverTheScanFails(t *testing.T) {
+	for input, want := range map[string][]string{
+		daemonSet("a"):                               nil,
+		granted("a", "get secrets"):                  {"nodeward/nothing-judged"},
+		daemonSet("a") + bound("a", "$ROLE"):         {"nodeward/missing-role", "nodeward/unread-input"},
+		daemonSet("a") + bound("a", "cluster-admin"): {"nodeward/admin"},
+	} {
+		results, err := sarifOf(t, input)
+		require.Equal(t, want == nil, err == nil)
+		var rules []string
+		for result := range maps.Values(results) {
+			rules = append(rules, result.rule)
+		}
+		slices.Sort(rules)
+		require.Equal(t, want, rules)
+	}
+}

@@ -1,0 +1,16 @@
+# This is AWS's build of Fluent Bit. Its chart always grants nodes/proxy, but only the option Use_Kubelet calls the
+# kubelet.
+source: {repository: aws/eks-charts, release: 0.2.0, commit: "5239609"}
+tested: read
+reach: {before: cluster, after: node}
+images:
+  - aws-for-fluent-bit
+serviceAccount: {namespace: kube-system, name: aws-for-fluent-bit}
+fixes:
+  - resources: [nodes/proxy]
+    patch: {replaceWith: [nodes/pods]}
+    cost: >-
+      Nothing stops, and the Kubernetes filter's option Use_Kubelet keeps working. An input that reaches a kubelet
+      through the API server's proxy stops.
+    checkedWith: the chart aws-for-fluent-bit 0.2.0
+    kubernetes: "1.33"
