@@ -18,6 +18,7 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/scan"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
@@ -108,7 +109,7 @@ func (f *scanFlags) parseArguments(command *cobra.Command, arguments []string) e
 	if f.output.value == valuesOutput {
 		return errors.New("-o values is about all service accounts, so it takes no argument")
 	}
-	who, isAccount := cluster.ParseAccount(arguments[0])
+	who, isAccount := serviceaccount.Parse(arguments[0])
 	if !isAccount {
 		return fmt.Errorf("%q is not a service account. Write it as NAMESPACE/NAME, or use -f to scan a file",
 			arguments[0])
@@ -210,24 +211,23 @@ func (f *scanFlags) draftValues(command *cobra.Command, s snapshot.Snapshot) err
 
 // chooseRelease returns the zero value if the values are for a release that is not installed yet.
 func (f *scanFlags) chooseRelease(command *cobra.Command, s snapshot.Snapshot) (installed.Release, error) {
-	chosen := slices.Clone(s.Releases)
-	if f.release != "" {
-		chosen = slices.DeleteFunc(chosen, func(r installed.Release) bool { return !r.IsNamed(f.release) })
+	if len(s.Releases) == 0 {
+		return installed.Release{}, nil
 	}
-	if namespace := f.connection.overrides.Context.Namespace; s.Live && namespace != "" && len(s.Releases) > 1 {
-		chosen = slices.DeleteFunc(chosen, func(r installed.Release) bool { return r.Namespace != namespace })
+	// For manifests, --namespace is only the default for objects that have none, so it chooses no release.
+	choice := installed.Choice{Name: f.release}
+	if s.Live {
+		var err error
+		if choice, err = f.connection.choose(f.release); err != nil {
+			return installed.Release{}, err
+		}
 	}
-	switch {
-	case len(chosen) == 1:
-		return chosen[0], nil
-	case len(chosen) > 1:
-		return installed.Release{}, fmt.Errorf("there are several releases of the chart: %s. Choose one with --release, "+
-			"and with --namespace if the name is not enough", installed.Describe(chosen))
-	case len(s.Releases) > 0:
+	if choice.NamesNewRelease(s.Releases) {
 		say(command, "No installed release matches, so these values are for an additional release. "+
 			"Do not apply them to an installed one: "+installed.Describe(s.Releases)+".")
+		return installed.Release{}, nil
 	}
-	return installed.Release{}, nil
+	return choice.One(s.Releases)
 }
 
 func (f *scanFlags) read(command *cobra.Command) (s snapshot.Snapshot, err error) {

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/csi/delegate"
 	"github.com/nodeward/nodeward/internal/settings"
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
@@ -105,7 +105,7 @@ func printStatus(out io.Writer, report *nodewardv1.GetStatusResponse) error {
 }
 
 func accountOf(username string) string {
-	if who, isAccount := cluster.ParseUsername(username); isAccount {
+	if who, isAccount := serviceaccount.FromUsername(username); isAccount {
 		return who.String()
 	}
 	return username

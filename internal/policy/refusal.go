@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"regexp"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
@@ -38,18 +37,16 @@ func refuse(rule Rule, key, format string, args ...any) error {
 	return Refusal{Rule: rule, Key: key, Message: fmt.Sprintf(format, args...)}
 }
 
-var denialText = regexp.MustCompile(
-	`ValidatingAdmissionPolicy '([^']+)' with binding '[^']+' denied request: nodeward/([a-z-]+): (.*)`)
-
 // DenialOf returns the Refusal if err is a denial by one of the chart's policies. It returns false for every other
 // error, including a 403 from RBAC, a webhook or another policy.
 func DenialOf(err error) (Refusal, bool) {
 	if !apierrors.IsForbidden(err) {
 		return Refusal{}, false
 	}
-	match := denialText.FindStringSubmatch(err.Error())
-	if match == nil {
-		return Refusal{}, false
+	for _, message := range FindMessages(err.Error()) {
+		if message.IsDenial {
+			return Refusal{Policy: message.Policy, Rule: message.Rule, Message: message.Text}, true
+		}
 	}
-	return Refusal{Policy: match[1], Rule: Rule(match[2]), Message: match[3]}, true
+	return Refusal{}, false
 }

@@ -12,13 +12,13 @@ import (
 
 	kjson "sigs.k8s.io/json"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Entry is one entry of `accepted`.
 type Entry struct {
-	Account cluster.Account
+	Account serviceaccount.Account
 	// Rights are the permissions, in the form of rbac.Spell.
 	Rights []string
 	Reason string
@@ -103,7 +103,7 @@ func FromValues(value json.RawMessage) (entries []Entry, err error) {
 }
 
 func (w written) entry() (Entry, error) {
-	who, isAccount := cluster.ParseAccount(w.Account)
+	who, isAccount := serviceaccount.Parse(w.Account)
 	e := Entry{Account: who, Rights: w.Rights, Reach: w.Reach, Reason: strings.TrimSpace(w.Reason), Expires: w.Expires}
 	switch {
 	case !isAccount:

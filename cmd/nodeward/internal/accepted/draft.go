@@ -6,9 +6,9 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Draft is an entry to print, with a comment for whoever reviews it.
@@ -19,7 +19,7 @@ type Draft struct {
 
 // Accepting returns an entry for these permissions. It keeps the reason of the service account's earlier entry, which
 // is the zero value if there is none. It also keeps that entry's expiry date, unless the date has passed.
-func Accepting(who cluster.Account, permissions []rbac.Permission, earlier Entry, now time.Time) Draft {
+func Accepting(who serviceaccount.Account, permissions []rbac.Permission, earlier Entry, now time.Time) Draft {
 	d := Draft{Entry: Entry{Account: who, Rights: rbac.Spell(permissions), Reason: earlier.Reason}}
 	if isExpired, err := earlier.isExpired(now); isExpired || err != nil {
 		d.Comment = "The earlier entry expired on " + earlier.Expires + ". Set a new date in expires."

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/manifests"
 )
 
@@ -43,7 +43,7 @@ type Profile struct {
 
 // DefaultAccount is the service account for an entry in `agents` that does not spell one out.
 type DefaultAccount struct {
-	ServiceAccount cluster.Account
+	ServiceAccount serviceaccount.Account
 	// OtherServiceAccountNames are the names that other ways of installing the agent use. The entry applies to all.
 	OtherServiceAccountNames []string
 }

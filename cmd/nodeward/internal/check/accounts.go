@@ -8,6 +8,7 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/internal/policy"
 )
 
@@ -28,7 +29,7 @@ func (f facts) policyAccounts(ctx context.Context) (findings []Finding, err erro
 }
 
 // howToList says how to make the policy list a service account that nodeward's or the CSI driver's pods use.
-func (f facts) howToList(who cluster.Account) string {
+func (f facts) howToList(who serviceaccount.Account) string {
 	if who.Name == f.release.OwnAccount().Name {
 		return fmt.Sprintf("The policy lists %s, but that service account was moved to another namespace. "+
 			"Remove `namespace:` from the kustomization, or render the chart with --namespace %s.",
@@ -43,7 +44,7 @@ func (f facts) howToList(who cluster.Account) string {
 }
 
 // inAudit warns about a service account in audit mode. It fails if another release denies its requests anyway.
-func (f facts) inAudit(who cluster.Account, actionValue string) Finding {
+func (f facts) inAudit(who serviceaccount.Account, actionValue string) Finding {
 	for _, other := range f.cluster.Releases {
 		if other.ActionOnPods(who) == installed.Enforce && other.Enforcing.Bound {
 			return fail(
@@ -62,7 +63,7 @@ func (f facts) inAudit(who cluster.Account, actionValue string) Finding {
 const anotherNodeAllowed = "the API server allowed its dry-run request to change another node's Node object"
 
 // testRestriction returns nothing if an enforced service account can write its own Node, and no other.
-func (f facts) testRestriction(ctx context.Context, who cluster.Account) []Finding {
+func (f facts) testRestriction(ctx context.Context, who serviceaccount.Account) []Finding {
 	if len(f.release.Enforcing.Faults()) > 0 {
 		return []Finding{f.unrestricted(who, "the policy or its binding has been changed", f.release.Restore())}
 	}
@@ -84,7 +85,7 @@ func (f facts) testRestriction(ctx context.Context, who cluster.Account) []Findi
 }
 
 // wayToWrite returns a patch or an update of Nodes that RBAC allows the service account.
-func (f facts) wayToWrite(who cluster.Account) (how rbac.Request, may bool) {
+func (f facts) wayToWrite(who serviceaccount.Account) (how rbac.Request, may bool) {
 	for _, w := range f.verdict.Of(who).NodeWrites {
 		if w.Verb == "patch" || w.Verb == "update" {
 			return w, true
@@ -97,13 +98,13 @@ func (f facts) wayToWrite(who cluster.Account) (how rbac.Request, may bool) {
 // allows to write Nodes, because any other must be impersonated with additional groups.
 func (f facts) inForce(ctx context.Context) Finding {
 	candidates := append(f.release.Agents(), f.release.ServingAccount(), f.release.OwnAccount())
-	enforced := slices.DeleteFunc(candidates, func(who cluster.Account) bool {
+	enforced := slices.DeleteFunc(candidates, func(who serviceaccount.Account) bool {
 		return f.release.Action(who) != installed.Enforce
 	})
 	if len(enforced) == 0 {
 		return fail("The policy lists no service account to restrict, so it cannot be tested.", f.release.Restore())
 	}
-	firstWriter := slices.IndexFunc(enforced, func(who cluster.Account) bool {
+	firstWriter := slices.IndexFunc(enforced, func(who serviceaccount.Account) bool {
 		_, may := f.wayToWrite(who)
 		return may
 	})
@@ -121,7 +122,7 @@ func (f facts) inForce(ctx context.Context) Finding {
 		" to change another node's Node object.")
 }
 
-func (f facts) tryAnotherNode(ctx context.Context, who cluster.Account) (denial policy.Refusal, err error) {
+func (f facts) tryAnotherNode(ctx context.Context, who serviceaccount.Account) (denial policy.Refusal, err error) {
 	if len(f.nodes) == 0 {
 		return denial, errNoNode
 	}
@@ -130,7 +131,7 @@ func (f facts) tryAnotherNode(ctx context.Context, who cluster.Account) (denial 
 		denial, _, err = f.tryNoChange(ctx, who, how)
 		return denial, err
 	}
-	user := who.On("not-" + node)
+	user := cluster.PodUser(who, "not-"+node)
 	if user.Groups, err = f.groupsThatMayPatchNodes(ctx, who); err != nil {
 		return denial, err
 	}
@@ -139,7 +140,7 @@ func (f facts) tryAnotherNode(ctx context.Context, who cluster.Account) (denial 
 
 // tryNoChange sends a request that changes nothing twice: with a token from another node, and from the Node's own.
 func (f facts) tryNoChange(
-	ctx context.Context, who cluster.Account, how rbac.Request,
+	ctx context.Context, who serviceaccount.Account, how rbac.Request,
 ) (fromAnother, fromOwn policy.Refusal, err error) {
 	if len(f.nodes) == 0 {
 		return fromAnother, fromOwn, errNoNode
@@ -147,15 +148,15 @@ func (f facts) tryNoChange(
 	node := f.nodes[0].Name
 	w, err := f.noChange(ctx, how, node)
 	if err == nil {
-		fromAnother, err = f.try(ctx, who.On("not-"+node), w)
+		fromAnother, err = f.try(ctx, cluster.PodUser(who, "not-"+node), w)
 	}
 	if err == nil {
-		fromOwn, err = f.try(ctx, who.On(node), w)
+		fromOwn, err = f.try(ctx, cluster.PodUser(who, node), w)
 	}
 	return fromAnother, fromOwn, err
 }
 
-func (f facts) unrestricted(who cluster.Account, why, fix string) Finding {
+func (f facts) unrestricted(who serviceaccount.Account, why, fix string) Finding {
 	message := fmt.Sprintf("The service account %s is not restricted, because %s.", who, why)
 	if len(f.verdict.Of(who).NodeWrites) > 0 {
 		message += " RBAC allows it to write Nodes, so its token may be able to change any of them."

@@ -13,6 +13,7 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
@@ -57,13 +58,13 @@ func (f facts) agents(ctx context.Context) (findings []Finding, err error) {
 
 // agentsToCheck returns the agents' service accounts. If a profile gives one entry several, it leaves out those that no
 // DaemonSet uses, but keeps at least one.
-func (f facts) agentsToCheck() []cluster.Account {
-	keyOf := func(who cluster.Account) string { return f.release.Entries[who.Username()].Name }
+func (f facts) agentsToCheck() []serviceaccount.Account {
+	keyOf := func(who serviceaccount.Account) string { return f.release.Entries[who.Username()].Name }
 	isCovered := map[string]bool{}
 	for _, who := range f.release.Agents() {
 		isCovered[keyOf(who)] = isCovered[keyOf(who)] || f.verdict.Of(who).HasDaemonSet()
 	}
-	var agents []cluster.Account
+	var agents []serviceaccount.Account
 	for _, who := range f.release.Agents() {
 		// The chart 0.1.0 did not record the entries' keys.
 		if key := keyOf(who); f.verdict.Of(who).HasDaemonSet() || key == "" || !isCovered[key] {
@@ -136,7 +137,7 @@ func (f facts) formerDaemonSets(ctx context.Context, agent verdict.Account) (for
 	ofDaemonSets := metav1.ListOptions{LabelSelector: appsv1.DefaultDaemonSetUniqueLabelKey}
 	err = cluster.EachJSON(ctx, f.client, collection, cluster.Whole, ofDaemonSets, func(r revision) {
 		owner := metav1.GetControllerOfNoCopy(&r.Metadata)
-		if owner != nil && cluster.AccountOf(agent.Namespace, r.Data.Spec.Template.Spec) == agent.Account {
+		if owner != nil && serviceaccount.OfPod(agent.Namespace, r.Data.Spec.Template.Spec) == agent.Account {
 			former = append(former, snapshot.Workload{Kind: owner.Kind, Name: owner.Name})
 		}
 	})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/internal/policy"
 )
 
@@ -82,7 +83,7 @@ func (f facts) try(ctx context.Context, user rest.ImpersonationConfig, w write) 
 // groupsThatMayPatchNodes returns groups to impersonate along with a service account that has no permission on Nodes.
 // They get the request past RBAC to the policy, which exempts no group. The caller's own groups come first, because
 // some clusters forbid impersonating system:masters or raise an alarm on it.
-func (f facts) groupsThatMayPatchNodes(ctx context.Context, who cluster.Account) ([]string, error) {
+func (f facts) groupsThatMayPatchNodes(ctx context.Context, who serviceaccount.Account) ([]string, error) {
 	caller, err := f.client.Self(ctx)
 	if err != nil {
 		return nil, err
@@ -107,7 +108,7 @@ func (f facts) mayPatchNodesAs(ctx context.Context, user string, groups []string
 
 // mutation explains the denial of a request that changes nothing. The likely cause is that something added a change
 // before the policy saw the request.
-func mutation(who cluster.Account, denial policy.Refusal) Finding {
+func mutation(who serviceaccount.Account, denial policy.Refusal) Finding {
 	what, _, _ := strings.Cut(denial.Message, ";")
 	return fail(
 		fmt.Sprintf("The policy denies every change that %s makes to its Node, because a mutating webhook or policy "+

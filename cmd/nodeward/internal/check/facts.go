@@ -14,6 +14,7 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fleet"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 	"github.com/nodeward/nodeward/internal/settings"
@@ -112,29 +113,29 @@ func (f *facts) judge(ctx context.Context) (err error) {
 
 // driverAccounts returns the service accounts that the values list for the CSI driver, that its pods or nodeward's run
 // as, or that the chart's bindings grant permissions on Nodes.
-func (f facts) driverAccounts() []cluster.Account {
+func (f facts) driverAccounts() []serviceaccount.Account {
 	if f.release.NoDriver || f.Stage == PreInstall {
 		return nil
 	}
 	accounts := slices.Concat(
-		[]cluster.Account{f.release.DriverAccount, f.servingAccount()},
+		[]serviceaccount.Account{f.release.DriverAccount, f.servingAccount()},
 		fleet.Accounts(slices.Concat(f.fleet.Own, f.fleet.Plugins)))
 	for _, binding := range f.release.NodeBindings() {
 		accounts = append(accounts, f.cluster.Roles.BoundBy(binding)...)
 	}
-	return slices.Compact(slices.SortedFunc(slices.Values(accounts), cluster.Account.Compare))
+	return slices.Compact(slices.SortedFunc(slices.Values(accounts), serviceaccount.Account.Compare))
 }
 
 // servingAccount returns the service account that writes the driver's labels, even if its DaemonSet has been moved to
 // another namespace.
-func (f facts) servingAccount() cluster.Account {
+func (f facts) servingAccount() serviceaccount.Account {
 	if len(f.fleet.Own) > 0 {
-		return cluster.AccountOf(f.fleet.Own[0].Namespace, f.fleet.Own[0].Spec.Template.Spec)
+		return serviceaccount.OfPod(f.fleet.Own[0].Namespace, f.fleet.Own[0].Spec.Template.Spec)
 	}
 	return f.release.ServingAccount()
 }
 
-func (f facts) mayPatchNodes(who cluster.Account) bool {
+func (f facts) mayPatchNodes(who serviceaccount.Account) bool {
 	return slices.Contains(f.verdict.Of(who).NodeWrites, rbac.PatchNodes())
 }
 

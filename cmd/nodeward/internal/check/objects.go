@@ -17,13 +17,14 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // objects checks the policies for objects other than Nodes. It compares them with the chart, and tests each enforced
 // entry of the values with a dry run that uses one of the service account's own permissions.
 func (f facts) objects(ctx context.Context) (findings []Finding, err error) {
 	for _, username := range slices.Sorted(maps.Keys(f.release.Objects[installed.Audit])) {
-		if who, _ := cluster.ParseUsername(username); f.release.Action(who) == installed.Enforce {
+		if who, _ := serviceaccount.FromUsername(username); f.release.Action(who) == installed.Enforce {
 			findings = append(findings, warn(
 				"The service account "+who.String()+" is in audit mode for objects other than Nodes, "+
 					"so the policy denies none of its requests for them.",
@@ -43,7 +44,7 @@ func (f facts) objects(ctx context.Context) (findings []Finding, err error) {
 
 	var denied, untried []string
 	for _, username := range slices.Sorted(maps.Keys(f.release.Objects[installed.Enforce])) {
-		who, _ := cluster.ParseUsername(username)
+		who, _ := serviceaccount.FromUsername(username)
 		resources := f.release.Objects[installed.Enforce][username]
 		for _, key := range slices.Sorted(maps.Keys(resources)) {
 			what := key + " by " + who.String()
@@ -96,7 +97,7 @@ func (f facts) changedObjectPolicies() (findings []Finding) {
 // tryResource reports whether the policy denies a request for the resource. It impersonates the service account on a
 // node that does not exist, so that no object belongs to its node.
 func (f facts) tryResource(
-	ctx context.Context, who cluster.Account, resources chart.Resources, key string,
+	ctx context.Context, who serviceaccount.Account, resources chart.Resources, key string,
 ) (wasDenied bool, err error) {
 	for _, risk := range f.verdict.Finder.Risks(who) {
 		resource := chart.ResourceOf(risk.APIGroup, risk.Resource)
@@ -112,7 +113,7 @@ func (f facts) tryResource(
 		} else if err != nil {
 			return false, err
 		}
-		denial, err := f.try(ctx, who.On(checkManager), w)
+		denial, err := f.try(ctx, cluster.PodUser(who, checkManager), w)
 		// The API server looks for the token's pod after admission, so "not found" means that the policy allowed it.
 		if apierrors.IsNotFound(err) && key == "serviceaccounts/token" {
 			return false, nil

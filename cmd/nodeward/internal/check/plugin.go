@@ -8,6 +8,7 @@ import (
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fleet"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fluid"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/hostpath"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 )
 
@@ -107,7 +108,7 @@ func (f facts) pluginProxy(context.Context) ([]Finding, error) {
 func (f facts) mounts(context.Context) (findings []Finding, err error) {
 	const consequence = "nodeward cannot see which volumes are in use, and cannot protect their labels from removal."
 	for _, own := range f.fleet.Own {
-		podsDir := fluid.HostPath(own.Spec.Template.Spec, "pods")
+		podsDir := hostpath.Of(own.Spec.Template.Spec, "pods")
 		if podsDir == "" {
 			continue // The value mounts.enabled is false.
 		}

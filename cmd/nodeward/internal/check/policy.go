@@ -75,7 +75,7 @@ func (f facts) tryRules(ctx context.Context, restrictions []trial) (findings []F
 		}
 	}
 	try := func(claim string, w write) (policy.Refusal, error) {
-		user := who.On(claim)
+		user := cluster.PodUser(who, claim)
 		user.Groups = groups
 		return f.try(ctx, user, w)
 	}

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
 
@@ -74,7 +74,7 @@ func isNeeded(r rbac.Request, g rbac.Grant) bool {
 // describeGrants lists the permissions that pick selects from each of the service account's bindings, in the form
 // "BINDING (PERMISSIONS)".
 func (f facts) describeGrants(
-	who cluster.Account, pick func(g rbac.Grant, nodeWrites []rbac.Request) []rbac.Request,
+	who serviceaccount.Account, pick func(g rbac.Grant, nodeWrites []rbac.Request) []rbac.Request,
 ) (found []string) {
 	for _, g := range f.verdict.Finder.Grants(who) {
 		if picked := pick(g, rbac.NodeWritesAmong(f.verdict.Finder.RisksOf(g))); len(picked) > 0 {

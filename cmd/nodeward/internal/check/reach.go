@@ -8,24 +8,24 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
 
-func removeOrAccept(who cluster.Account) string {
+func removeOrAccept(who serviceaccount.Account) string {
 	return "Remove those permissions, or accept the risk by listing them under `accepted` in " +
 		"nodeward's Helm values. To see how to remove each one, run: `" + scanCommand(who) + "`"
 }
 
-func scanCommand(who cluster.Account) string {
+func scanCommand(who serviceaccount.Account) string {
 	return "nodeward scan " + shellescape.Quote(who.String())
 }
 
 // unaccepted lists the service account's findings that isPicked selects and that the values do not accept, in the
 // form "BINDING (PERMISSION)".
-func (f facts) unaccepted(who cluster.Account, isPicked func(verdict.Finding) bool) (descriptions []string) {
+func (f facts) unaccepted(who serviceaccount.Account, isPicked func(verdict.Finding) bool) (descriptions []string) {
 	for _, found := range f.verdict.Findings(who) {
 		if isPicked(found) && !found.IsAccepted() {
 			descriptions = append(descriptions, fmt.Sprintf("%s (%s)", found.Grant.Binding, found))

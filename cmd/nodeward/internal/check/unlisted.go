@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // unlisted checks the restriction on service accounts that the values do not list. Its dry run impersonates a service
@@ -38,7 +38,7 @@ func (f facts) unlisted(ctx context.Context) (findings []Finding, err error) {
 			"Add them to unlisted.except in this release's values.", others...))
 	}
 	findings = append(findings, f.deniedControllers()...)
-	denial, err := f.tryAnotherNode(ctx, cluster.Account{Namespace: f.release.Namespace, Name: checkManager})
+	denial, err := f.tryAnotherNode(ctx, serviceaccount.Account{Namespace: f.release.Namespace, Name: checkManager})
 	const request = "a dry-run request by an unlisted service account to change another node's Node object."
 	switch {
 	case err != nil:

@@ -7,11 +7,24 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/client-go/rest"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
+	"github.com/nodeward/nodeward/internal/policy"
 )
 
 // ErrNotImpersonated means that the API server saw another user than the one that the client impersonated.
 var ErrNotImpersonated = errors.New(
 	"the API server did not receive all of the impersonation headers, which some access proxies remove")
+
+// PodUser returns the user to impersonate for a pod of the service account on that node. With an empty node, the user
+// is that of a token which includes no node.
+func PodUser(account serviceaccount.Account, node string) rest.ImpersonationConfig {
+	user := rest.ImpersonationConfig{UserName: account.Username()}
+	if node != "" {
+		user.Extra = map[string][]string{policy.NodeNameExtra: {node}}
+	}
+	return user
+}
 
 // Self asks the API server who the client is.
 func (c Client) Self(ctx context.Context) (authenticationv1.UserInfo, error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fluid"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
@@ -46,7 +47,7 @@ func Of(r installed.Release, releases []installed.Release, all []appsv1.DaemonSe
 		return f
 	}
 	for _, set := range all {
-		who := cluster.AccountOf(set.Namespace, set.Spec.Template.Spec)
+		who := serviceaccount.OfPod(set.Namespace, set.Spec.Template.Spec)
 		isClaimed := slices.ContainsFunc(releases, func(other installed.Release) bool {
 			return !other.NoDriver && other.DriverAccount == who
 		})
@@ -106,13 +107,13 @@ func (f Fleet) Sidecars() map[string]Pod {
 }
 
 // Accounts returns the service accounts that the DaemonSets and their pods run as, each once.
-func Accounts(daemonSets []*DaemonSet) []cluster.Account {
-	accounts := sets.New[cluster.Account]()
+func Accounts(daemonSets []*DaemonSet) []serviceaccount.Account {
+	accounts := sets.New[serviceaccount.Account]()
 	for _, set := range daemonSets {
-		accounts.Insert(cluster.AccountOf(set.Namespace, set.Spec.Template.Spec))
+		accounts.Insert(serviceaccount.OfPod(set.Namespace, set.Spec.Template.Spec))
 		for _, pod := range set.Pods {
 			accounts.Insert(pod.Account)
 		}
 	}
-	return slices.SortedFunc(slices.Values(accounts.UnsortedList()), cluster.Account.Compare)
+	return slices.SortedFunc(slices.Values(accounts.UnsortedList()), serviceaccount.Account.Compare)
 }

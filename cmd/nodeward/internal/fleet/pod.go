@@ -6,14 +6,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fluid"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Pod is the part of a pod that the commands need. It is small because a cluster has thousands of pods.
 type Pod struct {
 	Name, Node string
-	Account    cluster.Account
+	Account    serviceaccount.Account
 	fluid.Shape
 	// Started is when the container that loads the kubeconfig started, if it runs.
 	Started time.Time
@@ -35,7 +35,7 @@ type Sidecar struct {
 
 func summarize(pod *corev1.Pod, stateDir string) Pod {
 	summary := Pod{
-		Name: pod.Name, Node: pod.Spec.NodeName, Account: cluster.AccountOf(pod.Namespace, pod.Spec),
+		Name: pod.Name, Node: pod.Spec.NodeName, Account: serviceaccount.OfPod(pod.Namespace, pod.Spec),
 		Shape: fluid.ShapeOf(pod.Spec, stateDir), Started: pluginStart(pod), Sidecar: sidecarOf(pod),
 	}
 	// The injected sidecar is on loopback, which is never proxied.

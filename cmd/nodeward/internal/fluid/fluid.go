@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/hostpath"
 )
 
 // The names that Fluid's chart and plugin use.
@@ -22,7 +24,7 @@ const (
 
 	// KubeconfigFlag sets the kubeconfig that the plugin loads. Without the flag, it loads DefaultKubeconfig.
 	KubeconfigFlag    = "--kubelet-kube-config"
-	DefaultKubeconfig = "/etc/kubernetes/kubelet.conf"
+	DefaultKubeconfig = hostpath.KubeadmKubeconfig
 )
 
 // The names that `nodeward inject` adds.
@@ -44,41 +46,20 @@ func IsPlugin(daemonSet string, pod corev1.PodSpec) bool {
 func CredentialPaths(pod corev1.PodSpec) map[string]bool {
 	_, exposed := KeyExposure(pod)
 	paths := map[string]bool{
-		HostPath(pod, exposed):          false,
-		HostPath(pod, KubeconfigVolume): true,
-		HostPath(pod, CertDirVolume):    true,
+		hostpath.Of(pod, exposed):          false,
+		hostpath.Of(pod, KubeconfigVolume): true,
+		hostpath.Of(pod, CertDirVolume):    true,
 	}
 	delete(paths, "")
 	return paths
 }
 
-// Volume returns the pod's volume of that name, or an empty one.
-func Volume(pod corev1.PodSpec, name string) corev1.Volume {
-	if i := slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == name }); i >= 0 {
-		return pod.Volumes[i]
-	}
-	return corev1.Volume{}
-}
-
-// HostPath returns where on the host the named volume is, or "".
-func HostPath(pod corev1.PodSpec, name string) string {
-	if source := Volume(pod, name).HostPath; source != nil {
-		return path.Clean(source.Path)
-	}
-	return ""
-}
-
 // KubeletDir returns the kubelet's directory on the host, before or after injection, or "".
 func KubeletDir(pod corev1.PodSpec) string {
-	if pods := HostPath(pod, PodsVolume); pods != "" {
+	if pods := hostpath.Of(pod, PodsVolume); pods != "" {
 		return path.Dir(pods)
 	}
-	return HostPath(pod, KubeletDirVolume)
-}
-
-// Within reports whether file is dir or lies below it.
-func Within(file, dir string) bool {
-	return dir != "" && strings.HasPrefix(path.Clean(file)+"/", strings.TrimSuffix(path.Clean(dir), "/")+"/")
+	return hostpath.Of(pod, KubeletDirVolume)
 }
 
 // KeyExposure returns a container and the volume by which it sees the kubelet's
@@ -88,11 +69,11 @@ func KeyExposure(pod corev1.PodSpec) (container, volume string) {
 	if kubeletDir == "" {
 		return "", ""
 	}
-	pki := path.Join(kubeletDir, "pki")
+	pki := hostpath.KubeletKeyDir(kubeletDir)
 	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
 		for _, mount := range c.VolumeMounts {
-			host := HostPath(pod, mount.Name)
-			if seen := path.Join(host, mount.SubPath); host != "" && (Within(pki, seen) || Within(seen, pki)) {
+			host := hostpath.Of(pod, mount.Name)
+			if seen := path.Join(host, mount.SubPath); host != "" && hostpath.Overlap(pki, seen) {
 				return c.Name, mount.Name
 			}
 		}

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/hostpath"
 )
 
 // Source is where a CSI plugin's pod gets the credential with which it labels its Node.
@@ -43,7 +45,7 @@ type Shape struct {
 // ShapeOf describes the pod. stateDir is the state directory of nodeward's DaemonSet on the host.
 func ShapeOf(pod corev1.PodSpec, stateDir string) Shape {
 	source := sourceOf(pod, stateDir)
-	certDir := HostPath(pod, CertDirVolume)
+	certDir := hostpath.Of(pod, CertDirVolume)
 	mountsKubeletCerts := certDir != "" && certDir != stateDir
 	exposed, _ := KeyExposure(pod)
 	return Shape{
@@ -51,7 +53,7 @@ func ShapeOf(pod corev1.PodSpec, stateDir string) Shape {
 		BorrowsCredential: source == Borrowed || mountsKubeletCerts,
 		SeesKey:           exposed != "",
 		NeedsNodeward: hasSidecar(pod) || slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool {
-			return v.HostPath != nil && Within(v.HostPath.Path, stateDir)
+			return v.HostPath != nil && hostpath.Within(v.HostPath.Path, stateDir)
 		}),
 	}
 }
@@ -61,9 +63,9 @@ func sourceOf(pod corev1.PodSpec, stateDir string) Source {
 	for _, container := range pod.Containers {
 		file, _ := CutKubeconfigFlag(container.Args)
 		for _, mount := range container.VolumeMounts {
-			host := HostPath(pod, mount.Name)
-			containsFile := Within(file, mount.MountPath)
-			isInStateDir := host != "" && Within(host, stateDir)
+			host := hostpath.Of(pod, mount.Name)
+			containsFile := hostpath.Within(file, mount.MountPath)
+			isInStateDir := host != "" && hostpath.Within(host, stateDir)
 			isNamedKubeconfig := path.Base(host) == "kubeconfig" || file == path.Join(mount.MountPath, "kubeconfig")
 			switch {
 			case containsFile && mount.Name == StateVolume && hasSidecar(pod):

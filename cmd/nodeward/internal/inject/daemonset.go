@@ -116,7 +116,8 @@ func (o Options) edit(pod *template, kubeletDir string) error {
 	spec.InitContainers = slices.Concat(items(added.Spec.InitContainers...), spec.InitContainers)
 
 	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v item[corev1.Volume]) bool {
-		return isRemoved(v.typed.Name) || fluid.Volume(added.Spec, v.typed.Name).Name != ""
+		isAdded := slices.ContainsFunc(added.Spec.Volumes, func(a corev1.Volume) bool { return a.Name == v.typed.Name })
+		return isRemoved(v.typed.Name) || isAdded
 	})
 	spec.Volumes = append(spec.Volumes, items(added.Spec.Volumes...)...)
 

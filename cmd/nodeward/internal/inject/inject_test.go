@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fluid"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/hostpath"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/manifest"
 )
 
@@ -71,7 +72,7 @@ func TestInjects(t *testing.T) {
 	for _, c := range pod.Containers {
 		for _, m := range c.VolumeMounts {
 			if m.MountPropagation != nil {
-				require.Equal(t, m.MountPath, fluid.HostPath(pod, m.Name))
+				require.Equal(t, m.MountPath, hostpath.Of(pod, m.Name))
 				m.MountPath += " " + string(*m.MountPropagation)
 			}
 			mounts = append(mounts, c.Name+" "+m.MountPath)

@@ -16,7 +16,7 @@ var ErrNone = errors.New("nodeward's admission policy is not installed in this c
 // Choice says which releases a command is about.
 type Choice struct {
 	// Namespace is where to look for releases. NamespaceGiven is false if it only comes from the kubeconfig. Releases
-	// that are all in one namespace are then chosen, whichever namespace that is.
+	// that are all in one namespace are then chosen, whichever namespace that is. An empty Namespace matches any.
 	Namespace      string
 	NamespaceGiven bool
 	// Name, if set, picks one release by its name.
@@ -32,7 +32,7 @@ func (c Choice) Of(releases []Release, sets []appsv1.DaemonSet) ([]Release, erro
 		return c.Name != "" && !r.IsNamed(c.Name)
 	})
 	inOneNamespace := !slices.ContainsFunc(named, func(r Release) bool { return r.Namespace != named[0].Namespace })
-	anyNamespaceWillDo := inOneNamespace && !c.NamespaceGiven
+	anyNamespaceWillDo := c.Namespace == "" || inOneNamespace && !c.NamespaceGiven
 	chosen := slices.DeleteFunc(named, func(r Release) bool {
 		wasMovedHere := slices.ContainsFunc(sets, func(set appsv1.DaemonSet) bool {
 			return set.Namespace == c.Namespace && r.Owns(set)
@@ -44,6 +44,26 @@ func (c Choice) Of(releases []Release, sets []appsv1.DaemonSet) ([]Release, erro
 	}
 	return nil, fmt.Errorf("namespace %s has no matching release of nodeward. The cluster has these releases: %s",
 		c.Namespace, Describe(releases))
+}
+
+// One returns the chosen release, for a command that cannot work on several.
+func (c Choice) One(releases []Release) (Release, error) {
+	const fix = "Choose one with --release, and with --namespace if the name is not enough"
+	chosen, err := c.Of(releases, nil)
+	if err != nil {
+		return Release{}, fmt.Errorf("%w. %s", err, fix)
+	}
+	if len(chosen) > 1 {
+		return Release{}, fmt.Errorf("there are several releases of the chart: %s. %s", Describe(chosen), fix)
+	}
+	return chosen[0], nil
+}
+
+// NamesNewRelease reports whether the user has given the name of a release that is not among these.
+func (c Choice) NamesNewRelease(releases []Release) bool {
+	return c.Name != "" && !slices.ContainsFunc(releases, func(r Release) bool {
+		return r.IsNamed(c.Name) && (!c.NamespaceGiven || r.Namespace == c.Namespace)
+	})
 }
 
 // Describe lists the releases with their namespaces.

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
+	"github.com/nodeward/nodeward/internal/policy"
 )
 
 // Policy describes how a live policy and its bindings differ from what the chart renders.
@@ -167,7 +168,7 @@ func (want expected) differences(spec admissionv1.ValidatingAdmissionPolicySpec)
 	for _, v := range want.Validations {
 		isSame := func(live admissionv1.Validation) bool { return equality.Semantic.DeepEqual(live, v) }
 		if !slices.ContainsFunc(spec.Validations, isSame) {
-			name, _, _ := strings.Cut(strings.TrimPrefix(v.Message, "nodeward/"), ":")
+			name := string(policy.RuleIn(v.Message))
 			parts = append(parts, "rule "+name)
 		}
 	}

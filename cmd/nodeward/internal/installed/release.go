@@ -15,7 +15,7 @@ import (
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/accepted"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
@@ -49,7 +49,7 @@ type Installation struct {
 	TopChart      bool
 	ValuesKey     string
 	AuditOnly     bool
-	DriverAccount cluster.Account
+	DriverAccount serviceaccount.Account
 	// Actions contains each listed service account's action, by username.
 	Actions map[string]string
 	// Entries contains each agent's entry, by username.
@@ -194,10 +194,10 @@ func (r Release) exempt(action string) []string {
 }
 
 // Action returns Enforce, Audit, or "" for a service account that the release does not list.
-func (r Release) Action(who cluster.Account) string { return r.Actions[who.Username()] }
+func (r Release) Action(who serviceaccount.Account) string { return r.Actions[who.Username()] }
 
 // ActionOnPods is Action for the token of a pod on a node, which `unlisted` may restrict too.
-func (r Release) ActionOnPods(who cluster.Account) string {
+func (r Release) ActionOnPods(who serviceaccount.Account) string {
 	if slices.Contains(r.Unlisted.Except, who.Username()) {
 		return r.Action(who)
 	}
@@ -210,8 +210,8 @@ func (r Release) ForNodes(action string) *Policy {
 }
 
 // OwnAccount returns the service account of nodeward's DaemonSet. The policy restricts it in every mode.
-func (r Release) OwnAccount() cluster.Account {
-	return cluster.Account{Namespace: r.Namespace, Name: r.Settings.PolicyName}
+func (r Release) OwnAccount() serviceaccount.Account {
+	return serviceaccount.Account{Namespace: r.Namespace, Name: r.Settings.PolicyName}
 }
 
 // NodeBindings returns the names of the ClusterRoleBindings through which the chart grants permissions on Nodes.
@@ -220,7 +220,7 @@ func (r Release) NodeBindings() []string {
 }
 
 // ServingAccount returns the service account that writes the driver's labels.
-func (r Release) ServingAccount() cluster.Account {
+func (r Release) ServingAccount() serviceaccount.Account {
 	if r.Mode == DaemonSetMode {
 		return r.OwnAccount()
 	}
@@ -228,17 +228,17 @@ func (r Release) ServingAccount() cluster.Account {
 }
 
 // Accounts returns the service accounts that the release lists.
-func (r Release) Accounts() (accounts []cluster.Account) {
+func (r Release) Accounts() (accounts []serviceaccount.Account) {
 	for _, username := range slices.Sorted(maps.Keys(r.Actions)) {
-		who, _ := cluster.ParseUsername(username)
+		who, _ := serviceaccount.FromUsername(username)
 		accounts = append(accounts, who)
 	}
 	return accounts
 }
 
 // Agents returns the service accounts of the chart's `agents`.
-func (r Release) Agents() []cluster.Account {
-	return slices.DeleteFunc(r.Accounts(), func(who cluster.Account) bool {
+func (r Release) Agents() []serviceaccount.Account {
+	return slices.DeleteFunc(r.Accounts(), func(who serviceaccount.Account) bool {
 		isDriver := !r.NoDriver && who == r.DriverAccount
 		return isDriver || who == r.OwnAccount()
 	})

@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/logs"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // These limits bound the memory that a log of any size can take.
@@ -32,7 +32,7 @@ type Logs struct {
 	Warnings []string
 
 	// accounts has the service accounts that nodeward's policies have said something about.
-	accounts         map[cluster.Account]*evidence
+	accounts         map[serviceaccount.Account]*evidence
 	events, messages int
 	first, last      time.Time
 	// hasOtherText is true if the logs have lines that nodeward's policies did not cause.
@@ -68,16 +68,16 @@ type Collector struct {
 	// changes counts the different changes that have been recorded, up to maxChanges.
 	changes int
 	// The log may show only later that a service account is in audit. Until the end, these two are kept for all.
-	unauditedWrites    map[cluster.Account]objectWrites
+	unauditedWrites    map[serviceaccount.Account]objectWrites
 	inTruncatedRecords sets.Set[string]
 }
 
 // NewCollector returns a Collector that has read nothing. It tells progress what it is doing.
 func NewCollector(progress func(string)) *Collector {
 	return &Collector{
-		logs:               Logs{accounts: map[cluster.Account]*evidence{}},
+		logs:               Logs{accounts: map[serviceaccount.Account]*evidence{}},
 		progress:           progress,
-		unauditedWrites:    map[cluster.Account]objectWrites{},
+		unauditedWrites:    map[serviceaccount.Account]objectWrites{},
 		inTruncatedRecords: sets.New[string](),
 	}
 }
@@ -144,8 +144,8 @@ func (c *Collector) evidenceAbout(username string) *evidence {
 	return c.logs.accounts[who]
 }
 
-func parseAccount(username string) (who cluster.Account, isValid bool) {
-	who, isAccount := cluster.ParseUsername(username)
+func parseAccount(username string) (who serviceaccount.Account, isValid bool) {
+	who, isAccount := serviceaccount.FromUsername(username)
 	if !isAccount || len(validation.IsDNS1123Label(who.Namespace)) > 0 {
 		return who, false
 	}

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/values"
 )
 
@@ -24,7 +24,7 @@ const (
 
 // outcome is the decision about one service account.
 type outcome struct {
-	account   cluster.Account
+	account   serviceaccount.Account
 	treatment treatment
 	// key is that of its entry in `agents`. For a new entry it is a preference, and may be empty.
 	key string
@@ -49,7 +49,7 @@ func (o outcome) details() []string { return slices.Concat(o.problems.lines(), o
 
 // subject is a service account that the values list, or that the logs show, or both.
 type subject struct {
-	account cluster.Account
+	account serviceaccount.Account
 	// key and entry are its entry in the user's values. The entry is nil if it has none.
 	key   string
 	entry *values.Agent
@@ -81,7 +81,7 @@ type decider struct {
 func (d decider) subjects() (subjects []subject) {
 	keys, unknown := d.given.KeysByAccount(d.Profiles.DefaultAccounts())
 	inLogs := map[string]bool{}
-	for _, who := range slices.SortedFunc(maps.Keys(d.logs.accounts), cluster.Account.Compare) {
+	for _, who := range slices.SortedFunc(maps.Keys(d.logs.accounts), serviceaccount.Account.Compare) {
 		s := subject{account: who, key: keys[who], evidence: d.logs.accounts[who], isInLogs: true}
 		// If this binary lacks the entry's profile, only the installed chart knows the service account.
 		if key := s.evidence.entry.Key; s.key == "" && slices.Contains(unknown, key) && !inLogs[key] && d.couldBe(key, who) {
@@ -103,7 +103,7 @@ func (d decider) subjects() (subjects []subject) {
 }
 
 // couldBe reports whether the entry with this key could get the service account from a profile.
-func (d decider) couldBe(key string, who cluster.Account) bool {
+func (d decider) couldBe(key string, who serviceaccount.Account) bool {
 	entry := d.given.Agents[key]
 	return entry != nil && entry.Profile != "" && entry.Account(who) == who
 }

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
+	"github.com/nodeward/nodeward/internal/policy"
 )
 
 // Event is what the audit log says about one request.
@@ -159,22 +159,18 @@ func policyAnnotations(all map[string]string) map[string]string {
 // maxAnnotation is the length at which the API server truncates an audit annotation.
 const maxAnnotation = 10 << 10
 
-var ruleName = regexp.MustCompile(`nodeward/([a-z-]+):`)
-
 func auditOf(own map[string]string, firstFailure string) *Audit {
 	a := &Audit{
 		Username: own["account"], TokenNode: own["token-node"], Target: own["target"], Operation: own["operation"],
 		Resource: own["resource"], HasEntry: own["entry"] != "",
 		Refused: splitList(own["refused"]), Reserved: splitList(own["reserved"]),
+		FailedRule:          string(policy.RuleIn(firstFailure)),
 		ReordersTaints:      strings.Contains(firstFailure, "may not reorder spec.taints"),
 		UsesServerSideApply: own["server-side-apply"] != "",
 		Entry: Entry{
 			Key: own["agent"], Profile: own["profile"], Allow: splitList(own["allow"]),
 			IsDriver: own["driver"] != "", IsUnlisted: own["unlisted"] != "",
 		},
-	}
-	if rule := ruleName.FindStringSubmatch(firstFailure); rule != nil {
-		a.FailedRule = rule[1]
 	}
 	for _, list := range new(chart.Allow).Lists() {
 		for _, key := range splitList(own[list.Annotation]) {

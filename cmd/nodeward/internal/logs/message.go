@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/nodeward/nodeward/internal/policy"
 )
 
 // Message is a warning or a denial from one of nodeward's policies, as a client receives it.
@@ -27,31 +29,24 @@ type Message struct {
 }
 
 var (
-	messageText = regexp.MustCompile(`^'([^']+)' with binding '[^']+'( denied request)?: nodeward/([a-z-]+): (.*)`)
 	// Another character must follow the name, because otherwise the name may have been truncated.
 	usernameText = regexp.MustCompile(`(system:serviceaccount:[-a-z0-9]{1,63}:[-a-z0-9.]{1,253})[^-a-z0-9.]`)
 	// refusalText matches the policy's variable `refusal`. The words around the source are either those of the
 	// current chart, or those of release 0.2.0, which users' logs still contain.
 	refusalText = regexp.MustCompile(` may not change: (.*?)(?:, and \d+ more)? \((\d+) in all\); ` +
 		`(?:this service account is restricted by (.*?) in nodeward's Helm values|.*? see (.*) in the values)`)
-	// fragmentText matches the start of a message, and the name of an auditing policy.
-	fragmentText = regexp.MustCompile(`nodeward/[a-z-]+: |nodeward[-a-z0-9]*-audit['/]`)
+	auditPolicyName = regexp.MustCompile(`nodeward[-a-z0-9]*-audit['/]`)
 )
 
-// parseMessages returns all the messages in the text, because some clients log a request's warnings on one line.
 func parseMessages(text []byte) (messages []Message) {
-	if !bytes.Contains(text, []byte("nodeward/")) {
+	if !bytes.Contains(text, []byte(policy.MessagePrefix)) {
 		return nil
 	}
-	for part := range strings.SplitSeq(string(text), "ValidatingAdmissionPolicy ") {
-		match := messageText.FindStringSubmatch(part)
-		if match == nil {
-			continue
-		}
-		policy := strings.TrimSuffix(match[1], "-audit")
-		m := Message{Rule: match[3], IsDenial: match[2] != ""}
-		m.IsAboutObjects = strings.HasSuffix(policy, "-objects") || strings.HasSuffix(policy, "-pod-deletion")
-		m.readDetails(match[4])
+	for _, found := range policy.FindMessages(string(text)) {
+		name := strings.TrimSuffix(found.Policy, "-audit")
+		m := Message{Rule: string(found.Rule), IsDenial: found.IsDenial}
+		m.IsAboutObjects = strings.HasSuffix(name, "-objects") || strings.HasSuffix(name, "-pod-deletion")
+		m.readDetails(found.Text)
 		messages = append(messages, m)
 	}
 	return messages
@@ -77,8 +72,12 @@ func (m *Message) readDetails(text string) {
 	m.Source = cmp.Or(refusal[3], refusal[4])
 }
 
+// isFragment reports whether the text has a part of a message: its start, or the name of an auditing policy.
 func isFragment(text []byte) bool {
-	return bytes.Contains(text, []byte("nodeward")) && fragmentText.Match(text)
+	if !bytes.Contains(text, []byte("nodeward")) {
+		return false
+	}
+	return policy.RuleIn(string(text)) != "" || auditPolicyName.Match(text)
 }
 
 func visitTruncated(visitor Visitor, record []byte) {

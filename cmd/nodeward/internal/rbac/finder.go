@@ -8,7 +8,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Finder finds the risks that RBAC gives to service accounts. It evaluates each role and each subject only once,
@@ -53,17 +53,17 @@ func NewFinder(index Index, agentConfigs map[string]sets.Set[string]) (Finder, e
 func (f Finder) Danger(name string) *Danger { return f.catalog.danger(name) }
 
 // Risks returns all that the service account may do beyond its node, before any admission policy applies.
-func (f Finder) Risks(who cluster.Account) []Risk {
+func (f Finder) Risks(who serviceaccount.Account) []Risk {
 	return f.collect(who, func(s evaluatedSubject) []Risk { return s.all })
 }
 
 // DistinctRisks is Risks without those that only repeat another in a further namespace or binding. That is enough
 // to find the reach. It keeps the scan fast where every namespace grants a role to all service accounts.
-func (f Finder) DistinctRisks(who cluster.Account) []Risk {
+func (f Finder) DistinctRisks(who serviceaccount.Account) []Risk {
 	return f.collect(who, func(s evaluatedSubject) []Risk { return s.distinct })
 }
 
-func (f Finder) collect(who cluster.Account, choose func(evaluatedSubject) []Risk) (risks []Risk) {
+func (f Finder) collect(who serviceaccount.Account, choose func(evaluatedSubject) []Risk) (risks []Risk) {
 	for _, s := range subjectsOf(who) {
 		risks = append(risks, choose(f.subject(s))...)
 	}
@@ -151,7 +151,7 @@ func (f Finder) applyGrant(g Grant, risks []Risk) (granted []Risk) {
 }
 
 // Grants returns the bindings of the service account and of its groups.
-func (f Finder) Grants(who cluster.Account) (grants []Grant) {
+func (f Finder) Grants(who serviceaccount.Account) (grants []Grant) {
 	for _, s := range subjectsOf(who) {
 		grants = append(grants, f.index.grants[s]...)
 	}
@@ -169,7 +169,7 @@ func (f Finder) RulesThatGrant(g Grant, p Permission) []Rule {
 	})
 }
 
-func (f Finder) mayEverywhere(who cluster.Account, r Request) bool {
+func (f Finder) mayEverywhere(who serviceaccount.Account, r Request) bool {
 	return slices.ContainsFunc(f.Grants(who), func(g Grant) bool {
 		if g.Namespace != "" {
 			return false
@@ -181,7 +181,7 @@ func (f Finder) mayEverywhere(who cluster.Account, r Request) bool {
 
 // ImpersonatedRisks returns what the service account may do as someone else, under a verb of constrained
 // impersonation such as impersonate:user-info. It also returns the prefix of the verbs that grant those risks.
-func (f Finder) ImpersonatedRisks(who cluster.Account, verb string) (risks []Risk, prefix string) {
+func (f Finder) ImpersonatedRisks(who serviceaccount.Account, verb string) (risks []Risk, prefix string) {
 	prefix = "impersonate-on:" + strings.TrimPrefix(verb, "impersonate:") + ":"
 	for _, g := range f.Grants(who) {
 		if rules := f.RulesOf(g).withVerbPrefix(prefix); len(rules) > 0 {

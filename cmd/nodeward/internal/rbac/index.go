@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/manifest"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 //go:embed builtin.yaml
@@ -162,7 +162,7 @@ func (x Index) AddRoleBinding(b *rbacv1.RoleBinding, locator manifest.Locator) {
 }
 
 // AddAuthorized records that an authorizer other than RBAC allows the request.
-func (x Index) AddAuthorized(who cluster.Account, r Request) {
+func (x Index) AddAuthorized(who serviceaccount.Account, r Request) {
 	// No real role has a slash in its name.
 	role := &Role{Name: who.String(), Rules: []rbacv1.PolicyRule{r.rule(nil)}}
 	x.add(role)
@@ -177,7 +177,7 @@ func (x Index) bind(subjects []rbacv1.Subject, g Grant) {
 	for _, s := range subjects {
 		key := subject{s.Kind, s.Name}
 		if s.Kind == rbacv1.ServiceAccountKind {
-			who := cluster.Account{Namespace: cmp.Or(s.Namespace, g.Namespace), Name: s.Name}
+			who := serviceaccount.Account{Namespace: cmp.Or(s.Namespace, g.Namespace), Name: s.Name}
 			key = subject{rbacv1.UserKind, who.Username()}
 		}
 		g.IsDirect = key.kind == rbacv1.UserKind
@@ -191,40 +191,40 @@ func (x Index) HasDefaultRoles() bool { return len(x.roles[roleName{name: "syste
 
 // Accounts returns the service accounts that are the subject of a binding. An entry without a name stands for the
 // group of all service accounts in its namespace. If it has no namespace either, it stands for all of them.
-func (x Index) Accounts() []cluster.Account {
-	accounts := sets.New[cluster.Account]()
+func (x Index) Accounts() []serviceaccount.Account {
+	accounts := sets.New[serviceaccount.Account]()
 	for s := range x.grants {
 		if who, isAccount := AccountOf(rbacv1.Subject{Kind: s.kind, Name: s.name}); isAccount {
 			accounts.Insert(who)
 		}
 	}
-	return slices.SortedFunc(maps.Keys(accounts), cluster.Account.Compare)
+	return slices.SortedFunc(maps.Keys(accounts), serviceaccount.Account.Compare)
 }
 
 // AccountOf returns the service account that a binding's subject stands for, in the form that Index.Accounts uses.
-func AccountOf(s rbacv1.Subject) (who cluster.Account, isAccount bool) {
+func AccountOf(s rbacv1.Subject) (who serviceaccount.Account, isAccount bool) {
 	switch {
 	case s.Kind == rbacv1.ServiceAccountKind:
-		return cluster.Account{Namespace: s.Namespace, Name: s.Name}, true
+		return serviceaccount.Account{Namespace: s.Namespace, Name: s.Name}, true
 	case s.Kind == rbacv1.UserKind:
-		return cluster.ParseUsername(s.Name)
-	case slices.Contains(cluster.Account{}.Groups(), s.Name):
-		return cluster.Account{}, true
+		return serviceaccount.FromUsername(s.Name)
+	case slices.Contains(serviceaccount.Account{}.Groups(), s.Name):
+		return serviceaccount.Account{}, true
 	}
 	who.Namespace = s.Name[strings.LastIndex(s.Name, ":")+1:]
 	return who, slices.Contains(who.Groups(), s.Name)
 }
 
 // BoundBy returns the service accounts that are subjects of the ClusterRoleBinding with this name.
-func (x Index) BoundBy(name string) []cluster.Account {
-	return slices.DeleteFunc(x.Accounts(), func(who cluster.Account) bool {
+func (x Index) BoundBy(name string) []serviceaccount.Account {
+	return slices.DeleteFunc(x.Accounts(), func(who serviceaccount.Account) bool {
 		grants := x.grants[subject{rbacv1.UserKind, who.Username()}]
 		return !slices.ContainsFunc(grants, func(g Grant) bool { return g.IsClusterRoleBinding(name) })
 	})
 }
 
 // subjectsOf returns the service account's user, and then its groups.
-func subjectsOf(who cluster.Account) []subject {
+func subjectsOf(who serviceaccount.Account) []subject {
 	subjects := []subject{{rbacv1.UserKind, who.Username()}}
 	for _, group := range who.Groups() {
 		subjects = append(subjects, subject{rbacv1.GroupKind, group})

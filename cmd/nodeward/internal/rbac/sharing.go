@@ -7,7 +7,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // The functions in this file tell whether changing a role would affect anyone but one service account.
@@ -45,9 +45,9 @@ func managerOf(role metav1.ObjectMeta) string {
 }
 
 // OtherSubjectsOf returns the users, groups and service accounts that the role is bound to, apart from this one.
-func (x Index) OtherSubjectsOf(role *Role, who cluster.Account) (names []string) {
+func (x Index) OtherSubjectsOf(role *Role, who serviceaccount.Account) (names []string) {
 	for s := range x.subjects[role.key()] {
-		other, isAccount := cluster.ParseUsername(s.name)
+		other, isAccount := serviceaccount.FromUsername(s.name)
 		if !isAccount || s.kind != rbacv1.UserKind {
 			names = append(names, "the "+strings.ToLower(s.kind)+" "+s.name)
 		} else if other != who {

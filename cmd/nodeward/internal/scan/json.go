@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
@@ -23,7 +23,7 @@ type jsonReport struct {
 }
 
 type jsonAccount struct {
-	cluster.Account
+	serviceaccount.Account
 	Reach       rbac.Reach          `json:"reach"`
 	Accepted    string              `json:"accepted,omitempty"`
 	NotAccepted []string            `json:"notAccepted,omitempty"`

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/values"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
@@ -26,7 +26,7 @@ func (p planner) objectFixesFor(a verdict.Account) []*chart.Fix {
 	return slices.DeleteFunc(p.advisor.PlanFor(a).Fixes, func(fix *chart.Fix) bool { return fix.Objects == nil })
 }
 
-func (p planner) addObjectFixes(result *plan, keys map[cluster.Account]string) {
+func (p planner) addObjectFixes(result *plan, keys map[serviceaccount.Account]string) {
 	for _, a := range p.verdict.Accounts {
 		entry := p.given.Agents[keys[a.Account]]
 		if entry == nil {

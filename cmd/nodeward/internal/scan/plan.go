@@ -8,10 +8,10 @@ import (
 	"github.com/mitchellh/go-wordwrap"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fixes"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/values"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
@@ -21,7 +21,7 @@ import (
 type plan struct {
 	disablesDriver bool
 	// fluidAccount is set if Fluid's plugin becomes the driver, in policyOnly mode and in audit.
-	fluidAccount *cluster.Account
+	fluidAccount *serviceaccount.Account
 	// keptAgents are in the release and missing from the file.
 	keptAgents []keptAgent
 	newAgents  []newAgent
@@ -33,7 +33,7 @@ type plan struct {
 
 type keptAgent struct {
 	key     string
-	account cluster.Account
+	account serviceaccount.Account
 }
 
 type newAgent struct {
@@ -121,19 +121,19 @@ func (p planner) defaultAccounts() map[string]chart.DefaultAccount {
 
 // spelledAccount returns the serviceAccount that the release's values have for an agent. If those values are not
 // known, the user's file stands in for them.
-func (p planner) spelledAccount(key string) cluster.Account {
+func (p planner) spelledAccount(key string) serviceaccount.Account {
 	agents := p.given.Agents
 	if p.recorded != nil {
 		agents = p.recorded.Agents
 	}
 	if agents[key] == nil {
-		return cluster.Account{}
+		return serviceaccount.Account{}
 	}
 	return agents[key].ServiceAccount
 }
 
 // keepAgents plans to copy the release's agents that the file lacks.
-func (p planner) keepAgents(result *plan, keys map[cluster.Account]string) error {
+func (p planner) keepAgents(result *plan, keys map[serviceaccount.Account]string) error {
 	for _, who := range p.release.Agents() {
 		entry := p.release.Entries[who.Username()]
 		key, isListed := keys[who]
@@ -157,7 +157,7 @@ func (p planner) keepAgents(result *plan, keys map[cluster.Account]string) error
 
 // isRenamed reports whether the file gives the release's entry another service account, which no DaemonSet has
 // left behind.
-func (p planner) isRenamed(who cluster.Account, entry installed.Entry) bool {
+func (p planner) isRenamed(who serviceaccount.Account, entry installed.Entry) bool {
 	inFile := p.given.Agents[entry.Name]
 	return inFile != nil && inFile.Profile == entry.Profile && !p.verdict.Of(who).HasDaemonSet()
 }
@@ -205,7 +205,7 @@ func (p planner) planUnlisted(result *plan) error {
 // missingExemptions returns the service accounts that `unlisted` would break with these values: the controllers that
 // work on other Nodes, and the service accounts that another release lists.
 func (p planner) missingExemptions(given values.Given) (names []string) {
-	var accounts []cluster.Account
+	var accounts []serviceaccount.Account
 	for _, a := range p.verdict.Accounts {
 		if a.IsNodeController && !a.IsListed {
 			accounts = append(accounts, a.Account)
@@ -237,7 +237,7 @@ func (p planner) warnOfKubeletProxy(result *plan) {
 }
 
 // addDaemonSets plans an entry for each DaemonSet that needs one, and decides about the driver.
-func (p planner) addDaemonSets(result *plan, keys map[cluster.Account]string) {
+func (p planner) addDaemonSets(result *plan, keys map[serviceaccount.Account]string) {
 	hasDriver := !p.isFirstDraft && p.isDriverEnabled()
 	for _, a := range p.verdict.Accounts {
 		if _, isListed := keys[a.Account]; isListed || !p.needsEntry(*result, a) {

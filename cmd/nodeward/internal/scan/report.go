@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fixes"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
@@ -29,7 +29,7 @@ type Options struct {
 	ValuesFile string
 
 	// Only is the one service account to show in detail, or nil for a summary of all.
-	Only *cluster.Account
+	Only *serviceaccount.Account
 	// ShowAll adds the service accounts that no DaemonSet uses to the summary.
 	ShowAll bool
 	// Command is how the user has run the scan, without any output flags. The suggested commands start with it.

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Snapshot puts together all that has been added. Call it only once.
@@ -127,7 +127,7 @@ func (g namespaceGuess) namespacesOf(own string, accountNames ...string) []strin
 func (m *Manifests) placePods(guess namespaceGuess) {
 	secrets := m.snapshot.Secrets
 	for _, pod := range m.pods {
-		accountNames := []string{cluster.AccountOf("", pod.spec).Name}
+		accountNames := []string{serviceaccount.OfPod("", pod.spec).Name}
 		// A Secret without a namespace goes into that of the pod that uses it.
 		secretsToPlace := map[string]string{}
 		for _, name := range referencesOf(pod.spec).secrets {

@@ -16,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/manifest"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Manifests collects the objects of several inputs. The order of the inputs does not affect the snapshot.
@@ -104,7 +104,7 @@ func (m *Manifests) add(file string, o manifest.Object) error {
 	case o.Kind == "CustomResourceDefinition":
 		return nil // Its schema may look like a pod template, but only describes one.
 	case is(o, "", "ServiceAccount"):
-		m.snapshot.DefinedAccounts.Insert(cluster.Account{Namespace: cmp.Or(o.Namespace, m.namespace), Name: o.Name})
+		m.snapshot.DefinedAccounts.Insert(serviceaccount.Account{Namespace: cmp.Or(o.Namespace, m.namespace), Name: o.Name})
 		return nil
 	case is(o, "", "Secret"):
 		return read(m, file, o, m.addSecret)
@@ -236,7 +236,7 @@ func (m *Manifests) addPod(pod corev1.Pod) problem {
 }
 
 func (m *Manifests) addTemplate(w Workload, object metav1.ObjectMeta, pod corev1.PodSpec) problem {
-	account := cluster.AccountOf("", pod).Name
+	account := serviceaccount.OfPod("", pod).Name
 	if !m.snapshot.kinds.RunsOnEveryNode(w.Kind) {
 		// Helm does not create a chart's tests when it installs the chart.
 		if slices.Contains([]string{"test", "test-success"}, object.Annotations["helm.sh/hook"]) {

@@ -8,10 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/kinds"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Snapshot says what runs as each service account, with which RBAC permissions, and under which policies.
@@ -19,11 +19,11 @@ type Snapshot struct {
 	// Live is true if the snapshot is of a whole cluster. Manifests may lack objects that their cluster has.
 	Live bool
 	// Uses has the service accounts that some workload runs as.
-	Uses     map[cluster.Account]*Use
+	Uses     map[serviceaccount.Account]*Use
 	Roles    rbac.Index
 	Releases []installed.Release
 	// DefinedAccounts has the ServiceAccount objects in manifests. Their namespace may be empty.
-	DefinedAccounts sets.Set[cluster.Account]
+	DefinedAccounts sets.Set[serviceaccount.Account]
 	// Secrets has the Secrets that have been seen. The value is the name of the service account whose token the
 	// Secret contains, or "".
 	Secrets map[types.NamespacedName]string
@@ -54,9 +54,9 @@ func (u Unread) String() string { return u.What + " " + u.Why + ". " + u.Fix }
 
 func newSnapshot(roles rbac.Index) (s Snapshot, err error) {
 	s = Snapshot{
-		Uses:            map[cluster.Account]*Use{},
+		Uses:            map[serviceaccount.Account]*Use{},
 		Roles:           roles,
-		DefinedAccounts: sets.New[cluster.Account](),
+		DefinedAccounts: sets.New[serviceaccount.Account](),
 		Secrets:         map[types.NamespacedName]string{},
 	}
 	if s.kinds, err = kinds.Load(); err != nil {

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Some operators create a pod on each node themselves, without a DaemonSet. Their token is then as exposed as a
@@ -30,7 +30,7 @@ type spread struct {
 	asDaemonSets *Use
 }
 
-type spreads map[cluster.Account]*spread
+type spreads map[serviceaccount.Account]*spread
 
 // add takes a pod that is not a DaemonSet's. isOrdinary says whether its owner is a kind such as Deployment.
 func (all spreads) add(pod *corev1.Pod, w Workload, isOrdinary bool) {
@@ -38,7 +38,7 @@ func (all spreads) add(pod *corev1.Pod, w Workload, isOrdinary bool) {
 	if node == "" || pod.DeletionTimestamp != nil {
 		return
 	}
-	who := cluster.AccountOf(pod.Namespace, pod.Spec)
+	who := serviceaccount.OfPod(pod.Namespace, pod.Spec)
 	if all[who] == nil {
 		all[who] = &spread{sets.New[string](), sets.New[string](), sets.New[string](), newUse()}
 	}
@@ -67,7 +67,7 @@ func (s *spread) isLikeDaemonSet(nodesInCluster int) bool {
 }
 
 // promote makes the pods count as a DaemonSet's for each service account whose token is on as many nodes.
-func (all spreads) promote(uses map[cluster.Account]*Use, nodesInCluster int) {
+func (all spreads) promote(uses map[serviceaccount.Account]*Use, nodesInCluster int) {
 	for who, s := range all {
 		if !s.isLikeDaemonSet(nodesInCluster) {
 			continue

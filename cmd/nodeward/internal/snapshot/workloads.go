@@ -13,6 +13,8 @@ import (
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fluid"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/hostpath"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Workload is an object that runs pods. It is in the namespace of its service account.
@@ -54,7 +56,7 @@ func newUse() *Use {
 }
 
 func (s *Snapshot) addWorkload(namespace string, w Workload, pod corev1.PodSpec) {
-	who := cluster.AccountOf(namespace, pod)
+	who := serviceaccount.OfPod(namespace, pod)
 	if s.Uses[who] == nil {
 		s.Uses[who] = newUse()
 	}
@@ -73,7 +75,7 @@ func (u *Use) addDaemonSet(w Workload, pod corev1.PodSpec) {
 	u.ConfigMaps.Delete("kube-root-ca.crt", "openshift-service-ca.crt")
 	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
 		for _, mount := range container.VolumeMounts {
-			if host := fluid.HostPath(pod, mount.Name); host != "" {
+			if host := hostpath.Of(pod, mount.Name); host != "" {
 				u.HostPaths.Insert(path.Join(host, mount.SubPath))
 			}
 		}

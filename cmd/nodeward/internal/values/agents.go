@@ -6,15 +6,15 @@ import (
 	"strings"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // NewAgent is an entry to add to `agents`.
 type NewAgent struct {
 	// Profile is left out if it is nil. An empty profile overrides the one in an earlier values file.
-	Profile        *string         `json:"profile,omitempty"`
-	ServiceAccount cluster.Account `json:"serviceAccount"`
-	Action         string          `json:"action"`
+	Profile        *string                `json:"profile,omitempty"`
+	ServiceAccount serviceaccount.Account `json:"serviceAccount"`
+	Action         string                 `json:"action"`
 }
 
 // SetObject sets the entry for one resource in an agent's `objects`.
@@ -33,12 +33,12 @@ func (f *File) AddAgent(preferredKey string, agent NewAgent, comments []string) 
 }
 
 // CopyAgent adds the entry that another file has under the key, for this service account.
-func (f *File) CopyAgent(from *File, key string, who cluster.Account) {
+func (f *File) CopyAgent(from *File, key string, who serviceaccount.Account) {
 	entry := lookUp(from.before, []string{"agents", key})
 	f.set(toJSON(entry), []string{"agents", f.freeKey(key, who)})
 }
 
-func (f *File) freeKey(preferred string, who cluster.Account) string {
+func (f *File) freeKey(preferred string, who serviceaccount.Account) string {
 	key := preferred
 	if key == "" || f.hasAgent(key) {
 		// Neither name can contain an underscore, so no two service accounts get the same key.

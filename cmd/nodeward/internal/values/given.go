@@ -10,7 +10,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Given is the part of the values that the commands read. The chart validates the rest.
@@ -25,9 +25,9 @@ type Given struct {
 		Except []string `json:"except"`
 	} `json:"unlisted"`
 	Driver struct {
-		Enabled        *bool           `json:"enabled"`
-		Action         string          `json:"action"`
-		ServiceAccount cluster.Account `json:"serviceAccount"`
+		Enabled        *bool                  `json:"enabled"`
+		Action         string                 `json:"action"`
+		ServiceAccount serviceaccount.Account `json:"serviceAccount"`
 	} `json:"driver"`
 }
 
@@ -36,8 +36,8 @@ type Agent struct {
 	Profile string `json:"profile"`
 	Action  string `json:"action"`
 	// ServiceAccount may lack its namespace, its name or both. The profile then supplies them.
-	ServiceAccount cluster.Account `json:"serviceAccount"`
-	Allow          chart.Allow     `json:"allow"`
+	ServiceAccount serviceaccount.Account `json:"serviceAccount"`
+	Allow          chart.Allow            `json:"allow"`
 	Objects        struct {
 		Action string `json:"action"`
 		// An entry may also be false or null, which removes the profile's.
@@ -54,8 +54,8 @@ func decodeGiven(values tree) (given Given, err error) {
 }
 
 // Account returns the agent's service account, given the default of its profile.
-func (a Agent) Account(profileDefault cluster.Account) cluster.Account {
-	return cluster.Account{
+func (a Agent) Account(profileDefault serviceaccount.Account) serviceaccount.Account {
+	return serviceaccount.Account{
 		Namespace: cmp.Or(a.ServiceAccount.Namespace, profileDefault.Namespace),
 		Name:      cmp.Or(a.ServiceAccount.Name, profileDefault.Name),
 	}
@@ -66,8 +66,8 @@ func (a Agent) Account(profileDefault cluster.Account) cluster.Account {
 // are returned separately.
 func (g Given) KeysByAccount(
 	defaults map[string]chart.DefaultAccount,
-) (keys map[cluster.Account]string, unknown []string) {
-	keys = map[cluster.Account]string{}
+) (keys map[serviceaccount.Account]string, unknown []string) {
+	keys = map[serviceaccount.Account]string{}
 	for _, key := range slices.Sorted(maps.Keys(g.Agents)) {
 		agent := g.Agents[key]
 		if agent == nil {
@@ -81,7 +81,7 @@ func (g Given) KeysByAccount(
 		keys[who] = key
 		for _, name := range defaults[agent.Profile].OtherServiceAccountNames {
 			// As in the chart, an entry that spells the service account out takes precedence.
-			other := cluster.Account{Namespace: who.Namespace, Name: name}
+			other := serviceaccount.Account{Namespace: who.Namespace, Name: name}
 			if agent.ServiceAccount.Name == "" && keys[other] == "" {
 				keys[other] = key
 			}
@@ -91,9 +91,9 @@ func (g Given) KeysByAccount(
 }
 
 // Exempts reports whether unlisted.except lists the service account, in any spelling that the chart accepts.
-func (g Given) Exempts(who cluster.Account) bool {
+func (g Given) Exempts(who serviceaccount.Account) bool {
 	return slices.ContainsFunc(g.Unlisted.Except, func(entry string) bool {
-		exempt, _ := cluster.ParseAccount(entry)
+		exempt, _ := serviceaccount.Parse(entry)
 		return exempt == who
 	})
 }

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Acceptance is the result of comparing a service account's findings with its entry in `accepted`.
@@ -20,7 +20,7 @@ type Acceptance struct {
 }
 
 // Explain says in a sentence or two why the entry does not cover the service account. It returns "" if it does.
-func (a *Acceptance) Explain(who cluster.Account) string {
+func (a *Acceptance) Explain(who serviceaccount.Account) string {
 	switch {
 	case a == nil || len(a.Missing) == 0:
 		return ""
@@ -31,7 +31,7 @@ func (a *Acceptance) Explain(who cluster.Account) string {
 }
 
 // acceptedFor returns what the service account's entries accept now. It has several only if several releases list it.
-func (j judge) acceptedFor(who cluster.Account) (permissions []rbac.Permission, acceptance Acceptance) {
+func (j judge) acceptedFor(who serviceaccount.Account) (permissions []rbac.Permission, acceptance Acceptance) {
 	for _, entry := range j.entries[who] {
 		acceptance.Reason = entry.Reason
 		listed, err := entry.Permissions(j.now)
@@ -43,7 +43,7 @@ func (j judge) acceptedFor(who cluster.Account) (permissions []rbac.Permission, 
 	return permissions, acceptance
 }
 
-func (j judge) markAccepted(who cluster.Account, findings []Finding) {
+func (j judge) markAccepted(who serviceaccount.Account, findings []Finding) {
 	listed, _ := j.acceptedFor(who)
 	accepted := rbac.NewPermissions(listed)
 	for _, f := range findings {

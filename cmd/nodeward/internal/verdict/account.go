@@ -1,8 +1,8 @@
 package verdict
 
 import (
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 )
 
@@ -20,7 +20,7 @@ const (
 
 // Account describes what one service account's token can do beyond its own node.
 type Account struct {
-	cluster.Account
+	serviceaccount.Account
 	Reach rbac.Reach
 	// MainReason describes the worst finding in a few words. It is "" if the reach is rbac.Node.
 	MainReason string

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Change is something that the user could do for one service account.
@@ -19,9 +19,9 @@ type Change struct {
 }
 
 // ReachAfter returns the reach that the service account would have after the change.
-func (v Verdict) ReachAfter(who cluster.Account, change Change) rbac.Reach {
+func (v Verdict) ReachAfter(who serviceaccount.Account, change Change) rbac.Reach {
 	j := v.judge
-	j.assumed = map[cluster.Account]Change{who: change}
+	j.assumed = map[serviceaccount.Account]Change{who: change}
 	risks := j.finder.DistinctRisks(who)
 	if len(change.Removed) > 0 {
 		// A risk that only repeats a removed one matters now, because another binding grants it.

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Finding is something beyond its node that a service account may do, and that no policy restricts. It stands for
@@ -84,14 +84,14 @@ func Plain(permissions []Permission) []rbac.Permission {
 	return plain
 }
 
-func (j judge) allFindings(who cluster.Account) []Finding {
+func (j judge) allFindings(who serviceaccount.Account) []Finding {
 	findings := j.findings(who, j.finder.Risks(who))
 	j.markAccepted(who, findings)
 	return findings
 }
 
 // findings returns what remains of the service account's risks under the policies, with the worst first.
-func (j judge) findings(who cluster.Account, risks []rbac.Risk) (findings []Finding) {
+func (j judge) findings(who serviceaccount.Account, risks []rbac.Risk) (findings []Finding) {
 	for _, r := range withoutRepeats(inRankOrder(j.unrestricted(j.tokenOf(who), risks))) {
 		if f := j.findingFor(who, r); f.Reach != rbac.Node {
 			findings = append(findings, f)

@@ -9,9 +9,9 @@ import (
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/accepted"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 )
 
@@ -20,14 +20,14 @@ type judge struct {
 	snapshot.Snapshot
 	finder rbac.Finder
 	// tokenMountedBy has the DaemonSets that use a Secret with a service account's token, by that service account.
-	tokenMountedBy map[cluster.Account]sets.Set[snapshot.Workload]
+	tokenMountedBy map[serviceaccount.Account]sets.Set[snapshot.Workload]
 	// namespacesOf has the namespaces in which the input shows a service account of each name. The key "" has the
 	// namespaces whose whole group of service accounts is bound.
 	namespacesOf map[string]sets.Set[string]
-	entries      map[cluster.Account][]accepted.Entry
+	entries      map[serviceaccount.Account][]accepted.Entry
 	now          time.Time
 	// assumed has the changes that ReachAfter pretends to have been made.
-	assumed map[cluster.Account]Change
+	assumed map[serviceaccount.Account]Change
 }
 
 func newJudge(s snapshot.Snapshot, gate Gate) (judge, error) {
@@ -35,9 +35,9 @@ func newJudge(s snapshot.Snapshot, gate Gate) (judge, error) {
 	j := judge{
 		Snapshot:       s,
 		finder:         finder,
-		tokenMountedBy: map[cluster.Account]sets.Set[snapshot.Workload]{},
+		tokenMountedBy: map[serviceaccount.Account]sets.Set[snapshot.Workload]{},
 		namespacesOf:   map[string]sets.Set[string]{},
-		entries:        map[cluster.Account][]accepted.Entry{},
+		entries:        map[serviceaccount.Account][]accepted.Entry{},
 		now:            gate.Now,
 	}
 	shown := sets.New(s.Roles.Accounts()...).Union(s.DefinedAccounts)
@@ -59,9 +59,11 @@ func newJudge(s snapshot.Snapshot, gate Gate) (judge, error) {
 	return j, err
 }
 
-func (j judge) useOf(who cluster.Account) *snapshot.Use { return cmp.Or(j.Uses[who], &snapshot.Use{}) }
+func (j judge) useOf(who serviceaccount.Account) *snapshot.Use {
+	return cmp.Or(j.Uses[who], &snapshot.Use{})
+}
 
-func (j judge) account(who cluster.Account) Account {
+func (j judge) account(who serviceaccount.Account) Account {
 	use := j.useOf(who)
 	risks := j.finder.DistinctRisks(who)
 	a := Account{
@@ -137,12 +139,12 @@ func (j judge) profileOf(a Account) string {
 	return ""
 }
 
-func (j judge) knownProfile(who cluster.Account) chart.Profile {
+func (j judge) knownProfile(who serviceaccount.Account) chart.Profile {
 	return j.Chart.Profiles.ForImages(sets.List(j.useOf(who).Images))
 }
 
 // entriesOf returns the paths of the values that restrict the service account.
-func (j judge) entriesOf(who cluster.Account) (paths []string) {
+func (j judge) entriesOf(who serviceaccount.Account) (paths []string) {
 	for _, r := range j.Releases {
 		var path string
 		switch entry, isAgent := r.Entries[who.Username()]; {

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/fluid"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/hostpath"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 	"github.com/nodeward/nodeward/internal/settings"
 )
@@ -45,8 +45,8 @@ func (j judge) notesAbout(a Account) (notes []string) {
 func (j judge) kubeletCredentialNote(use *snapshot.Use) []string {
 	var paths []string
 	for path := range use.HostPaths {
-		overlaps := func(file string) bool { return fluid.Within(file, path) || fluid.Within(path, file) }
-		if slices.ContainsFunc(kubeletCredentials(), overlaps) {
+		overlaps := func(file string) bool { return hostpath.Overlap(file, path) }
+		if slices.ContainsFunc(hostpath.KubeletCredentials(), overlaps) {
 			paths = append(paths, path)
 		}
 	}
@@ -72,27 +72,12 @@ func (j judge) kubeletCredentialNote(use *snapshot.Use) []string {
 }
 
 func (j judge) isInStateDir(path string) bool {
-	return fluid.Within(path, settings.DefaultStateDir) ||
-		slices.ContainsFunc(j.Releases, func(r installed.Release) bool { return fluid.Within(path, r.StateDir) })
-}
-
-// kubeletCredentials are where the common distributions keep the kubelet's kubeconfig and keys.
-func kubeletCredentials() []string {
-	return []string{
-		"/var/lib/kubelet/pki", "/var/lib/kubelet/kubeconfig", "/var/lib/kubelet/bootstrap-kubeconfig",
-		"/etc/kubernetes/kubelet.conf",       // kubeadm
-		"/etc/kubernetes/kubelet/kubeconfig", // Bottlerocket
-		"/etc/kubernetes/kubeconfig-kubelet", // Talos
-		"/etc/kubernetes/certs/client.key",   // AKS
-		"/var/lib/k0s/kubelet.conf", "/var/lib/k0s/kubelet-bootstrap.conf", "/var/lib/k0s/kubelet/pki",
-		"/var/lib/rancher/k3s/agent/kubelet.kubeconfig", "/var/lib/rancher/k3s/agent/client-kubelet.key",
-		"/var/lib/rancher/rke2/agent/kubelet.kubeconfig", "/var/lib/rancher/rke2/agent/client-kubelet.key",
-		"/var/snap/microk8s/current/credentials/kubelet.config", "/var/snap/microk8s/current/certs/kubelet.key",
-	}
+	return hostpath.Within(path, settings.DefaultStateDir) ||
+		slices.ContainsFunc(j.Releases, func(r installed.Release) bool { return hostpath.Within(path, r.StateDir) })
 }
 
 // unreadSecretsOf returns the Secrets that the service account's DaemonSets use, and that may contain a token.
-func (j judge) unreadSecretsOf(who cluster.Account) (names []string) {
+func (j judge) unreadSecretsOf(who serviceaccount.Account) (names []string) {
 	if j.HasAllTokens {
 		return nil
 	}

@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
 // Some permissions do nothing by themselves, but give another credential: creating a token for a named service
@@ -16,7 +16,7 @@ import (
 
 // token is a credential of a service account.
 type token struct {
-	cluster.Account
+	serviceaccount.Account
 	node tokenNode
 }
 
@@ -35,7 +35,7 @@ const (
 )
 
 // tokenOf returns the least restricted of the service account's tokens that are in use.
-func (j judge) tokenOf(who cluster.Account) token {
+func (j judge) tokenOf(who serviceaccount.Account) token {
 	if j.Uses[who] == nil || len(j.tokenMountedBy[who]) > 0 {
 		return token{who, noNode}
 	}
@@ -72,7 +72,7 @@ func (g gain) finding(r rbac.Risk) Finding {
 }
 
 // findingFor returns the finding for one of the service account's risks. Its reach may turn out to be rbac.Node.
-func (j judge) findingFor(who cluster.Account, r remainingRisk) Finding {
+func (j judge) findingFor(who serviceaccount.Account, r remainingRisk) Finding {
 	switch {
 	case r.Danger.Name == rbac.ImpersonateOn:
 		return j.gainOfImpersonation(who, r.Verb).finding(r.Risk)
@@ -86,7 +86,7 @@ func createsNamedTokens(r remainingRisk) bool {
 	return r.Danger.Name == rbac.Tokens && len(r.Names) > 0
 }
 
-func (j judge) gainOfImpersonation(who cluster.Account, verb string) gain {
+func (j judge) gainOfImpersonation(who serviceaccount.Account, verb string) gain {
 	g := noGain()
 	risks, verbPrefix := j.finder.ImpersonatedRisks(who, verb)
 	for _, r := range risks {
@@ -103,14 +103,14 @@ func (j judge) gainOfImpersonation(who cluster.Account, verb string) gain {
 }
 
 // tokensCreatedBy takes a permission to create tokens for named service accounts.
-func (j judge) tokensCreatedBy(who cluster.Account, r remainingRisk) (tokens []token) {
+func (j judge) tokensCreatedBy(who serviceaccount.Account, r remainingRisk) (tokens []token) {
 	node := anyNode
 	if r.onlyUnbound {
 		node = noNode
 	}
 	for _, name := range r.Names {
 		for _, namespace := range j.namespacesWithAccount(name, r.Grant.Namespace, who.Namespace) {
-			tokens = append(tokens, token{cluster.Account{Namespace: namespace, Name: name}, node})
+			tokens = append(tokens, token{serviceaccount.Account{Namespace: namespace, Name: name}, node})
 		}
 	}
 	return tokens
@@ -134,7 +134,7 @@ func (j judge) namespacesWithAccount(name, grantNamespace, ownNamespace string) 
 
 // isHidden reports whether a permission to create a token for this service account may reach one that the manifests
 // do not show, such as that of one of Kubernetes' controllers.
-func (j judge) isHidden(who cluster.Account) bool {
+func (j judge) isHidden(who serviceaccount.Account) bool {
 	namespaces := j.namespacesOf[who.Name]
 	return !j.Live && !namespaces.Has(who.Namespace) && !namespaces.Has("")
 }
@@ -184,25 +184,25 @@ func (j judge) addGainOf(t token, g *gain) (created []token) {
 // tokenSecret is a Secret that contains a service account's token.
 type tokenSecret struct {
 	name    string
-	account cluster.Account
+	account serviceaccount.Account
 }
 
-func secretName(user cluster.Account, name string) types.NamespacedName {
+func secretName(user serviceaccount.Account, name string) types.NamespacedName {
 	return types.NamespacedName{Namespace: user.Namespace, Name: name}
 }
 
 // tokenSecrets returns the Secrets with tokens that the service account's DaemonSets use.
-func (j judge) tokenSecrets(who cluster.Account) (secrets []tokenSecret) {
+func (j judge) tokenSecrets(who serviceaccount.Account) (secrets []tokenSecret) {
 	for _, name := range sets.List(j.useOf(who).Secrets) {
 		if account := j.Secrets[secretName(who, name)]; account != "" {
-			secrets = append(secrets, tokenSecret{name, cluster.Account{Namespace: who.Namespace, Name: account}})
+			secrets = append(secrets, tokenSecret{name, serviceaccount.Account{Namespace: who.Namespace, Name: account}})
 		}
 	}
 	return secrets
 }
 
 // mountedTokens returns a finding for each token of another service account that this one's DaemonSets use.
-func (j judge) mountedTokens(who cluster.Account) (findings []Finding) {
+func (j judge) mountedTokens(who serviceaccount.Account) (findings []Finding) {
 	for _, secret := range j.tokenSecrets(who) {
 		if secret.account == who {
 			continue

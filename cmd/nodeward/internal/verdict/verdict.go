@@ -20,8 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/accepted"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
 )
 
@@ -36,7 +36,7 @@ type Verdict struct {
 	Finder rbac.Finder
 
 	// all also has the service accounts that only a release's values mention.
-	all   map[cluster.Account]Account
+	all   map[serviceaccount.Account]Account
 	judge judge
 }
 
@@ -62,7 +62,7 @@ func Judge(s snapshot.Snapshot, gate Gate) (Verdict, error) {
 	if err != nil {
 		return Verdict{}, err
 	}
-	v := Verdict{Unread: s.Unread, Finder: j.finder, judge: j, all: map[cluster.Account]Account{}}
+	v := Verdict{Unread: s.Unread, Finder: j.finder, judge: j, all: map[serviceaccount.Account]Account{}}
 	accounts, groupNotes := j.accountsToJudge()
 	for who := range accounts {
 		a := j.account(who)
@@ -77,7 +77,7 @@ func Judge(s snapshot.Snapshot, gate Gate) (Verdict, error) {
 }
 
 // accountsToJudge also returns a note for each group of service accounts that may write Nodes.
-func (j judge) accountsToJudge() (accounts sets.Set[cluster.Account], groupNotes []string) {
+func (j judge) accountsToJudge() (accounts sets.Set[serviceaccount.Account], groupNotes []string) {
 	accounts = sets.KeySet(j.Uses).Union(sets.KeySet(j.tokenMountedBy))
 	for _, r := range j.Releases {
 		accounts.Insert(r.Accounts()...)
@@ -98,10 +98,10 @@ func (j judge) accountsToJudge() (accounts sets.Set[cluster.Account], groupNotes
 
 // Of returns the result for a service account that has a workload, may write Nodes, or is listed in a release's
 // values. For any other, it returns the zero value.
-func (v Verdict) Of(who cluster.Account) Account { return v.all[who] }
+func (v Verdict) Of(who serviceaccount.Account) Account { return v.all[who] }
 
 // Find returns the result for any service account. It returns false if no workload, binding or release mentions it.
-func (v Verdict) Find(who cluster.Account) (Account, bool) {
+func (v Verdict) Find(who serviceaccount.Account) (Account, bool) {
 	if a, isJudged := v.all[who]; isJudged {
 		return a, true
 	}
@@ -113,7 +113,7 @@ func (v Verdict) All() []Account { return slices.Collect(maps.Values(v.all)) }
 
 // Findings returns all that the service account can do beyond its node, with the worst first. The verdict does not
 // store them, because a role that is bound to a group can give thousands to each of thousands of service accounts.
-func (v Verdict) Findings(who cluster.Account) []Finding { return v.judge.allFindings(who) }
+func (v Verdict) Findings(who serviceaccount.Account) []Finding { return v.judge.allFindings(who) }
 
 func worstFirst(a, b Account) int {
 	// first puts the service accounts for which the test is true before the others.

@@ -1,13 +1,11 @@
-package cluster
+// Package serviceaccount names service accounts, in the forms that users, pods and the API server use.
+package serviceaccount
 
 import (
 	"cmp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
-
-	"github.com/nodeward/nodeward/internal/policy"
 )
 
 const usernamePrefix = "system:serviceaccount:"
@@ -18,20 +16,20 @@ type Account struct {
 	Name      string `json:"name"`
 }
 
-// AccountOf returns the service account that a pod in the namespace runs as.
-func AccountOf(namespace string, pod corev1.PodSpec) Account {
+// OfPod returns the service account that a pod in the namespace runs as.
+func OfPod(namespace string, pod corev1.PodSpec) Account {
 	return Account{namespace, cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, "default")}
 }
 
-// ParseUsername returns the service account with that username, or false if the user is not a service account.
-func ParseUsername(username string) (Account, bool) {
+// FromUsername returns the service account with that username, or false if the user is not a service account.
+func FromUsername(username string) (Account, bool) {
 	qualified, isAccount := strings.CutPrefix(username, usernamePrefix)
 	namespace, name, hasName := strings.Cut(qualified, ":")
 	return Account{namespace, name}, isAccount && hasName
 }
 
-// ParseAccount reads a service account as users write it: as NAMESPACE/NAME, as NAMESPACE:NAME, or by its username.
-func ParseAccount(text string) (Account, bool) {
+// Parse reads a service account as users write it: as NAMESPACE/NAME, as NAMESPACE:NAME, or by its username.
+func Parse(text string) (Account, bool) {
 	qualified := strings.TrimPrefix(strings.TrimSpace(text), usernamePrefix)
 	parts := strings.Split(strings.ReplaceAll(qualified, ":", "/"), "/")
 	if len(parts) != 2 || parts[0] == "" || parts[1] == "" {
@@ -51,14 +49,4 @@ func (a Account) Username() string { return usernamePrefix + a.Namespace + ":" +
 // Groups returns the groups that the API server puts the service account in.
 func (a Account) Groups() []string {
 	return []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + a.Namespace}
-}
-
-// On returns the user to impersonate for a pod of the service account on that node. With an empty node, the user is
-// that of a token which includes no node.
-func (a Account) On(node string) rest.ImpersonationConfig {
-	user := rest.ImpersonationConfig{UserName: a.Username()}
-	if node != "" {
-		user.Extra = map[string][]string{policy.NodeNameExtra: {node}}
-	}
-	return user
 }
