@@ -8,7 +8,9 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - gocognit
     - gocritic
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -17,6 +19,10 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    gocognit:
+      min-complexity: 20
+    lll:
+      line-length: 120
     errcheck:
       # Nothing has been written to these, so their Close has nothing to report.
       exclude-functions:
