@@ -200,7 +200,7 @@ func TestCheckOfAgents(t *testing.T) {
 	rig.Must(s.Helm("uninstall", s.Name, "--namespace", s.Name))(t)
 	s.await(t, "")
 	s.DeleteBinding(t)
-	require.Contains(t, s.await(t, "", "policy-scope", "agents"), who+" is not restricted")
+	require.Contains(t, s.await(t, "", "policy-scope", "agents", "accepted"), who+" is not restricted")
 }
 
 // The admission configuration is the one by which GKE guards critical priority classes.
