@@ -15,7 +15,7 @@ func newChart() *cobra.Command {
 The subdirectory extras gets the files that go with the chart: values for Fluid, a read-only role,
 examples, and plain manifests for an install without Helm.`,
 		Example: `  # Write the chart, and install it.
-  nodeward chart chart
+  nodeward chart ./chart
   helm upgrade --install nodeward ./chart --namespace nodeward-system --create-namespace --values values.yaml`,
 		Args: cobra.ExactArgs(1),
 		RunE: work(func(command *cobra.Command) error {

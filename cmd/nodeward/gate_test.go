@@ -235,6 +235,14 @@ func TestAValuesFileDoesNotStandInForAPolicy(t *testing.T) {
 	require.Contains(t, report.Notes[0], "The file's agents were not counted as enforced")
 }
 
+func TestTheGateNamesWhatAServiceAccountWithoutAnEntryHasGained(t *testing.T) {
+	values := tempFile(t, "accepted: []")
+	out, err := nodeward(agent("get secrets"), "scan", "-f", "-", "--values", values)
+	require.Error(t, err)
+	require.Contains(t, out, "tools/a has these permissions, and no entry in `accepted`.\n  + get secrets\n")
+	require.NotContains(t, out, "were not counted as enforced", "the file lists no agents")
+}
+
 func TestAScanThatJudgesNothingFails(t *testing.T) {
 	for _, input := range []string{installYAML(t, ""), running("Deployment", "a", "x", "") + granted("a", "get secrets")} {
 		text, err := nodeward(input, "scan", "-f", "-")

@@ -53,7 +53,7 @@ The exit code is 0 for success, 1 for a failure, and 2 for wrong usage.`,
   nodeward scan
 
   # Write the Helm chart into the directory ./chart.
-  nodeward chart chart`,
+  nodeward chart ./chart`,
 		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,

@@ -44,7 +44,7 @@ func TestTheSummarySaysWhatWasNotJudged(t *testing.T) {
 	out, err := nodeward(input, "scan", "-f", "-")
 	require.NoError(t, err)
 	for _, want := range []string{
-		"Not judged: 3 service accounts", "never fail the scan, because", "With the reach cluster: 1.",
+		"Not judged: 3 service accounts", "never fail the scan, because", "1 of them could take over the cluster.",
 		"write any Node: tools/scaler.", "used by no workload: tools/idle.", "add --all",
 	} {
 		require.Contains(t, unwrapped(out), want)

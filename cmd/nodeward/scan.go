@@ -42,8 +42,8 @@ With no argument, it prints a summary. With NAMESPACE/NAME, it shows each risky 
 that service account, with its fix.
 
 The exit code is 0 if all the input was read, and no DaemonSet's service account has a permission that
-goes beyond its own node, other than those that you list in the value "accepted". The outputs values,
-accepted and patch are drafts for you to apply, so the verdicts do not affect their exit code.`
+goes beyond its own node, other than those that you list in the value "accepted". With -o values,
+-o accepted or -o patch, scan prints a draft for you to apply, and the verdicts do not affect the exit code.`
 
 const scanExamples = `  # Scan the current cluster.
   nodeward scan
@@ -135,9 +135,9 @@ func (f *scanFlags) run(command *cobra.Command) error {
 func (f *scanFlags) printReport(command *cobra.Command, s snapshot.Snapshot) (err error) {
 	options := f.options
 	options.FailOn = rbac.Reach(f.failOn.value)
-	options.ValuesFile = f.values.path
 	options.Command = f.commandLine(command)
-	if options.Gate, err = f.gate(s); err != nil {
+	options.Gate = verdict.GateOfReleases(s, time.Now())
+	if err := f.takeValuesFile(&options); err != nil {
 		return err
 	}
 	report, err := scan.NewReport(s, options)
@@ -154,17 +154,18 @@ func (f *scanFlags) printReport(command *cobra.Command, s snapshot.Snapshot) (er
 	return cmp.Or(err, report.Err())
 }
 
-// gate takes `accepted` from the user's values file, or else from the releases in the snapshot.
-func (f *scanFlags) gate(s snapshot.Snapshot) (verdict.Gate, error) {
-	gate := verdict.GateOfReleases(s, time.Now())
+// takeValuesFile puts `accepted` from the user's values file, if there is one, in place of that of the releases.
+func (f *scanFlags) takeValuesFile(options *scan.Options) error {
 	file, err := f.values.read()
 	if file == nil || err != nil {
-		return gate, err
+		return err
 	}
-	if gate.Accepted, err = accepted.FromValues(file.Given.Accepted); err != nil {
-		return gate, fmt.Errorf("--values %s: %w", f.values.path, err)
+	options.ValuesFile = f.values.path
+	options.ValuesHaveAgents = len(file.Given.Agents) > 0
+	if options.Gate.Accepted, err = accepted.FromValues(file.Given.Accepted); err != nil {
+		return fmt.Errorf("--values %s: %w", f.values.path, err)
 	}
-	return gate, nil
+	return nil
 }
 
 // commandLine returns the command with the flags that choose its input. It leaves out credentials.

@@ -76,7 +76,7 @@ func TestEveryWayToInjectGivesTheSamePod(t *testing.T) {
 			command.Env = append(os.Environ(), "HELM_DATA_HOME="+home, "CHART="+chart, "PATH="+filepath.Dir(rig.Tool(t, "helm", helm))+":"+bin+":"+os.Getenv("PATH"))
 			return rig.Must(rig.Output(command))(t)
 		}
-		got := shell("4.2.0", "nodeward chart chart\n"+rig.ManualStep(t, "helm-4")+
+		got := shell("4.2.0", "nodeward chart ./chart\n"+rig.ManualStep(t, "helm-4")+
 			`helm template r "$CHART" -n ns --post-renderer nodeward --post-renderer-args inject --post-renderer-args --image=registry.example.com/nodeward:v0.3.0`)
 		require.Equal(t, daemonSet(t, want), daemonSet(t, got))
 		require.NotContains(t, shell("3.19.0", "helm plugin list 2>&1"), "apiVersion")

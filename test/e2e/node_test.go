@@ -52,7 +52,7 @@ func (s site) start(t *testing.T) *site {
 	s.workDir = rig.TempDir(t)
 	rig.Run(t, "ln", "-s", rig.Root(t, "manifests"), rig.Root(t, "test"), s.workDir)
 	if strings.HasPrefix(s.run(t, "helm version --short"), "v4") {
-		s.run(t, "nodeward chart chart")
+		s.run(t, "nodeward chart ./chart")
 		s.preamble = rig.ManualStep(t, "helm-4")
 	}
 	s.address = cmp.Or(s.address, netip.MustParseAddr("10.77.0.2"))

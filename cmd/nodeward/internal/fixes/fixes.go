@@ -72,7 +72,8 @@ func (ad Advisor) knownFix(a verdict.Account, f verdict.Finding, fix *chart.Fix)
 		return Advice{Text: "First give the DaemonSet a service account of its own, because this would also restrict " +
 			"the other workloads. " + text + " " + fix.Cost}
 	case fix.Objects != nil:
-		text += " `nodeward scan -o values` drafts that in audit. The risk ends when you enforce it."
+		text += " `nodeward scan -o values` drafts the Helm values for that, in audit. " +
+			"The risk ends when you enforce them."
 	}
 	return Advice{Text: text, Fix: fix}
 }
@@ -84,9 +85,9 @@ func Describe(fix *chart.Fix) string {
 	case len(fix.Helm) > 0:
 		return "Upgrade the agent's own chart with `" + SetFlags(fix) + "`."
 	case fix.Objects != nil && fix.Objects.Deny:
-		return "Deny its writes to " + resources + ", in the agent's `objects` in nodeward's values."
+		return "Let nodeward's policy deny its writes to " + resources + "."
 	case fix.Objects != nil:
-		return "Restrict " + resources + " to those of its own node, in the agent's `objects` in nodeward's values."
+		return "Let nodeward's policy restrict its writes to the " + resources + " of its own node."
 	case len(fix.Patch.ReplaceWith) > 0:
 		return "In the role, replace " + resources + " with " + strings.Join(fix.Patch.ReplaceWith, " and ") + "."
 	}
@@ -103,7 +104,7 @@ func SetFlags(fix *chart.Fix) string { return "--set " + strings.Join(fix.Helm, 
 
 // Requirements says what the fix was checked against, and what it needs.
 func Requirements(fix *chart.Fix) string {
-	text := "This was checked against " + fix.CheckedWith + "."
+	text := "The fix was checked by reading " + fix.CheckedWith + "."
 	if fix.Kubernetes != "" {
 		text += " It needs Kubernetes " + fix.Kubernetes + " or later on every node."
 	}

@@ -32,7 +32,7 @@ func TestLearningWorksDuringAnIncident(t *testing.T) {
 	out, notes, err := learnedWith(t, strings.NewReader(accessLog), file, false)
 	require.NoError(t, err)
 	require.YAMLEq(t, "auditOnly: true\nagents: {kured: {profile: kured, action: enforce, allow: {addTaints: [example.com/evict]}}}", out)
-	require.Contains(t, notes, "Added example.com/evict to agents.kured.allow.addTaints.")
+	require.Contains(t, notes, "The new values add example.com/evict to agents.kured.allow.addTaints.")
 
 	// An entry in audit would outlast the incident.
 	const unlisted = "auditOnly: true\nunlisted: {action: enforce}"

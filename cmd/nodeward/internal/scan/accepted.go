@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -72,6 +73,30 @@ func (r Report) printNotAccepted(page *console.Page) {
 		page.Heading("Not accepted: " + a.String())
 		page.Text(explanation)
 		for _, permission := range a.Acceptance.Missing {
+			page.Command("+ " + permission)
+		}
+	}
+}
+
+// printWithoutEntry shows the permissions of the failing service accounts that have no entry in `accepted`. Once a team
+// has accepted its risks, those permissions are what has changed, and the log of its CI must name them.
+func (r Report) printWithoutEntry(page *console.Page) {
+	if len(r.options.Gate.Accepted) == 0 && r.options.ValuesFile == "" {
+		return
+	}
+	const maxShown = 5
+	withoutEntry := slices.DeleteFunc(slices.Clone(r.failing), func(a verdict.Account) bool {
+		return a.Acceptance != nil || len(r.Findings(a.Account)) == 0
+	})
+	for i, a := range withoutEntry {
+		if i == maxShown {
+			page.Break()
+			page.Text(fmt.Sprintf("%d more have no entry in `accepted` either.", len(withoutEntry)-maxShown))
+			return
+		}
+		page.Heading("Not accepted: " + a.String())
+		page.Text(a.String() + " has these permissions, and no entry in `accepted`.")
+		for _, permission := range rbac.Spell(verdict.Plain(verdict.PermissionsOf(r.Findings(a.Account)))) {
 			page.Command("+ " + permission)
 		}
 	}

@@ -47,6 +47,7 @@ func printOverview(page *console.Page, a verdict.Account) {
 	field("Reach:", string(a.Reach))
 	field("An attacker can:", meaningOf(a.Reach))
 	field("Accepted because:", a.AcceptedBecause())
+	field("Accepted until:", a.AcceptedUntil())
 	if chart.IsAgentProfile(a.Profile) {
 		field("Profile:", a.Profile)
 	}

@@ -2,12 +2,12 @@ package scan
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fixes"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
 
@@ -16,9 +16,19 @@ type outlook struct {
 	changes int
 	// limited counts the service accounts that would be limited to their own node, including those that are now.
 	limited int
-	// helmFlags has a line for each agent whose own chart has a fix.
-	helmFlags                               []string
-	hasPatches, needsValues, needsEnforcing bool
+	// improved counts those of them that are not limited now.
+	improved int
+
+	helmFixes      []helmFix
+	hasPatches     bool
+	needsValues    bool
+	needsEnforcing bool
+}
+
+// helmFix is a fix that consists of values for the chart of the agent with that service account.
+type helmFix struct {
+	account serviceaccount.Account
+	fix     *chart.Fix
 }
 
 func (o *outlook) add(a verdict.Account, plan fixes.Plan) {
@@ -26,12 +36,17 @@ func (o *outlook) add(a verdict.Account, plan fixes.Plan) {
 	if plan.Reach == rbac.Node {
 		o.limited++
 	}
+	if plan.Reach == rbac.Node && a.Reach != rbac.Node {
+		o.improved++
+	}
 	for _, fix := range plan.Fixes {
 		if len(fix.Helm) > 0 {
-			o.helmFlags = append(o.helmFlags, a.String()+": "+fixes.SetFlags(fix))
+			o.helmFixes = append(o.helmFixes, helmFix{a.Account, fix})
+		}
+		if fix.Patch != nil {
+			o.hasPatches = true
 		}
 	}
-	o.hasPatches = o.hasPatches || slices.ContainsFunc(plan.Fixes, func(fix *chart.Fix) bool { return fix.Patch != nil })
 	usesPolicies := plan.NeedsEnforcing || len(plan.Objects()) > 0
 	o.needsEnforcing = o.needsEnforcing || usesPolicies && isInAudit(a)
 	o.needsValues = o.needsValues || usesPolicies && !isInAudit(a)
@@ -49,14 +64,15 @@ func (r Report) printFixes(page *console.Page, agents []verdict.Account) {
 		return
 	}
 	page.Heading("Fixes")
-	if len(o.helmFlags) > 0 {
+	if len(o.helmFixes) > 0 {
 		page.Text("Upgrade these agents' own charts with these flags:")
-		for _, line := range o.helmFlags {
-			page.Command(line)
-		}
+	}
+	for _, helm := range o.helmFixes {
+		page.Command(helm.account.String() + ": " + fixes.SetFlags(helm.fix))
+		page.Field(console.Plain, "    Cost:", 10, helm.fix.Cost)
 	}
 	if o.hasPatches {
-		page.Text("Print Kustomize patches for the agents' roles:")
+		page.Text("Print Kustomize patches for the agents' roles. A comment gives the cost of each:")
 		page.Command(r.options.Command + " -o patch")
 	}
 	if o.needsValues {
@@ -65,15 +81,21 @@ func (r Report) printFixes(page *console.Page, agents []verdict.Account) {
 		page.Command(r.options.Command + " -o values")
 	}
 	if o.needsEnforcing {
-		page.Text("For each agent in audit, run `nodeward learn` on its log, and then set its action to enforce.")
+		page.Text("Some agents are in audit. Set an agent's action to enforce once the policy no longer warns about " +
+			"its requests. If the policy warns about changes to its Node, `nodeward learn` can allow them.")
 	}
+	page.Text(o.describeResult(len(agents)))
+}
+
+func (o outlook) describeResult(accounts int) string {
 	changes := fmt.Sprintf("the %d fixes", o.changes)
 	if o.changes == 1 {
-		changes = "the 1 fix"
+		changes = "this fix"
 	}
-	page.Text(fmt.Sprintf("Applying %s would limit %d of %s to their own node.",
-		changes, o.limited, console.Count(len(agents), "service account")))
-	if r.options.Only == nil && (o.hasPatches || len(o.helmFlags) > 0) {
-		page.Text("A fix can have a cost. Read it first, in the service account's details.")
+	if o.improved == 0 {
+		return fmt.Sprintf("Applying %s would lower the risk, but other permissions would still reach beyond the node.",
+			changes)
 	}
+	return fmt.Sprintf("Applying %s would limit %d of %s to their own node.",
+		changes, o.limited, console.Count(accounts, "service account"))
 }

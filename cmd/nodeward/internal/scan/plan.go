@@ -265,7 +265,8 @@ func (p planner) addDaemonSets(result *plan, keys map[serviceaccount.Account]str
 		result.disablesDriver = true
 	default:
 		// Manifests may be only a part of the cluster, so Fluid may be there although they do not show it.
-		result.note("If nodeward is not going to serve Fluid or another CSI driver, also set driver.enabled to false.")
+		result.note("By default, the chart also installs nodeward's sidecar for Fluid's CSI plugin. " +
+			"If you only want to restrict agents, set driver.enabled to false.")
 	}
 }
 

@@ -27,6 +27,8 @@ type Options struct {
 	RequiredRelease string
 	// ValuesFile is the name of the file that the gate's entries come from, or "" if they are the releases'.
 	ValuesFile string
+	// ValuesHaveAgents is true if that file also lists agents.
+	ValuesHaveAgents bool
 
 	// Only is the one service account to show in detail, or nil for a summary of all.
 	Only *serviceaccount.Account
@@ -122,7 +124,7 @@ func (r Report) changedPolicies() (problems []problem) {
 
 // valuesFileNote keeps the user from believing that a file can stand in for an installed policy.
 func (r Report) valuesFileNote() []string {
-	if r.options.ValuesFile == "" {
+	if !r.options.ValuesHaveAgents {
 		return nil
 	}
 	note := "Only `accepted` was taken from " + r.options.ValuesFile + ". The file's agents were not counted as " +

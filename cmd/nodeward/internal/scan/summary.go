@@ -28,6 +28,7 @@ func (r Report) printSummary(page *console.Page) {
 	}
 	r.printOthers(page, others)
 	r.printNotAccepted(page)
+	r.printWithoutEntry(page)
 	r.printProblems(page)
 	printNotes(page, r.Notes)
 	r.printResult(page, agents)
@@ -52,6 +53,8 @@ func mainReason(a verdict.Account) string {
 		return "restricted by nodeward"
 	case a.Reach == rbac.Node:
 		return "no risky permission"
+	case a.AcceptedUntil() != "":
+		return a.MainReason + " (accepted until " + a.AcceptedUntil() + ")"
 	case a.AcceptedBecause() != "":
 		return a.MainReason + " (accepted)"
 	case isInAudit(a):
@@ -70,7 +73,8 @@ func printLegend(page *console.Page, accounts []verdict.Account) {
 		page.Text("* The details of this service account have a note.")
 	}
 	page.Break()
-	page.Text("A DaemonSet's token is on every node. Its reach is what an attacker who takes over one node can do with it:")
+	page.Text("A DaemonSet's token is on every node. " +
+		"Its reach is what an attacker who takes over one node can do with it:")
 	for _, reach := range []rbac.Reach{rbac.Cluster, rbac.Unknown, rbac.Others, rbac.Node} {
 		page.Field(styleOf(reach), "  "+string(reach), 11, meaningOf(reach))
 	}
@@ -101,7 +105,8 @@ func (r Report) printOthers(page *console.Page, others []verdict.Account) {
 	page.Text("Controllers and other workloads never fail the scan, because their tokens are only on the nodes where " +
 		"their pods run.")
 	if reachingCluster > 0 {
-		page.Item(fmt.Sprintf("With the reach cluster: %d. Run any pods that use them on nodes that you trust.", reachingCluster))
+		page.Item(fmt.Sprintf("%d of them could take over the cluster. Run their pods on nodes that you trust.",
+			reachingCluster))
 	}
 	if r.options.ShowAll {
 		page.Break()
@@ -128,25 +133,24 @@ func (r Report) printResult(page *console.Page, agents []verdict.Account) {
 			accepted++
 		}
 	}
+	const column = 8
 	text := fmt.Sprintf("Limited to their own node: %d of %s.", limited, console.Count(len(agents), "service account"))
-	if accepted > 0 {
-		text += fmt.Sprintf(" Accepted as a risk: %d.", accepted)
-	}
-	if tolerated := len(agents) - limited - accepted - len(r.failing); tolerated > 0 {
-		text += fmt.Sprintf(" Allowed by --fail-on cluster: %d.", tolerated)
-	}
-	if len(r.failing) > 0 {
-		text += fmt.Sprintf(" Failing: %d.", len(r.failing))
-	}
-	if len(r.Unread) > 0 {
-		text += " A part of the input was not read."
-	}
-
 	page.Break()
 	if r.OK() {
-		page.Field(console.Good, "Passed.", 8, text)
+		page.Field(console.Good, "Passed.", column, text)
 	} else {
-		page.Field(console.Bad, "Failed.", 8, text)
+		page.Field(console.Bad, "Failed.", column, text)
+	}
+	printCount := func(label string, count int) {
+		if count > 0 {
+			page.Field(console.Plain, "", column, fmt.Sprintf("%s: %d.", label, count))
+		}
+	}
+	printCount("Accepted as a risk", accepted)
+	printCount("Allowed by --fail-on cluster", len(agents)-limited-accepted-len(r.failing))
+	printCount("Failing", len(r.failing))
+	if len(r.Unread) > 0 {
+		page.Field(console.Plain, "", column, "A part of the input was not read.")
 	}
 	page.Text("The scan counts RBAC and nodeward's policies. It knows nothing about other authorizers, other admission " +
 		"policies or cloud roles.")

@@ -75,5 +75,5 @@ func (r Report) suggest(page *console.Page, purpose, arguments string) {
 }
 
 func (r Report) suggestAccepting(page *console.Page) {
-	r.suggest(page, "If a risk must stay, print the entries for `accepted` that make the scan pass:", "-o accepted")
+	r.suggest(page, "If a risk must stay, print an entry for `accepted`, and fill in its reason:", "-o accepted")
 }

@@ -24,9 +24,9 @@ func (f *File) SetEmptyMap(path ...string) { f.set(toJSON(struct{}{}), path) }
 func (f *File) set(value json.RawMessage, path []string) {
 	_, node := f.open(path)
 	replace(node, nodeOf(value))
-	description := fmt.Sprintf("Set %s to %s.", f.spell(path), value)
+	description := fmt.Sprintf("The new values set %s to %s.", f.spell(path), value)
 	if earlier := lookUp(f.before, path); earlier != nil {
-		description = fmt.Sprintf("Changed %s from %s to %s.", f.spell(path), toJSON(earlier), value)
+		description = fmt.Sprintf("The new values change %s from %s to %s.", f.spell(path), toJSON(earlier), value)
 	}
 	f.edits = append(f.edits, edit{path: f.fullPath(path), value: value, description: description})
 }
@@ -43,7 +43,7 @@ func (f *File) Append(items, comments []string, path ...string) {
 	_, list := f.open(path)
 	makeBlock(list, yaml.SequenceNode)
 	list.Content = append(list.Content, added...)
-	description := fmt.Sprintf("Added %s to %s.", strings.Join(items, ", "), f.spell(path))
+	description := fmt.Sprintf("The new values add %s to %s.", strings.Join(items, ", "), f.spell(path))
 	f.edits = append(f.edits, edit{path: f.fullPath(path), value: value, isAppend: true, description: description})
 }
 

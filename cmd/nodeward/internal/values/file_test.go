@@ -111,6 +111,6 @@ func TestNodewardsValuesAreFoundInAWrapperChart(t *testing.T) {
 		}
 		require.NoError(t, err, c.text)
 		file.SetFlag(true, "auditOnly")
-		require.Equal(t, []string{"Set " + strings.TrimPrefix(c.want+".auditOnly", ".") + " to true."}, file.Changes())
+		require.Equal(t, []string{"The new values set " + strings.TrimPrefix(c.want+".auditOnly", ".") + " to true."}, file.Changes())
 	}
 }

@@ -11,8 +11,9 @@ import (
 
 // Acceptance is the result of comparing a service account's findings with its entry in `accepted`.
 type Acceptance struct {
-	// Reason is the entry's.
-	Reason string
+	// Reason and Expires are the entry's.
+	Reason  string
+	Expires string
 	// Problem says why the entry accepts nothing, such as "it expired on 2026-06-30". It is usually "".
 	Problem string
 	// Missing has the permissions that the service account has and the entry does not cover, as rbac.Spell writes them.
@@ -34,6 +35,7 @@ func (a *Acceptance) Explain(who serviceaccount.Account) string {
 func (j judge) acceptedFor(who serviceaccount.Account) (permissions []rbac.Permission, acceptance Acceptance) {
 	for _, entry := range j.entries[who] {
 		acceptance.Reason = entry.Reason
+		acceptance.Expires = entry.Expires
 		listed, err := entry.Permissions(j.now)
 		if err != nil {
 			acceptance.Problem = err.Error()

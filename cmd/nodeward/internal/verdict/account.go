@@ -70,6 +70,15 @@ func (a Account) AcceptedBecause() string {
 	return a.Acceptance.Reason
 }
 
+// AcceptedUntil returns the last day on which the service account is accepted. It returns "" if it is not accepted, or
+// is accepted for good.
+func (a Account) AcceptedUntil() string {
+	if a.AcceptedBecause() == "" {
+		return ""
+	}
+	return a.Acceptance.Expires
+}
+
 // Passes reports whether the service account lets the scan pass. failOn is the lowest reach that fails it.
 func (a Account) Passes(failOn rbac.Reach) bool {
 	return !a.HasDaemonSet() || a.Unaccepted.IsTolerated(failOn)

@@ -10,7 +10,7 @@ fixes:
   - resources: [nodes/proxy]
     patch: {replaceWith: [nodes/pods]}
     cost: >-
-      Nothing stops, and the Kubernetes filter's option Use_Kubelet keeps working. An input that reaches a kubelet
-      through the API server's proxy stops.
+      Nothing stops with the chart's defaults, and the Kubernetes filter's option Use_Kubelet keeps working. If you
+      have added an input that reaches a kubelet through the API server's proxy, that input stops.
     checkedWith: the chart fluent-bit 0.58.1
     kubernetes: "1.33"

@@ -11,4 +11,5 @@ fixes:
     cost: >-
       Inline volumes stop working. PersistentVolumes are not affected. The value also changes an immutable field of the
       CSIDriver, so if the chart is installed, run `kubectl delete csidriver smb.csi.k8s.io` just before you upgrade it.
+      The upgrade creates that object again.
     checkedWith: the chart csi-driver-smb 1.20.3
