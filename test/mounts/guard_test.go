@@ -56,7 +56,7 @@ func TestAMountedLabelCannotBeRemoved(t *testing.T) {
 	require.ErrorIs(t, err, syscall.ENOTCONN)
 	rig.Unmount(t, first)
 	rig.Unmount(t, second)
-	n.requireGuarded(t, "pod pod-2:") // Dead, and once stacked.
+	n.requireGuarded(t, "in use by pod pod-2.") // Dead, and once stacked.
 	rig.Unmount(t, second)
 	n.requireUnstages(t)
 }
