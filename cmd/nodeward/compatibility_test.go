@@ -21,8 +21,10 @@ func TestEveryFlagThatTheManualShowsExists(t *testing.T) {
 	for line := range strings.Lines(released(t, "flags.txt")) {
 		words := strings.Fields(line)
 		for _, flag := range words[1:] {
-			flags, name := commands[words[0]].Flags(), strings.TrimLeft(flag, "-")
-			require.True(t, flags.Lookup(name) != nil || len(name) == 1 && flags.ShorthandLookup(name) != nil, "%s %s", words[0], flag)
+			flags := commands[words[0]].Flags()
+			name := strings.TrimLeft(flag, "-")
+			isShorthand := len(name) == 1 && flags.ShorthandLookup(name) != nil
+			require.True(t, isShorthand || flags.Lookup(name) != nil, "%s %s", words[0], flag)
 		}
 	}
 }
@@ -38,24 +40,35 @@ func TestGRPCAPIIsAsReleased(t *testing.T) {
 	var surface []string
 	file := nodewardv1.File_sidecar_api_v1_nodeward_proto
 	for i := range file.Services().Len() {
-		for methods, j := file.Services().Get(i).Methods(), 0; j < methods.Len(); j++ {
-			m := methods.Get(j)
-			surface = append(surface, fmt.Sprintf("%s(%s stream=%t) %s stream=%t", m.FullName(), m.Input().Name(), m.IsStreamingClient(), m.Output().Name(), m.IsStreamingServer()))
-		}
+		surface = append(surface, describeService(file.Services().Get(i))...)
 	}
 	for i := range file.Messages().Len() {
-		message := file.Messages().Get(i)
-		for j := range message.Fields().Len() {
-			f := message.Fields().Get(j)
-			surface = append(surface, fmt.Sprintf("%s = %d %s %s", f.FullName(), f.Number(), f.Cardinality(), typeOf(f)))
-		}
-		for j := range message.Enums().Len() {
-			for values, k := message.Enums().Get(j).Values(), 0; k < values.Len(); k++ {
-				surface = append(surface, fmt.Sprintf("%s = %d", values.Get(k).FullName(), values.Get(k).Number()))
-			}
-		}
+		surface = append(surface, describeMessage(file.Messages().Get(i))...)
 	}
 	require.ElementsMatch(t, strings.Split(released(t, "grpc.txt"), "\n"), surface)
+}
+
+func describeService(service protoreflect.ServiceDescriptor) (lines []string) {
+	for i := range service.Methods().Len() {
+		m := service.Methods().Get(i)
+		lines = append(lines, fmt.Sprintf("%s(%s stream=%t) %s stream=%t",
+			m.FullName(), m.Input().Name(), m.IsStreamingClient(), m.Output().Name(), m.IsStreamingServer()))
+	}
+	return lines
+}
+
+func describeMessage(message protoreflect.MessageDescriptor) (lines []string) {
+	for i := range message.Fields().Len() {
+		f := message.Fields().Get(i)
+		lines = append(lines, fmt.Sprintf("%s = %d %s %s", f.FullName(), f.Number(), f.Cardinality(), typeOf(f)))
+	}
+	for i := range message.Enums().Len() {
+		values := message.Enums().Get(i).Values()
+		for j := range values.Len() {
+			lines = append(lines, fmt.Sprintf("%s = %d", values.Get(j).FullName(), values.Get(j).Number()))
+		}
+	}
+	return lines
 }
 
 func typeOf(f protoreflect.FieldDescriptor) string {

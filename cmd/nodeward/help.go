@@ -42,7 +42,8 @@ func printUsage(command *cobra.Command) error {
 
 	own, connection := splitFlags(command)
 	section("Flags:", own.FlagUsagesWrapped(helpWidth))
-	section("Connection flags, which work as they do in kubectl:", indent(wordwrap.WrapString(strings.Join(connection, ", "), helpWidth-2)))
+	connectionFlags := wordwrap.WrapString(strings.Join(connection, ", "), helpWidth-2)
+	section("Connection flags, which work as they do in kubectl:", indent(connectionFlags))
 	if command.HasAvailableSubCommands() {
 		section("Usage:", indent(command.CommandPath()+" COMMAND [flags]\n"+command.CommandPath()+" COMMAND --help"))
 	} else {

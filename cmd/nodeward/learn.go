@@ -40,7 +40,8 @@ being enforced is never widened.`,
 		RunE: work(f.run),
 	}
 	flags := command.Flags()
-	flags.StringArrayVarP(&f.files, "filename", "f", []string{"-"}, "a log file, a directory of logs, or - for stdin; may be repeated")
+	flags.StringArrayVarP(&f.files, "filename", "f", []string{"-"},
+		"a log file, a directory of logs, or - for stdin; may be repeated")
 	f.values.add(command, "your values file, which is printed whole with the additions")
 	flags.StringVar(&f.agent, "agent", "", "the key in agents of the agent that wrote this log; no other entry changes")
 	flags.BoolVar(&f.enforce, "enforce", false, "also set the action to enforce for each agent that is ready")

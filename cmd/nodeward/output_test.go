@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/fixture"
 )
 
 // unwrapped joins the lines of a page, so that a test does not depend on where they break.
@@ -17,7 +19,7 @@ func TestTheSummaryLeadsWithTheWorstAndFitsTwoScreens(t *testing.T) {
 	roles := []string{"system:auth-delegator", "system:node-problem-detector", "elsewhere", "edit", "cluster-admin"}
 	for i := range 50 {
 		name := fmt.Sprint("agent-", i)
-		input += daemonSet(name) + bound(name, roles[i%len(roles)])
+		input += fixture.DaemonSet(name) + fixture.Bound(name, roles[i%len(roles)])
 	}
 	out, err := nodeward(input, "scan", "-f", "-")
 	require.ErrorContains(t, err, "failed for 40 service accounts")
@@ -26,20 +28,25 @@ func TestTheSummaryLeadsWithTheWorstAndFitsTwoScreens(t *testing.T) {
 	for _, row := range regexp.MustCompile(`(?m)^(\w+) +tools/agent-\d+ +\w`).FindAllStringSubmatch(out, -1) {
 		reaches += row[1]
 	}
-	want := strings.Repeat("cluster", 20) + strings.Repeat("unknown", 10) + strings.Repeat("others", 10) + strings.Repeat("node", 10)
+	var want string
+	for _, reachOfTen := range []string{"cluster", "cluster", "unknown", "others", "node"} {
+		want += strings.Repeat(reachOfTen, 10)
+	}
 	require.Equal(t, want, reaches)
 	for line := range strings.Lines(out) {
 		require.LessOrEqual(t, len(line), 81, line)
 	}
 	require.Less(t, strings.Count(out, "\n"), 80)
 	require.Contains(t, out, "\n  nodeward scan -f - tools/agent-14\n")
-	ending := "\n  nodeward scan -f - -o values\nApplying the 20 fixes would limit 20 of 50 service accounts to their own node.\n"
+	ending := "\n  nodeward scan -f - -o values\n" +
+		"Applying the 20 fixes would limit 20 of 50 service accounts to their own node.\n"
 	require.True(t, strings.HasSuffix(out, ending), out)
 }
 
 func TestTheSummarySaysWhatWasNotJudged(t *testing.T) {
-	controller := func(name, rule string) string { return running("Deployment", name, "x", "") + granted(name, rule) }
-	input := daemonSet("a") + controller("operator", "get secrets") + controller("scaler", "patch nodes") + granted("idle", "patch nodes")
+	controller := func(name, rule string) string { return fixture.Deployment(name) + fixture.Granted(name, rule) }
+	controllers := controller("operator", "get secrets") + controller("scaler", "patch nodes")
+	input := fixture.DaemonSet("a") + controllers + fixture.Granted("idle", "patch nodes")
 
 	out, err := nodeward(input, "scan", "-f", "-")
 	require.NoError(t, err)
@@ -57,14 +64,16 @@ func TestTheSummarySaysWhatWasNotJudged(t *testing.T) {
 }
 
 func TestTheDetailsShowEachPermissionWithItsRoleAndFix(t *testing.T) {
-	inRole := strings.ReplaceAll(inNamespace("tools", granted("a", "get secrets")), "ClusterRole", "Role")
-	input := daemonSet("a") + inRole + daemonSet("b") + granted("unused", "get secrets")
+	inTools := fixture.InNamespace("tools", fixture.Granted("a", "get secrets"))
+	inRole := strings.ReplaceAll(inTools, "ClusterRole", "Role")
+	input := fixture.DaemonSet("a") + inRole + fixture.DaemonSet("b") + fixture.Granted("unused", "get secrets")
 
 	for _, name := range []string{"tools/a", "system:serviceaccount:tools:a"} {
 		out, err := nodeward(input, "scan", "-f", "-", name)
 		require.ErrorContains(t, err, "failed for 1 service account")
-		require.Regexp(t, `1. get secrets in namespace tools Reach: cluster Granted by: Role tools/a, through RoleBinding tools/a-a `+
-			`Rule: rules\[0\], at stdin:\d+ Risk: An attacker can read credentials.* Fix: Remove the permission`, unwrapped(out))
+		require.Regexp(t, `1. get secrets in namespace tools Reach: cluster `+
+			`Granted by: Role tools/a, through RoleBinding tools/a-a Rule: rules\[0\], at stdin:\d+ `+
+			`Risk: An attacker can read credentials.* Fix: Remove the permission`, unwrapped(out))
 	}
 	for name, want := range map[string]string{"default/b": "passes the scan", "tools/unused": "does not fail the scan"} {
 		out, err := nodeward(input, "scan", "-f", "-", name)
@@ -79,7 +88,7 @@ func TestTheDetailsShowEachPermissionWithItsRoleAndFix(t *testing.T) {
 }
 
 func TestASuggestedCommandHasTheInputAndNoCredential(t *testing.T) {
-	out, _ := nodeward(daemonSet("a")+granted("a", "patch nodes"), "scan", "-f", "-", "--context", "my cluster", "--token", "secret")
+	out, _ := nodeward(fixture.Agent("patch nodes"), "scan", "-f", "-", "--context", "my cluster", "--token", "secret")
 	require.Contains(t, out, "  nodeward scan -f - --context 'my cluster' -o values\n")
 	require.NotContains(t, out, "secret")
 }

@@ -44,7 +44,8 @@ func TestReferenceOfCommands(t *testing.T) {
 		}
 	}
 	_, connection := splitFlags(newScan())
-	fmt.Fprintf(&page, "\n## Connection flags\n\nThese flags work as they do in kubectl:\n\n- `%s`\n", strings.Join(connection, "`\n- `"))
+	fmt.Fprintf(&page, "\n## Connection flags\n\nThese flags work as they do in kubectl:\n\n- `%s`\n",
+		strings.Join(connection, "`\n- `"))
 	requireGenerated(t, "commands.md", page.String())
 }
 

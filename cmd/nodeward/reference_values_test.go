@@ -20,8 +20,9 @@ import (
 
 const valuesIntroduction = `# Values
 
-This page lists every value of the Helm chart. In a name, ` + "`KEY`" + ` stands for a key of your choice, and ` + "`[]`" + `
-for an entry of a list. [The reference](reference.md) explains the rules behind ` + "`agents`" + ` in more detail.
+This page lists every value of the Helm chart. In a name, ` + "`KEY`" + ` stands for a key of your choice,
+and ` + "`[]`" + ` for an entry of a list. [The reference](reference.md) explains the rules behind
+` + "`agents`" + ` in more detail.
 
 To unset a value, set it to ` + "`null`" + `. Put quotes around any text that looks like a number or a boolean, such as
 an image tag or a label's value.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 	"github.com/stretchr/testify/require"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/fixture"
 )
 
 type sarifResult struct{ rule, place, fingerprint, help, suppression string }
@@ -60,34 +62,36 @@ rules:
 `
 
 func TestSARIFPointsAtTheRuleOrTheBinding(t *testing.T) {
-	others := daemonSet("a") + bound("a", "role")
+	others := fixture.DaemonSet("a") + fixture.Bound("a", "role")
 	asListItem := "- " + strings.ReplaceAll(strings.TrimSpace(roleInBlockStyle), "\n", "\n  ") + "\n"
-	for input, want := range map[string]string{
-		roleInBlockStyle + others:                                                   "stdin:9",
-		strings.ReplaceAll(roleInBlockStyle+others, "\n", "\r\n"):                   "stdin:9",
-		others + "---\n" + roleInBlockStyle:                                         "stdin:21",
-		"kind: List\nitems:\n- {kind: ConfigMap}\n" + asListItem + others:           "stdin:12",
-		others + "---\n# Source: my chart/templates/rbac.yaml\n" + roleInBlockStyle: "my%20chart/templates/rbac.yaml:9",
-		daemonSet("a") + bound("a", "system:node"):                                  "stdin:7",
+	fromHelm := "---\n# Source: my chart/templates/rbac.yaml\n" + roleInBlockStyle
+	for _, c := range []struct{ input, want string }{
+		{roleInBlockStyle + others, "stdin:9"},
+		{strings.ReplaceAll(roleInBlockStyle+others, "\n", "\r\n"), "stdin:9"},
+		{others + "---\n" + roleInBlockStyle, "stdin:23"},
+		{"kind: List\nitems:\n- {kind: ConfigMap}\n" + asListItem + others, "stdin:12"},
+		{others + fromHelm, "my%20chart/templates/rbac.yaml:9"},
+		// The role is one of Kubernetes' own, so the result points at the binding.
+		{fixture.DaemonSet("a") + fixture.Bound("a", "system:node"), "stdin:9"},
 	} {
-		results, err := sarifOf(t, input)
+		results, err := sarifOf(t, c.input)
 		require.Error(t, err)
-		require.Equal(t, want, results["get secrets"].place, input)
+		require.Equal(t, c.want, results["get secrets"].place, c.input)
 		require.Equal(t, "nodeward/secrets", results["get secrets"].rule)
 		require.Contains(t, results["get secrets"].help, "Remove the permission")
 	}
 }
 
 func TestSARIFKeepsFingerprintsAndSuppressesAcceptedRisks(t *testing.T) {
-	before, _ := sarifOf(t, agent("get secrets"))
-	values := tempFile(t, acceptAll(t, agent("get secrets")))
+	before, _ := sarifOf(t, fixture.Agent("get secrets"))
+	values := tempFile(t, acceptAll(t, fixture.Agent("get secrets")))
 
-	accepted, err := sarifOf(t, roleInBlockStyle+daemonSet("a")+bound("a", "role"), "--values", values)
+	accepted, err := sarifOf(t, roleInBlockStyle+fixture.DaemonSet("a")+fixture.Bound("a", "role"), "--values", values)
 	require.NoError(t, err)
 	require.Equal(t, before["get secrets"].fingerprint, accepted["get secrets"].fingerprint)
 	require.Equal(t, "It must", accepted["get secrets"].suppression)
 
-	after, err := sarifOf(t, agent("get,list secrets"), "--values", values)
+	after, err := sarifOf(t, fixture.Agent("get,list secrets"), "--values", values)
 	require.Error(t, err)
 	require.Equal(t, before["get secrets"].fingerprint, after["get secrets"].fingerprint)
 	require.NotEqual(t, after["get secrets"].fingerprint, after["list secrets"].fingerprint)
@@ -96,10 +100,10 @@ func TestSARIFKeepsFingerprintsAndSuppressesAcceptedRisks(t *testing.T) {
 
 func TestSARIFHasAResultWheneverTheScanFails(t *testing.T) {
 	for input, want := range map[string][]string{
-		daemonSet("a"):                               nil,
-		granted("a", "get secrets"):                  {"nodeward/nothing-judged"},
-		daemonSet("a") + bound("a", "$ROLE"):         {"nodeward/missing-role", "nodeward/unread-input"},
-		daemonSet("a") + bound("a", "cluster-admin"): {"nodeward/admin"},
+		fixture.DaemonSet("a"):                                       nil,
+		fixture.Granted("a", "get secrets"):                          {"nodeward/nothing-judged"},
+		fixture.DaemonSet("a") + fixture.Bound("a", "$ROLE"):         {"nodeward/missing-role", "nodeward/unread-input"},
+		fixture.DaemonSet("a") + fixture.Bound("a", "cluster-admin"): {"nodeward/admin"},
 	} {
 		results, err := sarifOf(t, input)
 		require.Equal(t, want == nil, err == nil)

@@ -53,8 +53,8 @@ func askSidecar(ctx context.Context, socket string) (*nodewardv1.GetStatusRespon
 	defer cancel()
 	report, err := nodewardv1.NewNodewardClient(conn).GetStatus(ctx, &nodewardv1.GetStatusRequest{})
 	if err != nil {
-		return nil, fmt.Errorf("no sidecar answers on %s (%s). Run this command in the sidecar's container, or set --state-dir",
-			socket, status.Convert(err).Message())
+		return nil, fmt.Errorf("no sidecar answers on %s (%s). "+
+			"Run this command in the sidecar's container, or set --state-dir", socket, status.Convert(err).Message())
 	}
 	return report, nil
 }
@@ -71,7 +71,8 @@ func printStatus(out io.Writer, report *nodewardv1.GetStatusResponse) error {
 	field(console.Plain, "Version:", report.GetVersion())
 	field(console.Plain, "Node:", identity.GetNodeName())
 	field(console.Plain, "Service account:", accountOf(identity.GetUsername()))
-	field(console.Plain, "Token expires:", identity.GetTokenExpiry().AsTime().Format(time.RFC3339)+". The kubelet renews it before then.")
+	expiry := identity.GetTokenExpiry().AsTime().Format(time.RFC3339)
+	field(console.Plain, "Token expires:", expiry+". The kubelet renews it before then.")
 	if report.GetReady() {
 		field(console.Good, "Ready:", "yes")
 	} else {
@@ -115,7 +116,8 @@ func printLabels(page *console.Page, report *nodewardv1.GetStatusResponse) {
 	var rows []console.Row
 	for _, label := range report.GetLabels() {
 		name := label.GetKey() + "=" + label.GetValue()
-		rows = append(rows, console.Row{Cells: []string{name, plain(label.GetUsage(), "USAGE_"), strings.Join(label.GetPodUids(), ",")}})
+		pods := strings.Join(label.GetPodUids(), ",")
+		rows = append(rows, console.Row{Cells: []string{name, plain(label.GetUsage(), "USAGE_"), pods}})
 	}
 	if len(rows) == 0 {
 		return

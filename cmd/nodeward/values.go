@@ -41,7 +41,8 @@ func (f *valuesFlags) read() (*values.File, error) {
 		return nil, err
 	}
 	if len(text) > maxValues {
-		return nil, fmt.Errorf("--values %s: the file is over %d MiB, which is too large for a chart's values", f.path, maxValues>>20)
+		return nil, fmt.Errorf("--values %s: the file is over %d MiB, which is too large for a chart's values",
+			f.path, maxValues>>20)
 	}
 	parsed, err := values.Parse(text, f.location)
 	if err != nil {

@@ -1,31 +1,39 @@
 package main
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/fixture"
 )
 
 func valuesOf(t *testing.T, input, file string) (string, error) {
-	path := filepath.Join(t.TempDir(), "values.yaml")
-	require.NoError(t, os.WriteFile(path, []byte(file), 0o600))
-	return nodeward(input, "scan", "-f", "-", "-o", "values", "--values", path)
+	return nodeward(input, "scan", "-f", "-", "-o", "values", "--values", tempFile(t, file))
 }
 
 func TestScanAddsToAFileAsPeopleSaveIt(t *testing.T) {
-	input := daemonSet("a") + granted("a", "patch nodes") + running("DaemonSet", "kured", "kured", "") + granted("kured", "patch nodes")
+	kured := fixture.Workload{Account: "kured", Image: "kured"}.String() + fixture.Granted("kured", "patch nodes")
+	input := fixture.Agent("patch nodes") + kured
 	const (
-		given = "mode: sidecar\nagents:\n  reboots: {profile: kured, serviceAccount: {namespace: tools}, action: enforce}\n"
+		entry = "reboots: {profile: kured, serviceAccount: {namespace: tools}, action: enforce}"
+		given = "mode: sidecar\nagents:\n  " + entry + "\n"
 		added = "  tools_a: {serviceAccount: {namespace: tools, name: a}, action: audit}\nunlisted: {action: audit}\n"
+
+		givenAsJSON = `{"mode": "sidecar", "agents": {
+  "reboots": {"profile": "kured", "serviceAccount": {"namespace": "tools"}, "action": "enforce"}}}`
 	)
 	for _, file := range []string{
-		given, "\ufeff" + strings.ReplaceAll(given, "\n", "\r\n"), "---\n" + given + "---\n", "USER-SUPPLIED VALUES:\n" + given, given + "unlisted:\n",
-		`{"mode": "sidecar", "agents": {"reboots": {"profile": "kured", "serviceAccount": {"namespace": "tools"}, "action": "enforce"}}}`,
+		given,
+		"\ufeff" + strings.ReplaceAll(given, "\n", "\r\n"),
+		"---\n" + given + "---\n",
+		"USER-SUPPLIED VALUES:\n" + given,
+		given + "unlisted:\n",
+		givenAsJSON,
 		"<<: {mode: daemonset}\n" + given,
-		"mode: sidecar\nagents: {<<: {reboots: {profile: kured, serviceAccount: {namespace: tools}, action: enforce}}}",
+		"mode: sidecar\nagents: {<<: {" + entry + "}}",
 	} {
 		out, err := valuesOf(t, input, file)
 		require.NoError(t, err, file)
@@ -43,8 +51,14 @@ func TestScanAddsToAFileAsPeopleSaveIt(t *testing.T) {
 	require.YAMLEq(t, given+added+folded, out)
 
 	for file, want := range map[string]string{
-		"": "the file is empty", "- a": "must be a map", "mode: sidecar\n---\nauditOnly: true": "how Helm 4 reads auditOnly", "a: 1\na: 2": "already defined",
-		"a:\n\tb: 1": "Look for a tab", "agents: [a]": "agents", "apiVersion: v2\nkind: HelmRelease": "a Kubernetes object", "a: &a [*a]": "a",
+		"":                                    "the file is empty",
+		"- a":                                 "must be a map",
+		"mode: sidecar\n---\nauditOnly: true": "how Helm 4 reads auditOnly",
+		"a: 1\na: 2":                          "already defined",
+		"a:\n\tb: 1":                          "Look for a tab",
+		"agents: [a]":                         "agents",
+		"apiVersion: v2\nkind: HelmRelease":   "a Kubernetes object",
+		"a: &a [*a]":                          "a",
 	} {
 		_, err := valuesOf(t, input, file)
 		require.ErrorContains(t, err, want, file)
@@ -52,10 +66,11 @@ func TestScanAddsToAFileAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestAReleaseThatHasRecordedNoValuesIsRefused(t *testing.T) {
-	out, err := nodeward(installYAML(t, ""), "scan", "-f", "-", "-o", "values")
+	out, err := nodeward(fixture.Release(t), "scan", "-f", "-", "-o", "values")
 	require.NoError(t, err)
 	require.YAMLEq(t, "unlisted: {action: audit}", out, "the defaults are left out")
-	_, err = nodeward(strings.Replace(installYAML(t, ""), "nodeward.io/values", "other", 1), "scan", "-f", "-", "-o", "values")
+	withoutValues := strings.Replace(fixture.Release(t), "nodeward.io/values", "other", 1)
+	_, err = nodeward(withoutValues, "scan", "-f", "-", "-o", "values")
 	require.ErrorContains(t, err, "`helm get values nodeward --namespace nodeward-system`")
 }
 

@@ -17,7 +17,9 @@ type Progress struct{ line *spinner.Spinner }
 
 // StartProgress shows the line until Stop.
 func StartProgress() Progress {
-	line := spinner.New(spinner.CharSets[9], 150*time.Millisecond, spinner.WithWriterFile(os.Stderr), spinner.WithHiddenCursor(false))
+	rotatingBar := spinner.CharSets[9]
+	line := spinner.New(rotatingBar, 150*time.Millisecond,
+		spinner.WithWriterFile(os.Stderr), spinner.WithHiddenCursor(false))
 	line.Start()
 	return Progress{line}
 }

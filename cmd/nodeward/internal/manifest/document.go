@@ -74,7 +74,9 @@ func Read(in io.Reader, visit func(Document) error) error {
 
 	var limit limits
 	line := 1
-	for opened, start := 0, 0; ; {
+	// The marker that opens a document starts at opened, and the document's text at start.
+	var opened, start int
+	for {
 		end := len(input)
 		next := len(input)
 		if found := marker.FindIndex(input[start:]); found != nil {

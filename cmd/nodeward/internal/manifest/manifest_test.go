@@ -21,14 +21,16 @@ func names(in io.Reader) (found []string, err error) {
 func TestReadsInputAsPeopleHaveIt(t *testing.T) {
 	const (
 		plain = "# two pods\nkind: Pod\nmetadata: {name: a}\n--- # Source: x\nkind: Pod\nmetadata:\n  name: b\n"
-		a, b  = `{"kind":"Pod","metadata":{"name":"a"}}`, `{"kind":"Pod","metadata":{"name":"b"}}`
+		a     = `{"kind":"Pod","metadata":{"name":"a"}}`
+		b     = `{"kind":"Pod","metadata":{"name":"b"}}`
 	)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain)
 	require.NoError(t, err)
 	for _, input := range []string{
 		plain, "\ufeff" + plain, utf16, strings.ReplaceAll(plain, "\n", "\r\n"), strings.ReplaceAll(plain, "\n", "\r"),
 		"---\n---\n" + plain + "...\n---\n# the end",
-		"apiVersion: v1\nitems:\n- kind: Pod\n  metadata:\n    name: a\n# between\n-\n  {kind: Pod, metadata: {name: b}}\nkind: List\n",
+		"apiVersion: v1\nitems:\n- kind: Pod\n  metadata:\n    name: a\n" +
+			"# between\n-\n  {kind: Pod, metadata: {name: b}}\nkind: List\n",
 		"kind: PodList\r\nitems:\r\n  - metadata: {name: a}\r\n    args:\r\n    - x\r\n\r\n  - metadata: {name: b}",
 		"kind: List\nitems:\n- {kind: Pod, metadata: {name: a}, text: \"x\n- y\"}\n- {kind: Pod, metadata: {name: b}}\n",
 		"kind: List\nitems:\n- {kind: Pod, metadata: {name: replaced}}\nitems: [" + a + "," + b + "]\n",

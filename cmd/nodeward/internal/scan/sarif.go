@@ -64,7 +64,8 @@ func (r Report) addResults(run sarifRun, a verdict.Account) {
 }
 
 func everythingIn(p rbac.Permission) rbac.Permission {
-	return rbac.Permission{Request: rbac.Request{Verb: "*", APIGroup: "*", Resource: "*"}, Namespace: p.Namespace, As: p.As}
+	everything := rbac.Request{Verb: "*", APIGroup: "*", Resource: "*"}
+	return rbac.Permission{Request: everything, Namespace: p.Namespace, As: p.As}
 }
 
 func (r Report) levelOf(p verdict.Permission) string {
@@ -125,7 +126,8 @@ func (r Report) positionOf(f verdict.Finding, p rbac.Permission) manifest.Positi
 		return position
 	}
 	// GitHub refuses a result without a file, so an object in a cluster gets a made-up one.
-	return manifest.Position{File: strings.TrimSuffix("cluster/"+strings.ReplaceAll(f.Grant.Binding, " ", "/"), "/"), Line: 1}
+	file := "cluster/" + strings.ReplaceAll(f.Grant.Binding, " ", "/")
+	return manifest.Position{File: strings.TrimSuffix(file, "/"), Line: 1}
 }
 
 type sarifRun struct {

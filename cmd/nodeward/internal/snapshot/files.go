@@ -28,7 +28,8 @@ func (m *Manifests) Add(name string, in io.Reader) error {
 	return err
 }
 
-// AddFound reads a file of a directory, which may be no manifest at all. A fault in it does not stop the others from being read.
+// AddFound reads a file that was found in a directory, and so may be no manifest at all. If the file cannot be read,
+// the snapshot reports that, and the other files are still read.
 func (m *Manifests) AddFound(name string, open func() (io.ReadCloser, error)) error {
 	if m.isStandIn(name) {
 		return nil
@@ -50,9 +51,10 @@ func (m *Manifests) AddFound(name string, open func() (io.ReadCloser, error)) er
 	return nil
 }
 
-// Skip notes that something was left out, and what kind of thing it is.
+// Skip records that an input was left out. The kind describes such inputs, for the note about them.
 func (m *Manifests) Skip(name, kind string) { m.skipped[kind] = append(m.skipped[kind], name) }
 
+// isStandIn reports whether the file only stands for manifests, as a Chart.yaml does. If so, it records it as unread.
 func (m *Manifests) isStandIn(file string) bool {
 	fix := m.snapshot.kinds.FixForFile(file)
 	if fix != "" {

@@ -22,24 +22,25 @@ func (m *Manifests) lookInside(file string, o manifest.Object) error {
 	found := sets.New[string]()
 	walk(value, func(object map[string]any) {
 		for key, field := range object {
-			if what := holds(key, field); what != "" {
+			if what := whatFieldShows(key, field); what != "" {
 				found.Insert(what)
 			}
 		}
-		if _, whole := object["metadata"]; whole && object["kind"] != o.Kind {
-			// The holder is reported in any case, so a part that is malformed needs no word of its own.
+		if _, isWholeObject := object["metadata"]; isWholeObject && object["kind"] != o.Kind {
+			// The outer object is reported as unread in any case, so an error in this part can be ignored.
 			text, _ := json.Marshal(object)
 			_, _ = m.addKnown(file, manifest.NewObject(text))
 		}
 	})
 	if len(found) > 0 {
-		m.unread(describe(file, o), "contains "+strings.Join(sets.List(found), ", ")+", in a form that only its controller understands",
+		parts := strings.Join(sets.List(found), ", ")
+		m.unread(describe(file, o), "contains "+parts+", in a form that only its controller understands",
 			"Pass the objects that the controller creates from it, or scan the cluster.")
 	}
 	return nil
 }
 
-// walk visits each object within the value, but for metadata, where kubectl keeps a copy of the whole.
+// walk visits each object within the value. It skips metadata, where kubectl keeps a copy of the whole object.
 func walk(value any, visit func(map[string]any)) {
 	switch value := value.(type) {
 	case []any:
@@ -56,14 +57,14 @@ func walk(value any, visit func(map[string]any)) {
 	}
 }
 
-// A reference has a kind too, but no such field as these.
+// Text counts as a manifest only if it matches both patterns, because a mere reference to an object has a kind too.
 var (
 	kindInText  = regexp.MustCompile(`\bkind["']?:\s*["']?(DaemonSet|(Cluster)?Role(Binding)?)\b`)
 	fieldInText = regexp.MustCompile(`\b(containers|verbs|roleRef)["']?:`)
 )
 
-// holds says what a field is the mark of, or "".
-func holds(key string, field any) string {
+// whatFieldShows returns what an object with this field must be or contain, such as "a role". It usually returns "".
+func whatFieldShows(key string, field any) string {
 	items, _ := field.([]any)
 	some := func(matches func(map[string]any) bool) bool {
 		return slices.ContainsFunc(items, func(item any) bool {
@@ -80,7 +81,7 @@ func holds(key string, field any) string {
 		return "manifests as text"
 	case key == "roleRef" && reference["name"] != nil:
 		return "a binding"
-	case key == "rules" && some(func(rule map[string]any) bool { return rule["verbs"] != nil && rule["apiGroups"] != nil }):
+	case key == "rules" && some(isRBACRule):
 		return "a role"
 	case key == "containers" && some(isContainer):
 		return "a workload"
@@ -88,7 +89,10 @@ func holds(key string, field any) string {
 	return ""
 }
 
-// isContainer tells one from a policy's pattern, whose name is a wildcard or missing, and from an override, which has no image.
+func isRBACRule(rule map[string]any) bool { return rule["verbs"] != nil && rule["apiGroups"] != nil }
+
+// isContainer is false for a policy's pattern, whose name is a wildcard or is missing. It is also false for an override
+// of a container, which has no image.
 func isContainer(c map[string]any) bool {
 	name, _ := c["name"].(string)
 	return c["image"] != nil && (len(validation.IsDNS1123Label(name)) == 0 || variable.MatchString(name))

@@ -41,8 +41,9 @@ var helmHeading = regexp.MustCompile(`\A(USER-SUPPLIED|COMPUTED) VALUES:[ \t]*\r
 // Parse reads a user's file.
 func Parse(data []byte, location Location) (*File, error) {
 	if len(data) == 0 {
-		return nil, errors.New("the file is empty. If you redirected the output to this same file, the shell has emptied it: " +
-			"restore the file, and write the output to another one. If you have no values, put {} in the file")
+		return nil, errors.New("the file is empty. If you redirected the output to this same file, " +
+			"the shell has emptied it: restore the file, and write the output to another one. " +
+			"If you have no values, put {} in the file")
 	}
 	// Windows editors and shells add a byte order mark, or write UTF-16.
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
@@ -60,7 +61,8 @@ func Parse(data []byte, location Location) (*File, error) {
 		return nil, fmt.Errorf("Helm cannot read the file: %w", err) //nolint:staticcheck // Helm is a name.
 	}
 	if whole["apiVersion"] != nil && whole["kind"] != nil {
-		return nil, errors.New("this is a Kubernetes object, not a values file. Put the chart's values in a file of their own")
+		return nil, errors.New("this is a Kubernetes object, not a values file. " +
+			"Put the chart's values in a file of their own")
 	}
 	if f.prefix, err = location.find(whole); err != nil {
 		return nil, err

@@ -21,6 +21,12 @@ func allowLabel(text string, location Location) (string, error) {
 
 func TestAnEditChangesNothingElse(t *testing.T) {
 	const added = "agents:\n  b:\n    allow:\n      labels:\n        - new\n"
+	const (
+		ambiguousWords = "proof: {strict: no, a: 010, b: 'no'}\n"
+		sharedLabels   = "commonLabels: &l {a: b}\npodAnnotations: *l\n"
+		mergesLater    = "agents:\n  a: &x {action: enforce}\n  b:\n    action: audit\n    <<: *x\n"
+		anchoredList   = "agents:\n  a: &x {action: audit, allow: {labels: [a]}}\n"
+	)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("mode: sidecar\r\n")
 	require.NoError(t, err)
 
@@ -29,8 +35,8 @@ func TestAnEditChangesNothingElse(t *testing.T) {
 		"a release with no values":     {"USER-SUPPLIED VALUES:\nnull\n", added},
 		"empty documents":              {"---\nmode: sidecar\n---\n---\n", "mode: sidecar\n" + added},
 		"UTF-16":                       {utf16, "mode: sidecar\n" + added},
-		"words that are not strings":   {"proof: {strict: no, a: 010, b: 'no'}\n", "proof: {strict: no, a: 010, b: 'no'}\n" + added},
-		"an anchor that is not edited": {"commonLabels: &l {a: b}\npodAnnotations: *l\n", "commonLabels: &l {a: b}\npodAnnotations: *l\n" + added},
+		"words that are not strings":   {ambiguousWords, ambiguousWords + added},
+		"an anchor that is not edited": {sharedLabels, sharedLabels + added},
 		"an edit of an alias": {
 			"agents:\n  a: &x {action: enforce}\n  b: *x\n",
 			"agents:\n  a: &x {action: enforce}\n  b:\n    action: enforce\n    allow:\n      labels:\n        - new\n",
@@ -40,12 +46,12 @@ func TestAnEditChangesNothingElse(t *testing.T) {
 			"agents:\n  b:\n    action: enforce\n    allow:\n      labels:\n        - new\n  c: {action: enforce}\n",
 		},
 		"a merge key that overrides the key above it": {
-			"agents:\n  a: &x {action: enforce}\n  b:\n    action: audit\n    <<: *x\n",
-			"agents:\n  a: &x {action: enforce}\n  b:\n    action: audit\n    <<: *x\n    allow:\n      labels:\n        - new\n",
+			mergesLater,
+			mergesLater + "    allow:\n      labels:\n        - new\n",
 		},
 		"an edit of a merged list": {
-			"agents:\n  a: &x {action: audit, allow: {labels: [a]}}\n  b:\n    allow: {labels: [unused]}\n    <<: *x\n",
-			"agents:\n  a: &x {action: audit, allow: {labels: [a]}}\n  b:\n    <<: *x\n    allow:\n      labels:\n        - a\n        - new\n",
+			anchoredList + "  b:\n    allow: {labels: [unused]}\n    <<: *x\n",
+			anchoredList + "  b:\n    <<: *x\n    allow:\n      labels:\n        - a\n        - new\n",
 		},
 	} {
 		out, err := allowLabel(c.before, Location{})
@@ -111,6 +117,7 @@ func TestNodewardsValuesAreFoundInAWrapperChart(t *testing.T) {
 		}
 		require.NoError(t, err, c.text)
 		file.SetFlag(true, "auditOnly")
-		require.Equal(t, []string{"The new values set " + strings.TrimPrefix(c.want+".auditOnly", ".") + " to true."}, file.Changes())
+		path := strings.TrimPrefix(c.want+".auditOnly", ".")
+		require.Equal(t, []string{"The new values set " + path + " to true."}, file.Changes())
 	}
 }
