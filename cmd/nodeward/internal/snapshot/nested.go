@@ -12,8 +12,8 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/manifest"
 )
 
-// lookInside searches an object of an unknown kind. Only its controller knows what becomes of
-// what it holds, so that is unread, though whole objects are judged as they stand too.
+// lookInside searches an object of an unknown kind. If that contains a workload or RBAC, only its controller knows
+// what gets installed, so the object counts as unread. Any whole object inside it is also judged as it stands.
 func (m *Manifests) lookInside(file string, o manifest.Object) error {
 	var value any // Its shape is unknown.
 	if err := json.Unmarshal(o.JSON, &value); err != nil {
