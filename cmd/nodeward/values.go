@@ -61,7 +61,7 @@ func printValues(command *cobra.Command, file *values.File, notes []string) erro
 	if changes := file.Changes(); len(changes) > 0 {
 		say(command, changes...)
 	} else {
-		say(command, "The values are unchanged.")
+		say(command, "There was nothing to add to the values, so they are printed as they were.")
 	}
 	_, err = command.OutOrStdout().Write(text)
 	return err

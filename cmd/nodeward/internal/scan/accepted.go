@@ -37,8 +37,7 @@ func (r Report) printAccepted(out io.Writer) (notes []string, err error) {
 		}
 	}
 	if len(needReasons) > 0 {
-		notes = append(notes, "An entry without a reason is refused. Fill in the reason for: "+
-			console.Some(needReasons)+".")
+		notes = append(notes, "Before you use these entries, fill in the reason for: "+console.Some(needReasons)+".")
 	}
 	if len(r.failing) == 0 {
 		notes = append(notes, "No service account fails the scan, so no entry was added or changed.")

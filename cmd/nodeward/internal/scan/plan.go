@@ -316,8 +316,8 @@ func (p planner) newAgentFor(a verdict.Account) newAgent {
 	}
 	if len(a.NodeWrites) > 0 && !p.snapshot.Chart.Profiles.Named(a.Profile).ListsWrites() {
 		agent.comments = append(agent.comments,
-			"No profile says what this agent writes, so it starts with an empty allow list. Every change that it",
-			"makes to a Node then produces a warning. Run `nodeward learn` on its log before you enforce.")
+			"No profile says what this agent writes, so it may change only what its allow list has. While the agent",
+			"is in audit, any other change produces a warning, and `nodeward learn` adds those changes to the list.")
 	}
 	return agent
 }
