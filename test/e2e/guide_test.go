@@ -9,65 +9,108 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// TestGuide runs docs/fluid.md, modes.md and rollback.md while a pod reads: to each mode and back, and from both starting points.
+// migration is a way to move Fluid to one of nodeward's modes, and back again.
+type migration struct {
+	mode string
+	// forward lists the marks of the manual's steps that point Fluid at nodeward.
+	forward []string
+	// rollback lists the marks of the manual's steps that undo the migration.
+	rollback []string
+}
+
+// guideTest is a site with a reader that no step of the guides may interrupt.
+type guideTest struct {
+	*site
+	longRunning reader
+}
+
+// TestGuide runs the commands of docs/fluid.md, docs/modes.md and docs/rollback.md while a pod reads from a volume.
+// It migrates Fluid to each mode and back. It starts from both of the credentials that Fluid can use without nodeward:
+// the kubelet's kubeconfig, and an RBAC permission of Fluid's own.
 func TestGuide(t *testing.T) {
 	s := site{}.start(t)
 	s.installDriver(t, "--set csi.kubelet.kubeConfigFile="+s.kubeletKubeconfig)
-	r := s.newReader(t, s.newDataset(t)).requireReading(t)
-	s.follow(t, "prepare")
-	works := func(t *testing.T) {
-		s.requireMounts(t)
-		r.requireReading(t)
-	}
-	move := func(from, mode string, there, back []string) {
-		step(t, from+" to "+mode, func(t *testing.T) {
-			s.revision = strings.TrimSpace(s.run(t, "helm history fluid | tail -n 1 | cut -f 1"))
-			s.choose(t, mode)
-			s.follow(t, "install", "fluid-today")
-			s.follow(t, there...)
-			s.follow(t, "verify")
-			works(t)
-			s.follow(t, back...)
-			works(t)
+	g := guideTest{site: s, longRunning: s.newReader(t, s.newDataset(t)).requireReading(t)}
+	g.followManual(t, "prepare")
+
+	step(t, "from the kubelet's kubeconfig to daemonset", func(t *testing.T) {
+		g.migrateAndRollBack(t, migration{
+			mode:     "daemonset",
+			forward:  []string{"fluid-daemonset"},
+			rollback: []string{"fluid-back", "uninstall"},
 		})
-	}
-	keepPolicy := func(t *testing.T) {
-		s.choose(t, "policyOnly")
-		s.follow(t, "upgrade")
-	}
-
-	move("kubelet's kubeconfig", "daemonset", []string{"fluid-daemonset"}, []string{"fluid-back", "uninstall"})
-	move("kubelet's kubeconfig", "policyOnly", []string{"fluid-policyOnly"}, []string{"grant-on", "fluid-back", "upgrade", "uninstall", "delete-policy"})
-
-	s.installDriver(t, "--set csi.useNodeAuthorization=false")
-	move("own rights", "sidecar", []string{"fluid-sidecar"}, []string{"fluid-back"})
-	keepPolicy(t)
-	s.follow(t, "uninstall", "delete-policy")
-
-	step(t, "from mode to mode", func(t *testing.T) {
-		s.choose(t, "daemonset")
-		s.follow(t, "install", "grant-on", "fluid-daemonset", "upgrade", "verify", "diagnose")
-		works(t)
-		s.follow(t, "fluid-policyOnly")
-		keepPolicy(t)
-		s.choose(t, "sidecar")
-		s.follow(t, "grant-on", "fluid-sidecar", "upgrade", "verify")
-		works(t)
-		// An upgrade that forgets the post-renderer must bring back the kubelet's kubeconfig, and not that of the first move.
-		require.NotContains(t, s.run(t, "helm get values fluid"), "/run/nodeward")
-		s.run(t, `helm upgrade fluid "$FLUID_CHART" --reuse-values`)
-		s.awaitDriver(t)
-		works(t)
-		s.follow(t, "fluid-policyOnly")
-		keepPolicy(t)
-		s.follow(t, "verify")
-		works(t)
-		s.follow(t, "uninstall", "delete-policy")
 	})
-	step(t, "install.yaml", func(t *testing.T) {
-		s.follow(t, "without-helm", "fluid-daemonset", "verify")
-		works(t)
-		_, err := s.shell("nodeward check --pre-uninstall")
-		require.Error(t, err)
+	step(t, "from the kubelet's kubeconfig to policyOnly", func(t *testing.T) {
+		g.migrateAndRollBack(t, migration{
+			mode:     "policyOnly",
+			forward:  []string{"fluid-policyOnly"},
+			rollback: []string{"grant-on", "fluid-back", "upgrade", "uninstall", "delete-policy"},
+		})
 	})
+
+	g.installDriver(t, withOwnPermission)
+	step(t, "from Fluid's own RBAC permission to sidecar", func(t *testing.T) {
+		g.migrateAndRollBack(t, migration{
+			mode:     "sidecar",
+			forward:  []string{"fluid-sidecar"},
+			rollback: []string{"fluid-back"},
+		})
+	})
+	g.upgradeToPolicyOnly(t)
+	g.followManual(t, "uninstall", "delete-policy")
+
+	step(t, "from one mode to another", g.changeModes)
+	step(t, "an install from install.yaml, without Helm", g.installWithoutHelm)
+}
+
+func (g guideTest) migrateAndRollBack(t *testing.T, m migration) {
+	g.fluidRevision = strings.TrimSpace(g.run(t, "helm history fluid | tail -n 1 | cut -f 1"))
+	g.writeChartAndValues(t, m.mode)
+	g.followManual(t, "install", "fluid-today")
+	g.followManual(t, m.forward...)
+	g.followManual(t, "verify")
+	g.requireVolumesWork(t, g.longRunning)
+
+	g.followManual(t, m.rollback...)
+	g.requireVolumesWork(t, g.longRunning)
+}
+
+func (g guideTest) upgradeToPolicyOnly(t *testing.T) {
+	g.writeChartAndValues(t, "policyOnly")
+	g.followManual(t, "upgrade")
+}
+
+// changeModes goes from daemonset to sidecar by way of policyOnly, and then to policyOnly again.
+func (g guideTest) changeModes(t *testing.T) {
+	g.writeChartAndValues(t, "daemonset")
+	g.followManual(t, "install", "grant-on", "fluid-daemonset", "upgrade", "verify", "diagnose")
+	g.requireVolumesWork(t, g.longRunning)
+
+	g.followManual(t, "fluid-policyOnly")
+	g.upgradeToPolicyOnly(t)
+	g.writeChartAndValues(t, "sidecar")
+	g.followManual(t, "grant-on", "fluid-sidecar", "upgrade", "verify")
+	g.requireVolumesWork(t, g.longRunning)
+
+	// If an operator upgrades Fluid and forgets the post-renderer, the plugin must go back to the kubelet's kubeconfig.
+	// So Fluid's values must no longer point to the kubeconfig of the daemonset mode, which nothing serves any more.
+	require.NotContains(t, g.run(t, "helm get values fluid"), "/run/nodeward")
+	g.run(t, `helm upgrade fluid "$FLUID_CHART" --reuse-values`)
+	g.awaitDriver(t)
+	g.requireVolumesWork(t, g.longRunning)
+
+	g.followManual(t, "fluid-policyOnly")
+	g.upgradeToPolicyOnly(t)
+	g.followManual(t, "verify")
+	g.requireVolumesWork(t, g.longRunning)
+	g.followManual(t, "uninstall", "delete-policy")
+}
+
+func (g guideTest) installWithoutHelm(t *testing.T) {
+	g.followManual(t, "without-helm", "fluid-daemonset", "verify")
+	g.requireVolumesWork(t, g.longRunning)
+
+	// Fluid now depends on nodeward, so an uninstall is not safe.
+	_, err := g.shell("nodeward check --pre-uninstall")
+	require.Error(t, err)
 }

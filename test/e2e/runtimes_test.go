@@ -3,94 +3,144 @@
 package e2e
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// runtimes makes and deletes datasets, through Fluid's controllers or in their way.
+// runtimes creates and deletes datasets together with their runtimes. In Fluid, a runtime is the object that
+// describes how a dataset is served, and its controller creates the PersistentVolume and the FUSE DaemonSet.
 type runtimes interface {
-	// create takes the runtime's spec.fuse.
-	create(t *testing.T, d rig.Dataset, fuse fuseSpec)
-	refer(t *testing.T, d, source rig.Dataset)
-	// delete returns once the PV has been deleted, and after it the label.
-	delete(t *testing.T, d rig.Dataset)
+	// create creates a dataset and its runtime.
+	create(t *testing.T, dataset rig.Dataset, fuse fuseSpec)
+	// createReference creates a reference dataset, which has no runtime of its own and mounts the source dataset.
+	createReference(t *testing.T, reference, source rig.Dataset)
+	// delete deletes the dataset's runtime. It returns once the PersistentVolume has been deleted, and after that
+	// the dataset's label has been removed from the Nodes.
+	delete(t *testing.T, dataset rig.Dataset)
 }
 
-// fuseSpec has a nodeSelector on the label pool, unless that is empty.
-type fuseSpec struct{ cleanPolicy, pool string }
+// fuseSpec is the part of a runtime's spec.fuse that the tests vary.
+type fuseSpec struct {
+	// cleanPolicy says when the dataset's label is removed from a Node. With OnDemand that happens when the volume is
+	// unstaged, and with OnRuntimeDeleted only when the runtime is deleted.
+	cleanPolicy string
+	// pool limits the dataset to the Nodes whose label "pool" has this value. If it is empty, any Node will do.
+	pool string
+}
 
-// byHand stands in for the controllers, beside the test driver.
-type byHand struct{ *site }
+// simulatedRuntimes does the work of Fluid's controllers for the test driver, which has none.
+type simulatedRuntimes struct{ *site }
 
-func (s byHand) create(t *testing.T, d rig.Dataset, fuse fuseSpec) {
-	attributes := d.Attributes(mountRoot)
+const volumeAffinityPatch = `
+spec:
+  nodeAffinity:
+    required:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - key: pool
+              operator: In
+              values: ["{{.pool}}"]
+`
+
+func (s simulatedRuntimes) create(t *testing.T, dataset rig.Dataset, fuse fuseSpec) {
+	attributes := dataset.Attributes(mountRoot)
 	attributes["clean_policy"] = fuse.cleanPolicy
-	s.CreateVolume(t, d, d, attributes)
+	s.CreateVolume(t, dataset, dataset, attributes)
 	if fuse.pool != "" {
-		s.Kubectl(t, "", "patch", "pv", d.Volume(), "--patch",
-			fmt.Sprintf(`{"spec":{"nodeAffinity":{"required":{"nodeSelectorTerms":[{"matchExpressions":[{"key":"pool","operator":"In","values":[%q]}]}]}}}}`, fuse.pool))
+		patch := render(t, volumeAffinityPatch, map[string]string{"pool": fuse.pool})
+		s.Kubectl(t, "", "patch", "pv", dataset.Volume(), "--patch", toJSON(t, patch))
 	}
-	s.deployFUSE(t, d)
+	s.deployFUSE(t, dataset)
 }
 
-func (s byHand) refer(t *testing.T, d, source rig.Dataset) {
-	s.CreateVolume(t, d, source, source.Attributes(mountRoot))
+func (s simulatedRuntimes) createReference(t *testing.T, reference, source rig.Dataset) {
+	s.CreateVolume(t, reference, source, source.Attributes(mountRoot))
 }
 
-func (s byHand) delete(t *testing.T, d rig.Dataset) {
-	s.Kubectl(t, "", "delete", "pvc/"+string(d), "pv/"+d.Volume(), "daemonset/"+string(d)+"-fuse")
-	s.Kubectl(t, "", "label", "nodes", "--all", d.Key()+"-")
+func (s simulatedRuntimes) delete(t *testing.T, dataset rig.Dataset) {
+	s.Kubectl(t, "", "delete", "pvc/"+string(dataset), "pv/"+dataset.Volume(), "daemonset/"+string(dataset)+"-fuse")
+	s.Kubectl(t, "", "label", "nodes", "--all", dataset.Key()+"-")
 }
 
-// thinRuntimes are Fluid's own, with bindfs as their FUSE daemon.
+// thinRuntimes uses Fluid's real controllers. Each dataset gets a ThinRuntime, with bindfs as its FUSE daemon.
 type thinRuntimes struct{ *site }
 
-func (s thinRuntimes) create(t *testing.T, d rig.Dataset, fuse fuseSpec) {
-	selector := "{}"
-	if fuse.pool != "" {
-		selector = "{pool: " + fuse.pool + "}"
-	}
-	s.Kubectl(t, fmt.Sprintf(`
+const datasetWithThinRuntime = `
 apiVersion: data.fluid.io/v1alpha1
 kind: ThinRuntimeProfile
-metadata: {name: %s}
+metadata:
+  name: {{.name}}
 spec:
   fileSystemType: fuse.bindfs
   fuse:
     image: localhost/fluid
     imageTag: e2e
     imagePullPolicy: IfNotPresent
-    command: [sh, -ec, 'umount -l "$MOUNT_POINT" || true; mkdir -p "$MOUNT_POINT"; exec bindfs -f -o subtype=bindfs,direct_io /srv "$MOUNT_POINT"']
+    command:
+      - sh
+      - -ec
+      - >-
+        umount -l "$MOUNT_POINT" || true;
+        mkdir -p "$MOUNT_POINT";
+        exec bindfs -f -o subtype=bindfs,direct_io /srv "$MOUNT_POINT"
 ---
 apiVersion: data.fluid.io/v1alpha1
 kind: Dataset
-metadata: {name: %[1]s}
-spec: {mounts: [{name: data, mountPoint: "bindfs://data"}]}
+metadata:
+  name: {{.name}}
+spec:
+  mounts:
+    - name: data
+      mountPoint: bindfs://data
 ---
 apiVersion: data.fluid.io/v1alpha1
 kind: ThinRuntime
-metadata: {name: %[1]s}
-spec: {profileName: %[1]s, fuse: {cleanPolicy: %[2]s, nodeSelector: %[3]s}}
-`, d, fuse.cleanPolicy, selector), "create", "-f", "-")
-	s.awaitBound(t, d)
+metadata:
+  name: {{.name}}
+spec:
+  profileName: {{.name}}
+  fuse:
+    cleanPolicy: {{.cleanPolicy}}
+    nodeSelector: {{.nodeSelector}}
+`
+
+func (s thinRuntimes) create(t *testing.T, dataset rig.Dataset, fuse fuseSpec) {
+	nodeSelector := "{}"
+	if fuse.pool != "" {
+		nodeSelector = "{pool: " + fuse.pool + "}"
+	}
+	s.createObjects(t, render(t, datasetWithThinRuntime, map[string]string{
+		"name":         string(dataset),
+		"cleanPolicy":  fuse.cleanPolicy,
+		"nodeSelector": nodeSelector,
+	}))
+	s.awaitBound(t, dataset)
 }
 
-func (s thinRuntimes) refer(t *testing.T, d, source rig.Dataset) {
-	s.Kubectl(t, fmt.Sprintf(`
+const referenceDataset = `
 apiVersion: data.fluid.io/v1alpha1
 kind: Dataset
-metadata: {name: %s}
-spec: {mounts: [{mountPoint: "dataset://default/%s"}]}
-`, d, source), "create", "-f", "-")
-	s.awaitBound(t, d)
+metadata:
+  name: {{.name}}
+spec:
+  mounts:
+    - mountPoint: dataset://default/{{.source}}
+`
+
+func (s thinRuntimes) createReference(t *testing.T, reference, source rig.Dataset) {
+	s.createObjects(t, render(t, referenceDataset, map[string]string{
+		"name":   string(reference),
+		"source": string(source),
+	}))
+	s.awaitBound(t, reference)
 }
 
-func (s thinRuntimes) awaitBound(t *testing.T, d rig.Dataset) {
-	s.Kubectl(t, "", "wait", "datasets.data.fluid.io/"+string(d), "--for=jsonpath={.status.phase}=Bound", "--timeout=3m")
+func (s thinRuntimes) awaitBound(t *testing.T, dataset rig.Dataset) {
+	object := "datasets.data.fluid.io/" + string(dataset)
+	s.Kubectl(t, "", "wait", object, "--for=jsonpath={.status.phase}=Bound", "--timeout=3m")
 }
 
-func (s thinRuntimes) delete(t *testing.T, d rig.Dataset) {
-	s.Kubectl(t, "", "delete", "thinruntime", string(d), "--timeout=3m")
+func (s thinRuntimes) delete(t *testing.T, dataset rig.Dataset) {
+	s.Kubectl(t, "", "delete", "thinruntime", string(dataset), "--timeout=3m")
 }
