@@ -1,12 +1,14 @@
 //go:build linux
 
-// Package bench measures the release build against a real API server. The two
-// sides of a ratio take turns within one run. Use -benchtime 1x: each benchmark
-// does its own repeating.
+// Package bench measures the release build of nodeward against a real API server, for docs/performance.md.
+//
+// Where a benchmark compares two things, it alternates between them within one run, so that both see the same
+// conditions. Run the benchmarks with -benchtime 1x, because each one does its own repetitions.
 package bench
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -23,30 +25,60 @@ func TestMain(m *testing.M) {
 	os.Exit(rig.MainWithMounts(func(rig.T) int { return m.Run() }))
 }
 
-// bed is a cluster of one benchmark's own, so that none inherits another's load.
-type bed struct {
+// testbed is a cluster with a release of nodeward's chart, and the nodeward binary. Each benchmark starts its own
+// testbed, so that the load of one benchmark does not affect the next.
+type testbed struct {
 	*rig.Release
 	binary string
 }
 
-func newBed(b *testing.B) bed {
-	// The default ns/op would time the setup.
+// newTestbed starts a cluster whose etcd syncs its writes to disk, and installs the chart with its default values.
+func newTestbed(b *testing.B) testbed {
+	hideTimePerOp(b)
+	cluster := rig.StartCluster(b, rig.Options{Durable: true, NoAudit: true})
+	return testbed{Release: cluster.Install(b, ""), binary: rig.Nodeward(b, false)}
+}
+
+// hideTimePerOp suppresses the default metric ns/op, which would mostly measure the benchmark's setup.
+func hideTimePerOp(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
-	return bed{rig.StartCluster(b, rig.Options{Durable: true, NoAudit: true}).Install(b, ""), rig.Nodeward(b, false)}
 }
 
-// serve starts a sidecar as the chart does: state on tmpfs, and mounts followed.
-func (bed bed) serve(b *testing.B, labels map[string]string) (*rig.Sidecar, rig.KubeletDir) {
-	s, kubelet := bed.NewSidecar(b, bed.binary, bed.NewNode(b, labels)), rig.NewKubeletDir(b)
-	rig.Tmpfs(b, s.StateDir, "")
-	s.Flags = []string{"--kubelet-dir", string(kubelet)}
-	return s.Start(b), kubelet
+// newSidecar creates a Node with these labels, and prepares a sidecar for it without starting the sidecar.
+func (bed testbed) newSidecar(b *testing.B, labels map[string]string) *rig.Sidecar {
+	return bed.NewSidecar(b, bed.binary, bed.NewNode(b, labels))
 }
 
-// samples are timings in milliseconds.
+// startSidecar creates a Node with these labels, and starts a sidecar for it. As with the chart, the sidecar keeps its
+// state on a tmpfs, and tracks the mounts below the kubelet's directory.
+func (bed testbed) startSidecar(b *testing.B, labels map[string]string) (*rig.Sidecar, rig.KubeletDir) {
+	sidecar := bed.newSidecar(b, labels)
+	kubeletDir := rig.NewKubeletDir(b)
+	rig.Tmpfs(b, sidecar.StateDir, "")
+	sidecar.Flags = []string{"--kubelet-dir", string(kubeletDir)}
+	return sidecar.Start(b), kubeletDir
+}
+
+// unrelatedLabels returns n labels that do not belong to the CSI driver.
+func unrelatedLabels(n int) map[string]string {
+	return rig.Labels(rig.Keys("example.com/label-", n)...)
+}
+
+// datasetKeys returns the label keys of n datasets.
+func datasetKeys(n int) []string {
+	return rig.Keys("fluid.io/f-default-dataset-", n)
+}
+
+// thousandDatasetLabels returns as many of the driver's labels as the chart allows by default, with long keys.
+func thousandDatasetLabels() map[string]string {
+	return rig.Labels(rig.Keys("fluid.io/f-some-namespace-some-dataset-", 1000)...)
+}
+
+// samples are repeated measurements of one thing. Times are in milliseconds.
 type samples []float64
 
-func (s *samples) time(b *testing.B, work func() error) {
+// measure runs work, which must succeed, and adds the time that it took to the samples.
+func (s *samples) measure(b *testing.B, work func() error) {
 	started := time.Now()
 	err := work()
 	*s = append(*s, float64(time.Since(started))/float64(time.Millisecond))
@@ -57,59 +89,86 @@ func (s *samples) median() float64 {
 	return slices.Sorted(slices.Values(*s))[len(*s)/2]
 }
 
-func (s *samples) mean() (mean float64) {
+func (s *samples) mean() float64 {
+	var sum float64
 	for _, sample := range *s {
-		mean += sample / float64(len(*s))
+		sum += sample
 	}
-	return mean
+	return sum / float64(len(*s))
 }
 
-func compare(b *testing.B, name string, measured, base samples) {
+// reportComparison reports the median of each set of times, and the ratio of the two medians.
+func reportComparison(b *testing.B, name string, measured, baseline samples) {
 	b.ReportMetric(measured.median(), name+"-ms")
-	b.ReportMetric(base.median(), name+"-base-ms")
-	b.ReportMetric(measured.median()/base.median(), name+"-ratio")
+	b.ReportMetric(baseline.median(), name+"-base-ms")
+	b.ReportMetric(measured.median()/baseline.median(), name+"-ratio")
 }
 
-// toggle times setting and then removing a label, so that both are real writes.
-func toggle(b *testing.B, into *samples, change func(rig.Changes) error) {
-	const key = "fluid.io/f-bench"
-	into.time(b, func() error { return change(rig.Set(key)) })
-	into.time(b, func() error { return change(rig.Remove(key)) })
+// inRandomOrder calls each function once, so that none of them gains from always being the first or the last.
+func inRandomOrder(functions ...func()) {
+	for _, i := range rand.Perm(len(functions)) {
+		functions[i]()
+	}
 }
 
-func together(keys []string, limit int, work func(key string) error) error {
+// toggledLabel is the label that the benchmarks set and remove when they need only one.
+const toggledLabel = "fluid.io/f-bench"
+
+// measureToggle measures setting a label and then removing it, so that each request really changes the Node.
+func measureToggle(b *testing.B, times *samples, change labelChanger) {
+	times.measure(b, func() error { return change(rig.Set(toggledLabel)) })
+	times.measure(b, func() error { return change(rig.Remove(toggledLabel)) })
+}
+
+// noLimit tells forEachConcurrently to start all calls at once.
+const noLimit = -1
+
+// forEachConcurrently calls work for each item, with at most limit calls at a time. It returns the first error.
+func forEachConcurrently(items []string, limit int, work func(item string) error) error {
 	var group errgroup.Group
 	group.SetLimit(limit)
-	for _, key := range keys {
-		group.Go(func() error { return work(key) })
+	for _, item := range items {
+		group.Go(func() error { return work(item) })
 	}
 	return group.Wait()
 }
 
-// stageAll times as many concurrent stages as there are keys, and unstages afterwards.
-func stageAll(b *testing.B, into *samples, s *rig.Sidecar, keys []string) (writes float64) {
-	const written = `nodeward_writes_total{result="success"}`
-	before := s.Metric(b, written)
-	into.time(b, func() error {
-		return together(keys, -1, func(key string) error { return rig.Stage(b.Context(), s.Conn, key, rig.KeyAttribute(key)) })
-	})
-	writes = s.Metric(b, written) - before
-	require.NoError(b, together(keys, -1, func(key string) error { return rig.Unstage(b.Context(), s.Conn, key) }))
-	return writes
+// measureConcurrentStages measures staging one volume for each label key, all at once, and then unstages the volumes.
+// It returns the number of patches that the sidecar sent to the API server to stage them.
+func measureConcurrentStages(b *testing.B, times *samples, sidecar *rig.Sidecar, keys []string) (patches float64) {
+	stage := func(key string) error { return rig.Stage(b.Context(), sidecar.Conn, key, rig.KeyAttribute(key)) }
+	unstage := func(key string) error { return rig.Unstage(b.Context(), sidecar.Conn, key) }
+
+	const successfulWrites = `nodeward_writes_total{result="success"}`
+	before := sidecar.Metric(b, successfulWrites)
+	times.measure(b, func() error { return forEachConcurrently(keys, noLimit, stage) })
+	patches = sidecar.Metric(b, successfulWrites) - before
+
+	require.NoError(b, forEachConcurrently(keys, noLimit, unstage))
+	return patches
 }
 
-// memory reads a field of the sidecar's status, in MiB.
-func memory(b *testing.B, s *rig.Sidecar, field string) float64 {
-	return rig.Must(memoryOf(s.Process.Process.Pid, field))(b)
+// memoryField is the name of a field in /proc/PID/status.
+type memoryField string
+
+const (
+	residentMemory     memoryField = "VmRSS"
+	peakResidentMemory memoryField = "VmHWM"
+	// anonymousMemory is the resident memory without mapped files, such as the binary.
+	anonymousMemory memoryField = "RssAnon"
+)
+
+func sidecarMiB(b *testing.B, sidecar *rig.Sidecar, field memoryField) float64 {
+	return rig.Must(processMiB(sidecar.Process.Process.Pid, field))(b)
 }
 
-func memoryOf(pid int, field string) (float64, error) {
+func processMiB(pid int, field memoryField) (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return 0, err
 	}
-	_, rest, _ := strings.Cut(string(status), field+":")
+	_, afterName, _ := strings.Cut(string(status), string(field)+":")
 	var kib float64
-	_, err = fmt.Sscan(rest, &kib)
+	_, err = fmt.Sscan(afterName, &kib)
 	return kib / 1024, err
 }

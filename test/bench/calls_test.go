@@ -16,6 +16,7 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
+// chartMemoryLimitMiB is the memory limit that the chart gives the sidecar's container.
 const chartMemoryLimitMiB = 128.0
 
 func getStatus(ctx context.Context, conn *grpc.ClientConn) error {
@@ -25,26 +26,27 @@ func getStatus(ctx context.Context, conn *grpc.ClientConn) error {
 	return err
 }
 
-// The Node has 1,000 labels. One connection carries at most 2,048 calls, so each load is spread over several.
+// BenchmarkMemoryOfConcurrentCalls measures the sidecar's peak memory when it gets many gRPC calls at once, on a Node
+// with 1,000 labels. One connection carries at most 2,048 calls, so the calls are spread over several connections.
 func BenchmarkMemoryOfConcurrentCalls(b *testing.B) {
-	bed := newBed(b)
+	bed := newTestbed(b)
 	loads := []struct {
 		name  string
 		calls int
 		call  rig.Call
 	}{
-		{"status", 40_000, getStatus},
-		{"health-watches", 10_000, rig.WatchHealth},
+		{name: "status", calls: 40_000, call: getStatus},
+		{name: "health-watches", calls: 10_000, call: rig.WatchHealth},
 	}
 	for _, load := range loads {
 		for _, connections := range []int{20, 500} {
 			b.Run(fmt.Sprintf("%s/connections=%d", load.name, connections), func(b *testing.B) {
-				b.ReportMetric(0, "ns/op")
-				s, _ := bed.serve(b, rig.Labels(rig.Keys("fluid.io/f-some-namespace-some-dataset-", 1000)...))
-				outcomes := s.CallAtOnce(b, connections, load.calls/connections, load.call)
+				hideTimePerOp(b)
+				sidecar, _ := bed.startSidecar(b, thousandDatasetLabels())
+				outcomes := sidecar.CallAtOnce(b, connections, load.calls/connections, load.call)
 				b.ReportMetric(float64(outcomes[codes.OK]), "answered")
 				b.ReportMetric(float64(outcomes[codes.Unavailable]+outcomes[codes.ResourceExhausted]), "refused")
-				peak := memory(b, s, "VmHWM")
+				peak := sidecarMiB(b, sidecar, peakResidentMemory)
 				b.ReportMetric(peak, "peak-MiB")
 				require.Less(b, peak, chartMemoryLimitMiB)
 			})

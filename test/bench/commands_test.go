@@ -28,185 +28,289 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// addWorkloads adds 500 DaemonSets, on 27 accounts, and 3,000 bindings.
-func (bed bed) addWorkloads(b *testing.B) {
-	accounts := rig.Keys("account-", 27)
-	for i, name := range rig.Keys("agent-", 500) {
-		labels := map[string]string{"app": name}
-		rig.Must(bed.AppsV1().DaemonSets(bed.Name).Create(b.Context(), &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1.DaemonSetSpec{
-			Selector: &metav1.LabelSelector{MatchLabels: labels},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{
-				ServiceAccountName: accounts[i%len(accounts)], Containers: []corev1.Container{{Name: "main", Image: "example.com/" + name}},
-			}},
-		}}, metav1.CreateOptions{}))(b)
+// BenchmarkCommands measures check, scan and nodes in a cluster of 5,000 Nodes. It also counts their requests at 500
+// Nodes, to show whether that number grows with the cluster.
+func BenchmarkCommands(b *testing.B) {
+	hideTimePerOp(b)
+	cluster := rig.StartCluster(b, rig.Options{NoAudit: true})
+	bed := testbed{Release: cluster.NewRelease(b), binary: rig.Nodeward(b, false)}
+	bed.Upgrade(b, "")
+	rig.Must(bed.Helm("install", "fluid", rig.Root(b, "test/driver/chart"), "--take-ownership",
+		"--values", rig.Root(b, "manifests/fluid-values.yaml"), "--set", "namespace="+bed.Name))(b)
+	bed.addWorkloads(b)
+
+	commands := []string{"check", "scan", "nodes"}
+	nodes := rig.Keys("node-", 5000)
+
+	bed.addNodes(b, nodes[:500])
+	for _, command := range commands {
+		b.ReportMetric(float64(bed.recordRequests(b, command).count), command+"-requests-at-500")
 	}
-	for i, name := range rig.Keys("binding-", 3000) {
-		rig.Must(bed.RbacV1().ClusterRoleBindings().Create(b.Context(), &rbacv1.ClusterRoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Name: name}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:heapster"},
-			Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: bed.Name, Name: accounts[i%len(accounts)]}},
-		}, metav1.CreateOptions{}))(b)
+
+	bed.addNodes(b, nodes[500:])
+	for _, command := range commands {
+		started := time.Now()
+		requests := bed.recordRequests(b, command)
+		if command == "check" {
+			// No sidecar has answered during the recording, so this is the time that check takes in that case.
+			b.ReportMetric(time.Since(started).Seconds(), "check-unanswered-s")
+		}
+		b.ReportMetric(float64(requests.count), command+"-requests-at-5000")
+		bed.compareWithListing(b, command, requests.lists)
 	}
 }
 
-// addNodes gives each Node a running pod of nodeward's and one of the driver's.
-func (bed bed) addNodes(b *testing.B, names []string) {
-	require.NoError(b, together(names, 8, func(name string) error {
-		_, err := bed.CoreV1().Nodes().Create(b.Context(), realisticNode(name, otherLabels(20)), metav1.CreateOptions{})
+// compareWithListing compares a command's time with the time that client-go needs to list the same objects.
+// It also reports the command's peak memory.
+func (bed testbed) compareWithListing(b *testing.B, command string, lists []*url.URL) {
+	listAll := func() (err error) {
+		for _, list := range lists {
+			err = errors.Join(err, bed.listWithClientGo(b.Context(), list))
+		}
+		return err
+	}
+	var commandTimes, listingTimes samples
+	var peakMiB float64
+	for range 5 {
+		peakMiB = max(peakMiB, measureCommand(b, &commandTimes, bed.Command(bed.binary, command)))
+		listingTimes.measure(b, listAll)
+	}
+	reportComparison(b, command, commandTimes, listingTimes)
+	b.ReportMetric(peakMiB, command+"-MiB")
+}
+
+// addWorkloads adds 500 DaemonSets and 3,000 ClusterRoleBindings, which are spread over 27 service accounts.
+func (bed testbed) addWorkloads(b *testing.B) {
+	accounts := rig.Keys("account-", 27)
+	for i, name := range rig.Keys("agent-", 500) {
+		bed.createDaemonSet(b, name, accounts[i%len(accounts)])
+	}
+	for i, name := range rig.Keys("binding-", 3000) {
+		bed.createHarmlessBinding(b, name, accounts[i%len(accounts)])
+	}
+}
+
+func (bed testbed) createDaemonSet(b *testing.B, name, serviceAccount string) {
+	labels := map[string]string{"app": name}
+	daemonSet := &appsv1.DaemonSet{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: appsv1.DaemonSetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec: corev1.PodSpec{
+					ServiceAccountName: serviceAccount,
+					Containers:         []corev1.Container{{Name: "main", Image: "example.com/" + name}},
+				},
+			},
+		},
+	}
+	rig.Must(bed.AppsV1().DaemonSets(bed.Name).Create(b.Context(), daemonSet, metav1.CreateOptions{}))(b)
+}
+
+// createHarmlessBinding binds the service account to a built-in role that does not fail the scan. The role
+// system:heapster can only read objects such as pods and Nodes. Unlike the role view, it cannot read pods/log.
+func (bed testbed) createHarmlessBinding(b *testing.B, name, serviceAccount string) {
+	binding := &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "system:heapster"},
+		Subjects:   []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: bed.Name, Name: serviceAccount}},
+	}
+	rig.Must(bed.RbacV1().ClusterRoleBindings().Create(b.Context(), binding, metav1.CreateOptions{}))(b)
+}
+
+// concurrentCreates is the number of objects that a benchmark creates at a time when it fills a cluster.
+const concurrentCreates = 8
+
+// addNodes creates the Nodes. Each gets one running pod of nodeward's DaemonSet, and one of the driver's DaemonSet.
+func (bed testbed) addNodes(b *testing.B, names []string) {
+	require.NoError(b, forEachConcurrently(names, concurrentCreates, func(name string) error {
+		_, err := bed.CoreV1().Nodes().Create(b.Context(), realisticNode(name, unrelatedLabels(20)), metav1.CreateOptions{})
 		return err
 	}))
-	pods := bed.CoreV1().Pods(bed.Name)
-	for _, set := range []string{bed.Name, "csi-nodeplugin-fluid"} {
-		template := rig.Must(bed.AppsV1().DaemonSets(bed.Name).Get(b.Context(), set, metav1.GetOptions{}))(b).Spec.Template
-		require.NoError(b, together(names, 8, func(node string) error {
-			pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-			pod.Name, pod.Spec.NodeName = set+"-"+node, node
-			pod, err := pods.Create(b.Context(), pod, metav1.CreateOptions{})
-			if err != nil {
-				return err
-			}
-			pod.Status.Phase = corev1.PodRunning
-			for _, c := range pod.Spec.Containers {
-				running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Unix(1e9, 0)}}
-				pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: c.Name, Ready: true, State: running})
-			}
-			_, err = pods.UpdateStatus(b.Context(), pod, metav1.UpdateOptions{})
-			return err
+	for _, name := range []string{bed.Name, "csi-nodeplugin-fluid"} {
+		daemonSet := rig.Must(bed.AppsV1().DaemonSets(bed.Name).Get(b.Context(), name, metav1.GetOptions{}))(b)
+		require.NoError(b, forEachConcurrently(names, concurrentCreates, func(node string) error {
+			return bed.createRunningPod(b.Context(), daemonSet, node)
 		}))
 	}
 }
 
-// requests runs the command through a proxy, behind which no sidecar answers. It
-// returns the lists that it made, and how many requests were not for a further page.
-func (bed bed) requests(b *testing.B, command string) (lists []*url.URL, count int) {
+// createRunningPod does the work of the DaemonSet controller and the kubelet, which this cluster does not have.
+func (bed testbed) createRunningPod(ctx context.Context, daemonSet *appsv1.DaemonSet, node string) error {
+	pods := bed.CoreV1().Pods(bed.Name)
+	pod := &corev1.Pod{ObjectMeta: daemonSet.Spec.Template.ObjectMeta, Spec: daemonSet.Spec.Template.Spec}
+	pod.Name = daemonSet.Name + "-" + node
+	pod.Spec.NodeName = node
+	pod, err := pods.Create(ctx, pod, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+
+	pod.Status.Phase = corev1.PodRunning
+	for _, container := range pod.Spec.Containers {
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
+			Name:  container.Name,
+			Ready: true,
+			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Unix(1e9, 0)}},
+		})
+	}
+	_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return err
+}
+
+// recordedRequests describes the requests that a command has sent. All the pages of one list count as one request.
+type recordedRequests struct {
+	count int
+	// lists has the URL of the first page of each list.
+	lists []*url.URL
+}
+
+func (r *recordedRequests) add(request *url.URL) {
+	query := request.Query()
+	if isLaterPage := query.Has("continue"); isLaterPage {
+		return
+	}
+	r.count++
+	// The commands read their lists in pages of this size.
+	if query.Get("limit") == "500" {
+		r.lists = append(r.lists, request)
+	}
+}
+
+// recordRequests runs a command through a proxy that records its requests. The proxy never answers a request that the
+// API server would forward to a sidecar.
+func (bed testbed) recordRequests(b *testing.B, command string) recordedRequests {
 	var lock sync.Mutex
+	var recorded recordedRequests
 	proxy := rig.NewProxy(b, bed.Admin)
 	proxy.Interfere(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		lock.Lock()
-		if query := r.URL.Query(); !query.Has("continue") {
-			if count++; query.Get("limit") == "500" {
-				lists = append(lists, r.URL)
-			}
-		}
+		recorded.add(r.URL)
 		lock.Unlock()
-		if strings.Contains(r.URL.Path, "/proxy/") {
+		if isForSidecar := strings.Contains(r.URL.Path, "/proxy/"); isForSidecar {
 			<-r.Context().Done()
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
 	config := proxy.ClientConfig()
+	// Any token will do, because the proxy authenticates to the API server with the administrator's certificate.
 	config.BearerToken = "the proxy's own"
 	rig.Run(b, bed.binary, command, "--kubeconfig", rig.WriteKubeconfig(b, config))
+
 	lock.Lock()
 	defer lock.Unlock()
-	return lists, count
+	return recorded
 }
 
-// list reads and decodes a collection as cheaply as client-go can: in pages, in protobuf.
-func (bed bed) list(ctx context.Context, collection *url.URL) error {
-	options := metav1.ListOptions{LabelSelector: collection.Query().Get("labelSelector"), FieldSelector: collection.Query().Get("fieldSelector")}
-	return pager.New(func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
-		return bed.CoreV1().RESTClient().Get().AbsPath(collection.Path).SetHeader("Accept", runtime.ContentTypeProtobuf).
-			VersionedParams(&page, metav1.ParameterCodec).Do(ctx).Get()
-	}).EachListItem(ctx, options, func(runtime.Object) error { return nil })
+// listWithClientGo reads and decodes a list as cheaply as client-go can, which is in pages and in protobuf.
+func (bed testbed) listWithClientGo(ctx context.Context, list *url.URL) error {
+	readPage := func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
+		return bed.CoreV1().RESTClient().Get().
+			AbsPath(list.Path).
+			SetHeader("Accept", runtime.ContentTypeProtobuf).
+			VersionedParams(&page, metav1.ParameterCodec).
+			Do(ctx).
+			Get()
+	}
+	options := metav1.ListOptions{
+		LabelSelector: list.Query().Get("labelSelector"),
+		FieldSelector: list.Query().Get("fieldSelector"),
+	}
+	return pager.New(readPage).EachListItem(ctx, options, func(runtime.Object) error { return nil })
 }
 
-// runForPeak samples the peak, since the one that Linux reports at the exit includes the parent's.
-func runForPeak(command *exec.Cmd, peak *float64) error {
-	var output bytes.Buffer
-	command.Stderr = &output
-	if err := command.Start(); err != nil {
+// measureCommand runs a command, which must succeed. It adds the time to the samples, and returns the peak memory.
+func measureCommand(b *testing.B, times *samples, command *exec.Cmd) (peakMiB float64) {
+	times.measure(b, func() (err error) {
+		peakMiB, err = runAndWatchMemory(command)
 		return err
+	})
+	return peakMiB
+}
+
+// runAndWatchMemory runs a command, and polls its peak memory meanwhile. The peak that Linux reports when a process
+// exits is of no use here, because it includes the memory of the parent process.
+func runAndWatchMemory(command *exec.Cmd) (peakMiB float64, err error) {
+	var stderr bytes.Buffer
+	command.Stderr = &stderr
+	if err := command.Start(); err != nil {
+		return 0, err
 	}
-	done := make(chan error)
-	go func() { done <- command.Wait() }()
-	for tick := time.Tick(10 * time.Millisecond); ; {
+	exited := make(chan error)
+	go func() { exited <- command.Wait() }()
+
+	poll := time.Tick(10 * time.Millisecond)
+	for {
 		select {
-		case err := <-done:
+		case err := <-exited:
 			if err != nil {
-				return fmt.Errorf("%w: %s", err, &output)
+				return 0, fmt.Errorf("%w: %s", err, &stderr)
 			}
-			return nil
-		case <-tick:
-			now, _ := memoryOf(command.Process.Pid, "VmHWM") // It may have just ended.
-			*peak = max(*peak, now)
+			return peakMiB, nil
+		case <-poll:
+			// An error means that the process has just exited. The earlier readings then stand.
+			latest, _ := processMiB(command.Process.Pid, peakResidentMemory)
+			peakMiB = max(peakMiB, latest)
 		}
 	}
 }
 
-func BenchmarkCommands(b *testing.B) {
-	b.ReportMetric(0, "ns/op")
-	bed := bed{rig.StartCluster(b, rig.Options{NoAudit: true}).NewRelease(b), rig.Nodeward(b, false)}
-	bed.Upgrade(b, "")
-	rig.Must(bed.Helm("install", "fluid", rig.Root(b, "test/driver/chart"), "--take-ownership",
-		"--values", rig.Root(b, "manifests/fluid-values.yaml"), "--set", "namespace="+bed.Name))(b)
-	bed.addWorkloads(b)
-	commands, nodes := []string{"check", "scan", "nodes"}, rig.Keys("node-", 5000)
-
-	bed.addNodes(b, nodes[:500])
-	for _, command := range commands {
-		_, count := bed.requests(b, command)
-		b.ReportMetric(float64(count), command+"-requests-at-500")
-	}
-
-	bed.addNodes(b, nodes[500:])
-	for _, command := range commands {
-		started := time.Now()
-		lists, count := bed.requests(b, command)
-		if command == "check" {
-			b.ReportMetric(time.Since(started).Seconds(), "check-unanswered-s")
-		}
-		var measured, base samples
-		var peak float64
-		for range 5 {
-			measured.time(b, func() error { return runForPeak(bed.Command(bed.binary, command), &peak) })
-			base.time(b, func() (err error) {
-				for _, collection := range lists {
-					err = errors.Join(err, bed.list(b.Context(), collection))
-				}
-				return err
-			})
-		}
-		compare(b, command, measured, base)
-		b.ReportMetric(peak, command+"-MiB")
-		b.ReportMetric(float64(count), command+"-requests-at-5000")
-	}
-}
-
-// BenchmarkLearn repeats a real log, in which one event in ten is a write by an agent in audit.
+// BenchmarkLearn measures learn on a real audit log, which it repeats to reach 128 MiB and 1 GiB.
 func BenchmarkLearn(b *testing.B) {
-	b.ReportMetric(0, "ns/op")
-	binary, log := rig.Nodeward(b, false), auditedLog(b)
-	for _, size := range []int{128, 1024} {
+	hideTimePerOp(b)
+	binary := rig.Nodeward(b, false)
+	log := generateAuditLog(b)
+	for _, sizeMiB := range []int{128, 1024} {
 		var copies []io.Reader
-		for range size << 20 / len(log) {
+		for range (sizeMiB << 20) / len(log) {
 			copies = append(copies, bytes.NewReader(log))
 		}
 		command := exec.Command(binary, "learn")
 		command.Stdin = io.MultiReader(copies...)
-		var took samples
-		var peak float64
-		took.time(b, func() error { return runForPeak(command, &peak) })
-		b.ReportMetric(took.median()/1000, fmt.Sprint(size, "MiB-log-s"))
-		b.ReportMetric(peak, fmt.Sprint(size, "MiB-log-MiB"))
+		var times samples
+		peakMiB := measureCommand(b, &times, command)
+		b.ReportMetric(times.median()/1000, fmt.Sprint(sizeMiB, "MiB-log-s"))
+		b.ReportMetric(peakMiB, fmt.Sprint(sizeMiB, "MiB-log-MiB"))
 	}
 }
 
-func auditedLog(b *testing.B) []byte {
-	release := rig.StartCluster(b, rig.Options{}).Install(b, "agents: {a: {serviceAccount: {namespace: default, name: a}, action: audit}}")
-	agent, node := rig.Account{Namespace: "default", Name: "a"}, release.NewNode(b, nil)
+const agentInAuditValues = `
+agents:
+  a:
+    serviceAccount:
+      namespace: default
+      name: a
+    action: audit
+`
+
+// generateAuditLog returns an API server's audit log. One event in ten is a patch by an agent that is in audit.
+func generateAuditLog(b *testing.B) []byte {
+	release := rig.StartCluster(b, rig.Options{}).Install(b, agentInAuditValues)
+	node := release.NewNode(b, nil)
+	agent := rig.Account{Namespace: "default", Name: "a"}
 	release.CreateAccount(b, agent)
 	release.Grant(b, agent, []string{"nodes"}, "get", "patch")
 	client := rig.Client(b, release.WithToken(release.Token(b, agent, node)))
-	rig.Until(b, "a hundred audited writes", func() bool {
+
+	// The policy annotates no patch until it has taken effect, so each attempt sends further requests.
+	const wantedPatches = 100
+	rig.Await(b, "the audit log to have enough patches with the policy's annotation", func() error {
 		for _, key := range rig.Keys("example.com/key-", 50) {
-			require.NoError(b, rig.PatchLabels(b, client, node, rig.Changes{key: new(rig.Name("value"))}, metav1.PatchOptions{}))
+			change := rig.Changes{key: new(rig.Name("value"))}
+			require.NoError(b, rig.PatchLabels(b, client, node, change, metav1.PatchOptions{}))
 			for range 9 {
 				rig.Must(client.CoreV1().Nodes().Get(b.Context(), node, metav1.GetOptions{}))(b)
 			}
 		}
-		return len(release.AuditOf(b, "-audit/account")) >= 100
+		if patches := len(release.AuditOf(b, "-audit/account")); patches < wantedPatches {
+			return fmt.Errorf("the log has %d of %d such patches", patches, wantedPatches)
+		}
+		return nil
 	})
+
+	// The API server may be in the middle of writing the last line.
 	log := rig.Must(os.ReadFile(release.AuditLog()))(b)
 	return log[:bytes.LastIndexByte(log, '\n')+1]
 }

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -12,43 +13,79 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// BenchmarkFleet counts, in the audit log, what 100 idle sidecars ask of the
-// API server, and what they ask when it has been restarted.
+const fleetSize = 100
+
+// BenchmarkFleet uses the audit log to count the requests that 100 sidecars send to the API server: when they start,
+// while they are idle, and after the API server has restarted.
 func BenchmarkFleet(b *testing.B) {
-	const size, quiet = 100, time.Minute
-	b.ReportMetric(0, "ns/op")
-	bed := bed{rig.StartCluster(b, rig.Options{Durable: true}).Install(b, ""), rig.Nodeward(b, false)}
-	for range size {
-		bed.serve(b, nil)
+	hideTimePerOp(b)
+	cluster := rig.StartCluster(b, rig.Options{Durable: true})
+	bed := testbed{Release: cluster.Install(b, ""), binary: rig.Nodeward(b, false)}
+	bed.measureFleetStart(b)
+	bed.measureIdleFleet(b)
+	bed.measureFleetReconnect(b)
+}
+
+func (bed testbed) measureFleetStart(b *testing.B) {
+	for range fleetSize {
+		bed.startSidecar(b, nil)
 	}
-	since := func(start time.Time) []rig.AuditEvent {
-		return slices.DeleteFunc(bed.Audit(b, ""), func(e rig.AuditEvent) bool { return e.RequestReceivedTimestamp.Before(start) })
-	}
-	count := func(events []rig.AuditEvent, verb string) (n int) {
-		for _, e := range events {
-			if e.Verb == verb && (verb != "watch" || e.ResponseStatus.Code == http.StatusOK) {
-				n++
-			}
+	// Each sidecar creates one Event when it starts, and nothing else.
+	isCreate := func(request rig.AuditEvent) bool { return request.Verb == "create" }
+	rig.Await(b, "every sidecar to create its Event", func() error {
+		if events := countRequests(bed.Audit(b, ""), isCreate); events != fleetSize {
+			return fmt.Errorf("%d sidecars have sent %d create requests", fleetSize, events)
 		}
-		return n
-	}
-	rig.Until(b, "every start's Event", func() bool { return count(since(time.Time{}), "create") == size })
-	b.ReportMetric(float64(len(since(time.Time{})))/size, "start-requests/node")
+		return nil
+	})
+	b.ReportMetric(float64(len(bed.Audit(b, "")))/fleetSize, "start-requests/node")
+}
 
+func (bed testbed) measureIdleFleet(b *testing.B) {
 	started := time.Now()
-	time.Sleep(quiet) // The window that is measured.
-	b.ReportMetric(float64(len(since(started))), "idle-minute-requests")
+	time.Sleep(time.Minute) // This minute is the period that is measured.
+	b.ReportMetric(float64(len(bed.requestsSince(b, started))), "idle-minute-requests")
+}
 
+func (bed testbed) measureFleetReconnect(b *testing.B) {
 	restarted := time.Now()
 	bed.StartAPIServer(b)
-	rig.Until(b, "every watch", func() bool { return count(since(restarted), "watch") >= size })
-	burst := since(restarted)
-	slices.SortFunc(burst, func(x, y rig.AuditEvent) int { return x.RequestReceivedTimestamp.Compare(y.RequestReceivedTimestamp) })
-	perSecond, first, last := map[int64]int{}, burst[0].RequestReceivedTimestamp, burst[len(burst)-1].RequestReceivedTimestamp
-	for _, e := range burst {
-		perSecond[e.RequestReceivedTimestamp.Unix()]++
+	isAcceptedWatch := func(request rig.AuditEvent) bool {
+		return request.Verb == "watch" && request.ResponseStatus.Code == http.StatusOK
 	}
-	b.ReportMetric(float64(len(burst))/size, "reconnect-requests/node")
+	rig.Await(b, "every sidecar to watch its Node again", func() error {
+		if watches := countRequests(bed.requestsSince(b, restarted), isAcceptedWatch); watches < fleetSize {
+			return fmt.Errorf("%d sidecars have started %d watches", fleetSize, watches)
+		}
+		return nil
+	})
+
+	var arrivals []time.Time
+	requestsBySecond := map[int64]int{}
+	for _, request := range bed.requestsSince(b, restarted) {
+		arrivals = append(arrivals, request.RequestReceivedTimestamp)
+		requestsBySecond[request.RequestReceivedTimestamp.Unix()]++
+	}
+	first := slices.MinFunc(arrivals, time.Time.Compare)
+	last := slices.MaxFunc(arrivals, time.Time.Compare)
+	inBusiestSecond := slices.Max(slices.Collect(maps.Values(requestsBySecond)))
+	b.ReportMetric(float64(len(arrivals))/fleetSize, "reconnect-requests/node")
 	b.ReportMetric(last.Sub(first).Seconds(), "reconnect-spread-s")
-	b.ReportMetric(float64(slices.Max(slices.Collect(maps.Values(perSecond)))), "reconnect-peak-requests/s")
+	b.ReportMetric(float64(inBusiestSecond), "reconnect-peak-requests/s")
+}
+
+// requestsSince returns the requests that the API server has received from any sidecar since that time.
+func (bed testbed) requestsSince(b *testing.B, start time.Time) []rig.AuditEvent {
+	isEarlier := func(request rig.AuditEvent) bool { return request.RequestReceivedTimestamp.Before(start) }
+	return slices.DeleteFunc(bed.Audit(b, ""), isEarlier)
+}
+
+func countRequests(requests []rig.AuditEvent, matches func(rig.AuditEvent) bool) int {
+	count := 0
+	for _, request := range requests {
+		if matches(request) {
+			count++
+		}
+	}
+	return count
 }

@@ -11,30 +11,35 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// The callers' address is 127.0.0.1, and each of their requests opens a new connection.
+// BenchmarkFlood measures how well the sidecar answers real clients while idle connections flood both of its TCP ports.
+// The real clients connect from 127.0.0.1, with a new connection for each request. The flood comes from another
+// loopback address in one half of the cases, and from the clients' own address in the other half.
 func BenchmarkFlood(b *testing.B) {
-	bed := newBed(b)
+	bed := newTestbed(b)
 	for _, source := range []string{"127.0.0.2", "127.0.0.1"} {
 		for _, kind := range []string{"silent", "one-byte", "handshake"} {
 			b.Run(fmt.Sprintf("from=%s/%s", source, kind), func(b *testing.B) {
-				b.ReportMetric(0, "ns/op")
-				s, _ := bed.serve(b, nil)
+				hideTimePerOp(b)
+				sidecar, _ := bed.startSidecar(b, nil)
 				switch kind {
 				case "silent":
-					s.Flood(b, s.Endpoint, source, rig.SendNothing)
-					s.Flood(b, s.Listen, source, rig.SendNothing)
+					sidecar.Flood(b, sidecar.Endpoint, source, rig.SendNothing)
+					sidecar.Flood(b, sidecar.Listen, source, rig.SendNothing)
 				case "one-byte":
-					s.Flood(b, s.Endpoint, source, rig.SendOneByte)
-					s.Flood(b, s.Listen, source, rig.SendOneByte)
+					sidecar.Flood(b, sidecar.Endpoint, source, rig.SendOneByte)
+					sidecar.Flood(b, sidecar.Listen, source, rig.SendOneByte)
 				case "handshake":
-					s.Flood(b, s.Endpoint, source, rig.SendOneByte)
-					s.Flood(b, s.Listen, source, s.ShakeHands(b))
+					sidecar.Flood(b, sidecar.Endpoint, source, rig.SendOneByte)
+					sidecar.Flood(b, sidecar.Listen, source, sidecar.ShakeHands(b))
 				}
-				reportAnswers(b, "healthz", func() error { _, err := s.Get("/healthz"); return err })
-				reportAnswers(b, "patch", func() error {
-					return s.PatchOnNewConnection(b, rig.Set(rig.Name("fluid.io/f-bench")), time.Minute)
+				reportAnswers(b, "healthz", func() error {
+					_, err := sidecar.Get("/healthz")
+					return err
 				})
-				b.ReportMetric(memory(b, s, "VmHWM"), "peak-MiB")
+				reportAnswers(b, "patch", func() error {
+					return sidecar.PatchOnNewConnection(b, rig.Set(rig.Name("fluid.io/f-bench")), time.Minute)
+				})
+				b.ReportMetric(sidecarMiB(b, sidecar, peakResidentMemory), "peak-MiB")
 			})
 		}
 	}
@@ -45,7 +50,7 @@ func reportAnswers(b *testing.B, name string, request func() error) {
 	var times samples
 	failures := 0
 	for range 10 {
-		times.time(b, func() error {
+		times.measure(b, func() error {
 			if request() != nil {
 				failures++
 			}

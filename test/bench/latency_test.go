@@ -4,7 +4,6 @@ package bench
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"sync"
@@ -19,102 +18,126 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-func patcher(b *testing.B, client kubernetes.Interface, node string) func(rig.Changes) error {
+// labelChanger changes the labels of one Node.
+type labelChanger func(rig.Changes) error
+
+// changeByPatch sends PATCH requests. The client may talk to the API server, or to a sidecar through its kubeconfig.
+func changeByPatch(b *testing.B, client kubernetes.Interface, node string) labelChanger {
 	return func(changes rig.Changes) error {
 		return rig.PatchLabels(b, client, node, changes, metav1.PatchOptions{FieldManager: "nodeward"})
 	}
 }
 
-func changer(b *testing.B, s *rig.Sidecar) func(rig.Changes) error {
-	return func(changes rig.Changes) error { return s.Change(b.Context(), changes) }
+// changeByGRPC calls the sidecar's gRPC API.
+func changeByGRPC(b *testing.B, sidecar *rig.Sidecar) labelChanger {
+	return func(changes rig.Changes) error { return sidecar.Change(b.Context(), changes) }
 }
 
-func otherLabels(n int) map[string]string {
-	return rig.Labels(rig.Keys("example.com/label-", n)...)
-}
-
-// The direct side patches a twin Node, which is watched too, as every real Node is.
+// BenchmarkOneChange compares one label change through the sidecar with the same patch sent directly to the API server.
 func BenchmarkOneChange(b *testing.B) {
-	bed := newBed(b)
-	s, _ := bed.serve(b, otherLabels(20))
-	twin, _ := bed.serve(b, otherLabels(20))
-	var direct, kubeconfig, grpc samples
-	sides := []*samples{&direct, &kubeconfig, &grpc}
-	ways := []func(rig.Changes) error{patcher(b, bed.Bearer(b, twin.Node), twin.Node), patcher(b, s.Generated, s.Node), changer(b, s)}
+	bed := newTestbed(b)
+	sidecar, _ := bed.startSidecar(b, unrelatedLabels(20))
+	// The direct patches go to a second Node. That Node has a sidecar only so that it is watched, as every real Node is.
+	twin, _ := bed.startSidecar(b, unrelatedLabels(20))
+
+	direct := changeByPatch(b, bed.Bearer(b, twin.Node), twin.Node)
+	throughKubeconfig := changeByPatch(b, sidecar.Generated, sidecar.Node)
+	throughGRPC := changeByGRPC(b, sidecar)
+	var directTimes, kubeconfigTimes, grpcTimes samples
 	for range 500 {
-		for _, i := range rand.Perm(len(sides)) {
-			toggle(b, sides[i], ways[i])
-		}
+		inRandomOrder(
+			func() { measureToggle(b, &directTimes, direct) },
+			func() { measureToggle(b, &kubeconfigTimes, throughKubeconfig) },
+			func() { measureToggle(b, &grpcTimes, throughGRPC) },
+		)
 	}
-	compare(b, "kubeconfig", kubeconfig, direct)
-	compare(b, "grpc", grpc, direct)
+	reportComparison(b, "kubeconfig", kubeconfigTimes, directTimes)
+	reportComparison(b, "grpc", grpcTimes, directTimes)
 }
 
+// BenchmarkHundredStages compares staging 100 volumes at once with one direct patch that sets 100 labels.
 func BenchmarkHundredStages(b *testing.B) {
-	bed := newBed(b)
-	s, _ := bed.serve(b, otherLabels(20))
-	twin := bed.NewNode(b, otherLabels(20))
-	patch, keys := patcher(b, bed.Bearer(b, twin), twin), rig.Keys("fluid.io/f-default-dataset-", 100)
-	var direct, stages, writes samples
+	bed := newTestbed(b)
+	sidecar, _ := bed.startSidecar(b, unrelatedLabels(20))
+	twinNode := bed.NewNode(b, unrelatedLabels(20))
+	direct := changeByPatch(b, bed.Bearer(b, twinNode), twinNode)
+	keys := datasetKeys(100)
+
+	var directTimes, stageTimes, patchCounts samples
 	for range 40 {
-		direct.time(b, func() error { return patch(rig.Set(keys...)) })
-		require.NoError(b, patch(rig.Remove(keys...)))
-		writes = append(writes, stageAll(b, &stages, s, keys))
+		directTimes.measure(b, func() error { return direct(rig.Set(keys...)) })
+		require.NoError(b, direct(rig.Remove(keys...)))
+		patchCounts = append(patchCounts, measureConcurrentStages(b, &stageTimes, sidecar, keys))
 	}
-	compare(b, "stages", stages, direct)
-	b.ReportMetric(writes.median(), "writes-median")
-	b.ReportMetric(slices.Max(writes), "writes-most")
+	reportComparison(b, "stages", stageTimes, directTimes)
+	b.ReportMetric(patchCounts.median(), "writes-median")
+	b.ReportMetric(slices.Max(patchCounts), "writes-most")
 }
 
-// churn writes to the Nodes at that interval, as other agents would, until b ends.
-func (bed bed) churn(b *testing.B, interval time.Duration, nodes ...string) {
-	var group sync.WaitGroup
-	b.Cleanup(group.Wait)
+// keepNodesBusy changes an annotation of each Node at that interval, as other agents would, until the benchmark ends.
+func (bed testbed) keepNodesBusy(b *testing.B, interval time.Duration, nodes ...string) {
+	var writers sync.WaitGroup
+	b.Cleanup(writers.Wait)
 	for _, node := range nodes {
-		group.Go(func() {
-			for tick := time.Tick(interval); b.Context().Err() == nil; <-tick {
+		writers.Go(func() {
+			tick := time.Tick(interval)
+			for b.Context().Err() == nil {
 				patch := rig.MetadataPatch(b, "annotations", rig.Changes{"busy": new(rig.Name("v"))})
-				_, _ = bed.CoreV1().Nodes().Patch(b.Context(), node, types.MergePatchType, patch, metav1.PatchOptions{}) // The last one is cancelled.
+				// The error is ignored, because the end of the benchmark cancels the last patch.
+				_, _ = bed.CoreV1().Nodes().Patch(b.Context(), node, types.MergePatchType, patch, metav1.PatchOptions{})
+				<-tick
 			}
 		})
 	}
 }
 
-// Both sides go through a proxy that delays each request by the round trip, to
-// twin Nodes that others write to as well.
+// BenchmarkStageOnABusyNode compares staging a volume with a direct patch, while other clients keep changing the Node.
 func BenchmarkStageOnABusyNode(b *testing.B) {
-	bed := newBed(b)
-	for _, c := range []struct {
-		roundTrip, foreign time.Duration
-		rounds             int
+	bed := newTestbed(b)
+	cases := []struct {
+		// roundTrip is the delay that is added to each request of the sidecar, and to each direct patch.
+		roundTrip time.Duration
+		// writeInterval is the time between two changes by the other clients.
+		writeInterval time.Duration
+		rounds        int
 	}{
-		{0, 400 * time.Millisecond, 200}, {0, 130 * time.Millisecond, 200},
-		{100 * time.Millisecond, 400 * time.Millisecond, 60}, {100 * time.Millisecond, 130 * time.Millisecond, 60},
-		{2 * time.Second, 1500 * time.Millisecond, 5},
-	} {
-		b.Run(fmt.Sprintf("trip=%s/writes=%s", c.roundTrip, c.foreign), func(b *testing.B) {
-			b.ReportMetric(0, "ns/op")
-			s, twin := bed.NewSidecar(b, bed.binary, bed.NewNode(b, otherLabels(20))), bed.NewSidecar(b, bed.binary, bed.NewNode(b, otherLabels(20)))
-			for _, sidecar := range []*rig.Sidecar{s, twin} {
-				rig.Tmpfs(b, sidecar.StateDir, "")
-				proxy := sidecar.Interpose(b)
-				sidecar.Start(b)
-				proxy.Interfere(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-					time.Sleep(c.roundTrip)
-					next.ServeHTTP(w, r)
-				})
-			}
-			bed.churn(b, c.foreign, s.Node, twin.Node)
-			patch := patcher(b, rig.Client(b, twin.Upstream), twin.Node)
-			var stages, direct samples
+		{roundTrip: 0, writeInterval: 400 * time.Millisecond, rounds: 200},
+		{roundTrip: 0, writeInterval: 130 * time.Millisecond, rounds: 200},
+		{roundTrip: 100 * time.Millisecond, writeInterval: 400 * time.Millisecond, rounds: 60},
+		{roundTrip: 100 * time.Millisecond, writeInterval: 130 * time.Millisecond, rounds: 60},
+		{roundTrip: 2 * time.Second, writeInterval: 1500 * time.Millisecond, rounds: 5},
+	}
+	for _, c := range cases {
+		b.Run(fmt.Sprintf("trip=%s/writes=%s", c.roundTrip, c.writeInterval), func(b *testing.B) {
+			hideTimePerOp(b)
+			sidecar := bed.startDelayedSidecar(b, c.roundTrip)
+			// The direct patches go to an equally busy Node, through the proxy of that Node's sidecar.
+			twin := bed.startDelayedSidecar(b, c.roundTrip)
+			bed.keepNodesBusy(b, c.writeInterval, sidecar.Node, twin.Node)
+			direct := changeByPatch(b, rig.Client(b, twin.Upstream), twin.Node)
+
+			var stageTimes, directTimes samples
 			for _, key := range rig.Keys("fluid.io/f-bench-", c.rounds) {
-				stages.time(b, func() error { return rig.Stage(b.Context(), s.Conn, key, rig.KeyAttribute(key)) })
-				direct.time(b, func() error { return patch(rig.Set(key)) })
-				bed.Label(b, s.Node, rig.Remove(key))
+				stageTimes.measure(b, func() error { return rig.Stage(b.Context(), sidecar.Conn, key, rig.KeyAttribute(key)) })
+				directTimes.measure(b, func() error { return direct(rig.Set(key)) })
+				bed.Label(b, sidecar.Node, rig.Remove(key))
 				bed.Label(b, twin.Node, rig.Remove(key))
 			}
-			compare(b, "stage", stages, direct)
-			b.ReportMetric(stages.mean()/direct.mean(), "mean-ratio")
+			reportComparison(b, "stage", stageTimes, directTimes)
+			b.ReportMetric(stageTimes.mean()/directTimes.mean(), "mean-ratio")
 		})
 	}
+}
+
+// startDelayedSidecar starts a sidecar on a new Node. Once the sidecar is ready, a proxy delays each of its requests.
+func (bed testbed) startDelayedSidecar(b *testing.B, delay time.Duration) *rig.Sidecar {
+	sidecar := bed.newSidecar(b, unrelatedLabels(20))
+	rig.Tmpfs(b, sidecar.StateDir, "")
+	proxy := sidecar.Interpose(b)
+	sidecar.Start(b)
+	proxy.Interfere(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		time.Sleep(delay)
+		next.ServeHTTP(w, r)
+	})
+	return sidecar
 }
