@@ -1,5 +1,7 @@
-// Command agent stands for a node agent that nodeward has no profile for. Twice a
-// second it changes a label and a condition of its Node, and it exits at the first error. LABEL replaces that label's key.
+// Command agent stands in for a node agent that nodeward has no profile for. Twice a second, it changes a label and a
+// condition of its Node. It exits at the first error, so that a test can see any denial as a restart of the container.
+//
+// It reads two environment variables. NODE_NAME is the name of its Node, and LABEL optionally sets the label's key.
 package main
 
 import (
@@ -15,26 +17,42 @@ import (
 	"github.com/nodeward/nodeward/internal/kube"
 )
 
+const (
+	defaultLabel = "tuner.example.com/round"
+	interval     = 500 * time.Millisecond
+
+	labelPatch     = `{"metadata":{"labels":{%q:"%d"}}}`
+	conditionPatch = `{"status":{"conditions":[{"type":"Tuned","status":"True","message":"round %d"}]}}`
+)
+
 func main() {
-	fmt.Fprintln(os.Stderr, "agent:", run(context.Background(), os.Getenv("NODE_NAME")))
+	err := run(context.Background(), os.Getenv("NODE_NAME"), cmp.Or(os.Getenv("LABEL"), defaultLabel))
+	fmt.Fprintln(os.Stderr, "agent:", err)
 	os.Exit(1)
 }
 
-func run(ctx context.Context, node string) error {
+// run returns only when something has failed.
+func run(ctx context.Context, node, label string) error {
 	config, err := rest.InClusterConfig()
 	if err != nil {
 		return err
 	}
-	label := cmp.Or(os.Getenv("LABEL"), "tuner.example.com/round")
 	client, err := kube.NewClient(config)
-	patch := func(body string, subresource ...string) error {
-		return client.Patch(types.StrategicMergePatchType).Resource("nodes").Name(node).SubResource(subresource...).Body([]byte(body)).Do(ctx).Error()
+	if err != nil {
+		return err
 	}
-	for round := 0; err == nil; round++ {
-		time.Sleep(500 * time.Millisecond)
-		if err = patch(fmt.Sprintf(`{"metadata":{"labels":{%q:"%d"}}}`, label, round)); err == nil {
-			err = patch(fmt.Sprintf(`{"status":{"conditions":[{"type":"Tuned","status":"True","message":"round %d"}]}}`, round), "status")
+	patchNode := func(body []byte) *rest.Request {
+		return client.Patch(types.StrategicMergePatchType).Resource("nodes").Name(node).Body(body)
+	}
+	for round := 0; ; round++ {
+		time.Sleep(interval)
+		setLabel := patchNode(fmt.Appendf(nil, labelPatch, label, round))
+		if err := setLabel.Do(ctx).Error(); err != nil {
+			return err
+		}
+		setCondition := patchNode(fmt.Appendf(nil, conditionPatch, round)).SubResource("status")
+		if err := setCondition.Do(ctx).Error(); err != nil {
+			return err
 		}
 	}
-	return err
 }

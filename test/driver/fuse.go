@@ -11,13 +11,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// runFUSE serves one file, hello, at the path that it is given.
+// lazyUnmount is Linux's flag MNT_DETACH. It is defined here so that the package also compiles on other systems.
+const lazyUnmount = 2
+
+// runFUSE mounts a file system with the one file "hello" at the path in args, and serves it until ctx is done.
 func runFUSE(ctx context.Context, args []string) error {
 	if len(args) != 1 {
 		return errors.New("usage: driver fuse PATH")
 	}
 	path := args[0]
-	_ = unix.Unmount(path, detach) // What a daemon that was killed has left, if any.
+	// An earlier daemon that was killed has left its mount behind. If there was none, this call fails harmlessly.
+	_ = unix.Unmount(path, lazyUnmount)
 	if err := os.MkdirAll(path, 0o755); err != nil {
 		return err
 	}
@@ -33,14 +37,11 @@ func runFUSE(ctx context.Context, args []string) error {
 		return err
 	}
 	<-ctx.Done()
-	// Pods that still hold the mount are left with a dead one, as with Fluid.
-	return unix.Unmount(path, detach)
+	// As with Fluid, any pod that still uses the volume is left with a mount on which every read fails.
+	return unix.Unmount(path, lazyUnmount)
 }
 
-// detach is Linux's MNT_DETACH.
-const detach = 2
-
-// uncachedFile makes every read reach the daemon, so that a read proves it alive.
+// uncachedFile is a file that the kernel does not cache. A successful read therefore shows that the daemon is running.
 type uncachedFile struct{ fs.MemRegularFile }
 
 func (*uncachedFile) Open(context.Context, uint32) (fs.FileHandle, uint32, syscall.Errno) {

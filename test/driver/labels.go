@@ -14,46 +14,75 @@ import (
 	"github.com/nodeward/nodeward/internal/kube"
 )
 
-// nodeLabels patches the Node in Fluid's way: through the kubeconfig as it was
-// at start or, if there was none, with the pod's own account.
-type nodeLabels struct {
-	node       string
-	own, nodes *rest.RESTClient
+// nodeLabeler sets and removes the labels of volumes on the plugin's Node, with the same requests as Fluid sends.
+type nodeLabeler struct {
+	node string
+	// volumeClient reads PersistentVolumes, as the pod's service account.
+	volumeClient *rest.RESTClient
+	// nodeClient patches the Node.
+	nodeClient *rest.RESTClient
 }
 
-func newNodeLabels(node, kubeconfig string) (*nodeLabels, error) {
-	config, err := rest.InClusterConfig()
+// newNodeLabeler reads the kubeconfig only once, as Fluid does. If that file does not exist, the labeler patches the
+// Node as the pod's service account.
+func newNodeLabeler(node, kubeconfig string) (*nodeLabeler, error) {
+	podConfig, err := rest.InClusterConfig()
 	if err != nil {
 		return nil, err
 	}
-	l := &nodeLabels{node: node}
-	if l.own, err = kube.NewClient(config); err != nil {
+	volumeClient, err := kube.NewClient(podConfig)
+	if err != nil {
 		return nil, err
 	}
+
+	nodeConfig := podConfig
 	if _, err := os.Stat(kubeconfig); err == nil {
-		if config, err = clientcmd.BuildConfigFromFlags("", kubeconfig); err != nil {
+		nodeConfig, err = clientcmd.BuildConfigFromFlags("", kubeconfig)
+		if err != nil {
 			return nil, err
 		}
 	}
-	l.nodes, err = kube.NewClient(config)
-	return l, err
+	nodeClient, err := kube.NewClient(nodeConfig)
+	if err != nil {
+		return nil, err
+	}
+	return &nodeLabeler{node: node, volumeClient: volumeClient, nodeClient: nodeClient}, nil
 }
 
-func (l *nodeLabels) patch(ctx context.Context, key string, value *string) error {
-	body, err := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"labels": {key: value}}})
+// setLabel sets the label of a volume that is being staged.
+func (l *nodeLabeler) setLabel(ctx context.Context, key string) error {
+	return l.patchLabel(ctx, key, new("true"))
+}
+
+// removeLabelOf removes the label of a volume that is being unstaged. The request to unstage a volume has no
+// attributes, so the label's key comes from the PersistentVolume.
+func (l *nodeLabeler) removeLabelOf(ctx context.Context, volume string) error {
+	var pv corev1.PersistentVolume
+	err := l.volumeClient.Get().Resource("persistentvolumes").Name(volume).Do(ctx).Into(&pv)
+	if apierrors.IsNotFound(err) {
+		return nil // Fluid also removes nothing if the PersistentVolume is gone.
+	}
 	if err != nil {
 		return err
 	}
-	return l.nodes.Patch(types.StrategicMergePatchType).Resource("nodes").Name(l.node).Body(body).Do(ctx).Error()
+	attributes := pv.Spec.CSI.VolumeAttributes
+	if attributes[cleanPolicyAttribute] == "OnRuntimeDeleted" {
+		return nil
+	}
+	return l.patchLabel(ctx, attributes[keyAttribute], nil)
 }
 
-func (l *nodeLabels) remove(ctx context.Context, volume string) error {
-	var pv corev1.PersistentVolume
-	// As in Fluid, an unstage that finds no PV removes nothing.
-	if err := l.own.Get().Resource("persistentvolumes").Name(volume).Do(ctx).Into(&pv); apierrors.IsNotFound(err) {
-		return nil
-	} else if err != nil || pv.Spec.CSI.VolumeAttributes[cleanPolicyAttribute] == "OnRuntimeDeleted" {
+// patchLabel sets the label to the value, or removes the label if the value is nil.
+func (l *nodeLabeler) patchLabel(ctx context.Context, key string, value *string) error {
+	var patch struct {
+		Metadata struct {
+			Labels map[string]*string `json:"labels"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.Labels = map[string]*string{key: value}
+	body, err := json.Marshal(patch)
+	if err != nil {
 		return err
 	}
-	return l.patch(ctx, pv.Spec.CSI.VolumeAttributes[keyAttribute], nil)
+	return l.nodeClient.Patch(types.StrategicMergePatchType).Resource("nodes").Name(l.node).Body(body).Do(ctx).Error()
 }

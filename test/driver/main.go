@@ -1,8 +1,12 @@
-// Command driver is a small, real CSI driver that is built like Fluid's:
-// staging labels the Node, a FUSE DaemonSet follows the label, and publishing
-// bind-mounts what that daemon serves.
+// Command driver is a small but real CSI driver that works like Fluid's. Staging a volume sets a label on the Node.
+// That label makes a DaemonSet start the volume's FUSE daemon there. Publishing the volume then bind-mounts the
+// daemon's file system into the pod.
 //
-//	driver plugin|registrar|fuse [flags]
+// The one binary has a subcommand for each of the three containers:
+//
+//	driver plugin [flags]      serves the CSI services
+//	driver registrar [flags]   registers the plugin with the kubelet
+//	driver fuse PATH           serves one volume at PATH
 package main
 
 import (
@@ -19,8 +23,8 @@ import (
 	"google.golang.org/grpc"
 )
 
-// name is Fluid's, so that nodeward's defaults are what the tests try.
-const name = "fuse.csi.fluid.io"
+// driverName is the name of Fluid's driver, so that the tests exercise nodeward's default values.
+const driverName = "fuse.csi.fluid.io"
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -32,16 +36,24 @@ func main() {
 func run(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
-	roles := map[string]func(context.Context, []string) error{"plugin": runPlugin, "registrar": runRegistrar, "fuse": runFUSE}
-	if len(args) == 0 || roles[args[0]] == nil {
+	subcommands := map[string]func(context.Context, []string) error{
+		"plugin":    runPlugin,
+		"registrar": runRegistrar,
+		"fuse":      runFUSE,
+	}
+	if len(args) == 0 || subcommands[args[0]] == nil {
 		return errors.New("usage: driver plugin|registrar|fuse [flags]")
 	}
-	return roles[args[0]](ctx, args[1:])
+	return subcommands[args[0]](ctx, args[1:])
 }
 
+// serve runs the server on a unix socket until ctx is done. It replaces any socket that an earlier process has left.
 func serve(ctx context.Context, server *grpc.Server, endpoint string) error {
 	socket := strings.TrimPrefix(endpoint, "unix://")
-	if err := errors.Join(os.MkdirAll(filepath.Dir(socket), 0o755), os.RemoveAll(socket)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(socket), 0o755); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(socket); err != nil {
 		return err
 	}
 	listener, err := net.Listen("unix", socket)

@@ -13,34 +13,47 @@ import (
 // registrar announces the plugin to the kubelet, as node-driver-registrar does.
 type registrar struct {
 	registration.UnimplementedRegistrationServer
-	endpoint string
+	// pluginSocket is the path of the plugin's socket, as the kubelet sees it.
+	pluginSocket string
 }
 
 func runRegistrar(ctx context.Context, args []string) error {
-	r := &registrar{}
 	flags := flag.NewFlagSet("registrar", flag.ContinueOnError)
-	flags.StringVar(&r.endpoint, "kubelet-registration-path", "", "the plugin's socket, as the kubelet sees it")
+	pluginSocket := flags.String("kubelet-registration-path", "", "the plugin's socket, as the kubelet sees it")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	// The kubelet calls the plugin at once, and does not try again if that fails.
-	conn, err := grpc.NewClient("unix:"+r.endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	// The kubelet calls the plugin as soon as it is registered, and does not try again if that call fails.
+	if err := awaitPlugin(ctx, *pluginSocket); err != nil {
+		return err
+	}
+	server := grpc.NewServer()
+	registration.RegisterRegistrationServer(server, &registrar{pluginSocket: *pluginSocket})
+	return serve(ctx, server, "/registration/"+driverName+"-reg.sock")
+}
+
+// awaitPlugin waits until the plugin answers on its socket.
+func awaitPlugin(ctx context.Context, socket string) error {
+	conn, err := grpc.NewClient("unix:"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	if _, err := csi.NewIdentityClient(conn).Probe(ctx, &csi.ProbeRequest{}, grpc.WaitForReady(true)); err != nil {
-		return err
-	}
-	server := grpc.NewServer()
-	registration.RegisterRegistrationServer(server, r)
-	return serve(ctx, server, "/registration/"+name+"-reg.sock")
+	_, err = csi.NewIdentityClient(conn).Probe(ctx, &csi.ProbeRequest{}, grpc.WaitForReady(true))
+	return err
 }
 
 func (r *registrar) GetInfo(context.Context, *registration.InfoRequest) (*registration.PluginInfo, error) {
-	return &registration.PluginInfo{Type: registration.CSIPlugin, Name: name, Endpoint: r.endpoint, SupportedVersions: []string{"1.0.0"}}, nil
+	return &registration.PluginInfo{
+		Type:              registration.CSIPlugin,
+		Name:              driverName,
+		Endpoint:          r.pluginSocket,
+		SupportedVersions: []string{"1.0.0"},
+	}, nil
 }
 
-func (*registrar) NotifyRegistrationStatus(context.Context, *registration.RegistrationStatus) (*registration.RegistrationStatusResponse, error) {
+func (*registrar) NotifyRegistrationStatus(
+	context.Context, *registration.RegistrationStatus,
+) (*registration.RegistrationStatusResponse, error) {
 	return &registration.RegistrationStatusResponse{}, nil
 }

@@ -1,4 +1,4 @@
 apiVersion: v2
 name: test-driver
-description: The test driver, with the names and values that nodeward knows from Fluid's chart
+description: A CSI driver for tests, with the same object names and values as Fluid's chart
 version: 0.0.0

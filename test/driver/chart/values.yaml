@@ -1,3 +1,4 @@
+# Apart from grpc, these values have the same names and meanings as in Fluid's chart.
 namespace: fluid-system
 csi:
   useNodeAuthorization: true
@@ -9,5 +10,6 @@ csi:
     rootDir: /var/lib/kubelet
 runtime:
   mountRoot: /runtime-mnt
-# Not Fluid's: label through nodeward's socket, with no kubeconfig and no rights.
+# If true, the plugin changes its labels through nodeward's gRPC socket. It then needs no kubeconfig, and no RBAC
+# permission on Nodes.
 grpc: false

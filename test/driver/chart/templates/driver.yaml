@@ -1,7 +1,9 @@
 {{- $kubelet := .Values.csi.kubelet }}
 {{- $socket := printf "%s/csi-plugins/fuse.csi.fluid.io/csi.sock" $kubelet.rootDir }}
-{{- $borrows := and .Values.csi.useNodeAuthorization (not .Values.grpc) }}
-{{- $certDir := and $borrows (not (hasPrefix $kubelet.rootDir $kubelet.certDir)) }}
+{{- /* As in Fluid's chart, useNodeAuthorization makes the plugin patch its Node with the kubelet's kubeconfig. */}}
+{{- $mountsKubeconfig := and .Values.csi.useNodeAuthorization (not .Values.grpc) }}
+{{- /* The plugin mounts rootDir anyway, so certDir needs a mount of its own only if it is somewhere else. */}}
+{{- $mountsCertDir := and $mountsKubeconfig (not (hasPrefix $kubelet.rootDir $kubelet.certDir)) }}
 apiVersion: storage.k8s.io/v1
 kind: CSIDriver
 metadata: {name: fuse.csi.fluid.io}
@@ -62,10 +64,10 @@ spec:
           volumeMounts:
             - {name: kubelet-dir, mountPath: {{ $kubelet.rootDir }}, mountPropagation: Bidirectional}
             - {name: daemons, mountPath: {{ .Values.runtime.mountRoot }}, mountPropagation: HostToContainer}
-            {{- if $borrows }}
+            {{- if $mountsKubeconfig }}
             - {name: kubelet-kube-config, mountPath: /etc/kubernetes/kubelet.conf, readOnly: true}
             {{- end }}
-            {{- if $certDir }}
+            {{- if $mountsCertDir }}
             - {name: kubelet-cert-dir, mountPath: {{ $kubelet.certDir }}, readOnly: true}
             {{- end }}
             {{- if .Values.grpc }}
@@ -75,10 +77,10 @@ spec:
         - {name: kubelet-dir, hostPath: {path: {{ $kubelet.rootDir }}, type: Directory}}
         - {name: registration, hostPath: {path: {{ $kubelet.rootDir }}/plugins_registry, type: Directory}}
         - {name: daemons, hostPath: {path: {{ .Values.runtime.mountRoot }}, type: DirectoryOrCreate}}
-        {{- if $borrows }}
+        {{- if $mountsKubeconfig }}
         - {name: kubelet-kube-config, hostPath: {path: {{ $kubelet.kubeConfigFile }}, type: File}}
         {{- end }}
-        {{- if $certDir }}
+        {{- if $mountsCertDir }}
         - {name: kubelet-cert-dir, hostPath: {path: {{ $kubelet.certDir }}, type: Directory}}
         {{- end }}
         {{- if .Values.grpc }}
