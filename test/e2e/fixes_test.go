@@ -160,10 +160,11 @@ func TestFluentBitStillGetsPodsFromItsKubeletAfterItsFix(t *testing.T) {
     resources: [namespaces, pods, nodes, nodes/metrics, nodes/proxy]
     verbs: [get, list, watch]`,
 		// Fluent Bit finds a record's pod from the record's tag. This tag is the name that the log file of Fluent Bit's
-		// own container would have, so each record gets the labels of Fluent Bit's own pod.
+		// own container would have, so each record gets the labels of Fluent Bit's own pod. Without Kube_URL,
+		// it would wait for the cluster's DNS, which the sandbox lacks.
 		command: `exec fluent-bit -i dummy -t "kube.var.log.containers.${POD_NAME}_agents_agent-$(printf %064d 0).log" \
 			-F kubernetes -m '*' -p Use_Kubelet=On -p Kubelet_Host=$NODE_IP -p tls.verify=Off -p kube_meta_cache_ttl=1 \
-			-o stdout -m '*'`,
+			-p Kube_URL=https://$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT -o stdout -m '*'`,
 	}
 	a.deployFixed(t)
 	const printLatestRecords = "kubectl logs --tail=5 --namespace agents daemonset/fluent-bit"
