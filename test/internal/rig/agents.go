@@ -11,8 +11,9 @@ import (
 // Profiles returns the names of the chart's profiles that say what a known agent writes.
 func Profiles(t T) (names []string) {
 	for _, path := range Must(filepath.Glob(Root(t, "manifests/chart/files/profiles/*.yaml")))(t) {
+		name := strings.TrimSuffix(filepath.Base(path), ".yaml")
 		listsWrites := regexp.MustCompile(`(?m)^(allow|objects|includes):`).Match(Must(os.ReadFile(path))(t))
-		if name := strings.TrimSuffix(filepath.Base(path), ".yaml"); listsWrites && name != "own-node" {
+		if listsWrites && name != "own-node" {
 			names = append(names, name)
 		}
 	}

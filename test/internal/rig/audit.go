@@ -25,33 +25,38 @@ type AuditEvent struct {
 	Annotations              map[string]string
 }
 
-// AuditLog returns the path of the log.
+// AuditLog returns the path of the API server's audit log.
 func (c *Cluster) AuditLog() string {
 	return filepath.Join(c.Dir, "audit.log")
 }
 
-// Audit returns the requests made with a token that is bound to the node, or to
-// any if that is empty, each once.
+// Audit returns each request that was made with a token bound to the node.
+// If node is empty, a token bound to any node counts.
 func (c *Cluster) Audit(t T, node string) []AuditEvent {
 	return slices.DeleteFunc(c.AuditOf(t, node), func(event AuditEvent) bool {
-		nodes := event.User.Extra[policy.NodeNameExtra]
-		return len(nodes) == 0 || node != "" && !slices.Contains(nodes, node)
+		tokenNodes := event.User.Extra[policy.NodeNameExtra]
+		if node == "" {
+			return len(tokenNodes) == 0
+		}
+		return !slices.Contains(tokenNodes, node)
 	})
 }
 
-// AuditOf returns the requests whose line in the log holds the text, each once.
+// AuditOf returns each request whose line in the audit log contains the text.
 func (c *Cluster) AuditOf(t T, text string) []AuditEvent {
 	var events []AuditEvent
 	seen := map[string]bool{}
 	for line := range bytes.Lines(Must(os.ReadFile(c.AuditLog()))(t)) {
-		if !bytes.HasSuffix(line, []byte("\n")) || !bytes.Contains(line, []byte(text)) {
+		isComplete := bytes.HasSuffix(line, []byte("\n"))
+		if !isComplete || !bytes.Contains(line, []byte(text)) {
 			continue
 		}
 		var event AuditEvent
 		require.NoError(t, json.Unmarshal(line, &event))
 		// A watch is logged at several stages.
 		if !seen[event.AuditID] {
-			events, seen[event.AuditID] = append(events, event), true
+			seen[event.AuditID] = true
+			events = append(events, event)
 		}
 	}
 	return events

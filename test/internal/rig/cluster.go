@@ -21,19 +21,19 @@ import (
 // ServiceIP is the address of the `kubernetes` Service.
 const ServiceIP = "10.96.0.1"
 
-// Options shape a cluster.
+// Options configure a cluster.
 type Options struct {
 	// AtServiceIP has the API server listen where pods look for it, in place of loopback.
 	AtServiceIP bool
 	// Version is a release of Kubernetes. The default is test/tool's.
 	Version string
-	// Durable has etcd sync its writes, as a real one does, for honest timings.
+	// Durable has etcd sync its writes, as it does in production, so that timings are realistic.
 	Durable bool
-	// NoAudit spares the API server its audit log.
+	// NoAudit turns the API server's audit log off.
 	NoAudit bool
 	// NoNodeRestriction leaves that admission plugin off, as some installers do.
 	NoNodeRestriction bool
-	// Flags are further ones for the API server.
+	// Flags are added to the API server's command line.
 	Flags []string
 }
 
@@ -46,6 +46,7 @@ type Cluster struct {
 	AdminKubeconfig string
 	APIServer       *Process
 
+	// owner is the test at whose end the processes stop, even if a subtest has restarted them.
 	owner      T
 	ca         authority
 	signingKey *rsa.PrivateKey
@@ -62,45 +63,31 @@ rules:
   - {level: Metadata, userGroups: ["system:serviceaccounts"]}
 `
 
-// StartCluster returns a cluster that is ready, and ends with t.
+// StartCluster returns a cluster that is ready. The cluster stops when the test ends.
 func StartCluster(t T, options Options) *Cluster {
-	c := &Cluster{Dir: TempDir(t), owner: t, ca: newAuthority(t), signingKey: Must(rsa.GenerateKey(rand.Reader, 2048))(t), helm: Tool(t, "helm")}
-	address, port := "127.0.0.1", FreePort(t)
+	c := &Cluster{
+		Dir:        TempDir(t),
+		owner:      t,
+		ca:         newAuthority(t),
+		signingKey: Must(rsa.GenerateKey(rand.Reader, 2048))(t),
+		helm:       Tool(t, "helm"),
+	}
+	address := "127.0.0.1"
+	port := FreePort(t)
 	if options.AtServiceIP {
-		address, port = ServiceIP, "443"
+		address = ServiceIP
+		port = "443"
 	}
+	etcdURL := c.startEtcd(t, options)
+	c.command = c.apiServerCommand(t, options, etcdURL, address, port)
 
-	etcd, peer := "http://127.0.0.1:"+FreePort(t), "http://127.0.0.1:"+FreePort(t)
-	etcdArgs := []string{
-		"--data-dir", filepath.Join(c.Dir, "etcd"), "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
-		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default=" + peer,
+	// As copies the server's address and CA from c.Admin, so those come first.
+	c.Admin = &rest.Config{
+		Host:            "https://" + net.JoinHostPort(address, port),
+		TLSClientConfig: rest.TLSClientConfig{CAData: c.ca.pem},
+		QPS:             -1,
+		WarningHandler:  rest.NoWarnings{},
 	}
-	if !options.Durable {
-		etcdArgs = append(etcdArgs, "--unsafe-no-fsync")
-	}
-	c.etcd = Start(t, filepath.Join(c.Dir, "etcd.log"), exec.Command(Tool(t, "etcd"), etcdArgs...))
-
-	cert, key := c.ca.issue(t, "kube-apiserver", "system:masters", net.ParseIP(address))
-	certFile, keyFile := c.write(t, "apiserver.crt", cert), c.write(t, "apiserver.key", key)
-	signing := c.write(t, "signing.key", Must(keyutil.MarshalPrivateKeyToPEM(c.signingKey))(t))
-	c.command = []string{
-		Tool(t, "kube-apiserver", options.Version),
-		"--etcd-servers=" + etcd, "--bind-address=" + address, "--advertise-address=" + address, "--secure-port=" + port,
-		"--tls-cert-file=" + certFile, "--tls-private-key-file=" + keyFile, "--client-ca-file=" + c.write(t, "ca.crt", c.ca.pem),
-		"--kubelet-client-certificate=" + certFile, "--kubelet-client-key=" + keyFile, "--kubelet-preferred-address-types=InternalIP",
-		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=" + signing, "--service-account-signing-key-file=" + signing,
-		"--service-cluster-ip-range=" + ServiceIP + "/24", "--endpoint-reconciler-type=none",
-		"--authorization-mode=Node,RBAC", "--allow-privileged",
-	}
-	if !options.NoNodeRestriction {
-		c.command = append(c.command, "--enable-admission-plugins=NodeRestriction")
-	}
-	c.command = append(c.command, options.Flags...)
-	if !options.NoAudit {
-		c.command = append(c.command, "--audit-policy-file="+c.write(t, "audit.yaml", []byte(auditPolicy)), "--audit-log-path="+c.AuditLog())
-	}
-	c.Admin = &rest.Config{Host: "https://" + net.JoinHostPort(address, port), QPS: -1, WarningHandler: rest.NoWarnings{}}
-	c.Admin.CAData = c.ca.pem
 	c.Admin = c.As(t, "admin", "system:masters")
 	c.AdminKubeconfig = WriteKubeconfig(t, c.Admin)
 	c.Interface = Client(t, c.Admin)
@@ -108,10 +95,67 @@ func StartCluster(t T, options Options) *Cluster {
 	return c
 }
 
+// startEtcd starts etcd, and returns the URL for its clients.
+func (c *Cluster) startEtcd(t T, options Options) string {
+	clientURL := "http://127.0.0.1:" + FreePort(t)
+	peerURL := "http://127.0.0.1:" + FreePort(t)
+	args := []string{
+		"--data-dir", filepath.Join(c.Dir, "etcd"),
+		"--listen-client-urls", clientURL,
+		"--advertise-client-urls", clientURL,
+		"--listen-peer-urls", peerURL,
+		"--initial-advertise-peer-urls", peerURL,
+		"--initial-cluster", "default=" + peerURL,
+	}
+	if !options.Durable {
+		args = append(args, "--unsafe-no-fsync")
+	}
+	c.etcd = Start(t, filepath.Join(c.Dir, "etcd.log"), exec.Command(Tool(t, "etcd"), args...))
+	return clientURL
+}
+
+// apiServerCommand writes the files that the API server needs, and returns its command line.
+func (c *Cluster) apiServerCommand(t T, options Options, etcdURL, address, port string) []string {
+	cert, key := c.ca.issue(t, "kube-apiserver", "system:masters", net.ParseIP(address))
+	certFile := c.write(t, "apiserver.crt", cert)
+	keyFile := c.write(t, "apiserver.key", key)
+	signingKeyFile := c.write(t, "signing.key", Must(keyutil.MarshalPrivateKeyToPEM(c.signingKey))(t))
+	command := []string{
+		Tool(t, "kube-apiserver", options.Version),
+		"--etcd-servers=" + etcdURL,
+		"--bind-address=" + address,
+		"--advertise-address=" + address,
+		"--secure-port=" + port,
+		"--tls-cert-file=" + certFile,
+		"--tls-private-key-file=" + keyFile,
+		"--client-ca-file=" + c.write(t, "ca.crt", c.ca.pem),
+		"--kubelet-client-certificate=" + certFile,
+		"--kubelet-client-key=" + keyFile,
+		"--kubelet-preferred-address-types=InternalIP",
+		"--service-account-issuer=https://kubernetes.default.svc",
+		"--service-account-key-file=" + signingKeyFile,
+		"--service-account-signing-key-file=" + signingKeyFile,
+		"--service-cluster-ip-range=" + ServiceIP + "/24",
+		"--endpoint-reconciler-type=none",
+		"--authorization-mode=Node,RBAC",
+		"--allow-privileged",
+	}
+	if !options.NoNodeRestriction {
+		command = append(command, "--enable-admission-plugins=NodeRestriction")
+	}
+	command = append(command, options.Flags...)
+	if !options.NoAudit {
+		policyFile := c.write(t, "audit.yaml", []byte(auditPolicy))
+		command = append(command, "--audit-policy-file="+policyFile, "--audit-log-path="+c.AuditLog())
+	}
+	return command
+}
+
 // StartController runs one controller of kube-controller-manager until t ends.
 func (c *Cluster) StartController(t T, name string, flags ...string) {
-	Start(t, filepath.Join(c.Dir, name+".log"), exec.Command(Tool(t, "kube-controller-manager"),
-		append(flags, "--controllers", name, "--kubeconfig", c.AdminKubeconfig, "--leader-elect=false", "--secure-port=0")...))
+	flags = append(flags,
+		"--controllers", name, "--kubeconfig", c.AdminKubeconfig, "--leader-elect=false", "--secure-port=0")
+	Start(t, filepath.Join(c.Dir, name+".log"), exec.Command(Tool(t, "kube-controller-manager"), flags...))
 }
 
 // StartSigner runs the controllers that approve and sign certificate requests.
@@ -126,7 +170,7 @@ func (c *Cluster) write(t T, name string, data []byte) string {
 	return path
 }
 
-// StartAPIServer starts it, or starts it again, and waits until it is ready.
+// StartAPIServer starts or restarts the API server, and waits until it is ready.
 func (c *Cluster) StartAPIServer(t T) {
 	if c.APIServer != nil {
 		c.APIServer.Stop(syscall.SIGKILL)
@@ -140,9 +184,10 @@ func (c *Cluster) StartAPIServer(t T) {
 	})
 }
 
-// BackUp copies etcd's data, which must be Durable. restore brings the cluster back to that copy.
+// BackUp copies etcd's data, and returns a function that restores the copy. The cluster must be Durable.
 func (c *Cluster) BackUp(t T) (restore func()) {
-	data, backup := filepath.Join(c.Dir, "etcd"), filepath.Join(c.Dir, "backup")
+	data := filepath.Join(c.Dir, "etcd")
+	backup := filepath.Join(c.Dir, "backup")
 	copyWhileDown := func(from, to string) {
 		c.APIServer.Stop(syscall.SIGKILL)
 		c.etcd.Stop(syscall.SIGTERM)
@@ -167,7 +212,7 @@ func (c *Cluster) AsKubelet(t T, node string) *rest.Config {
 	return c.As(t, "system:node:"+node, "system:nodes")
 }
 
-// WithToken returns the configuration of the token's bearer.
+// WithToken returns the configuration of a client that sends this token.
 func (c *Cluster) WithToken(token string) *rest.Config {
 	config := rest.AnonymousClientConfig(c.Admin)
 	config.BearerToken = token
@@ -177,18 +222,24 @@ func (c *Cluster) WithToken(token string) *rest.Config {
 // Client returns a clientset that is not rate-limited.
 func Client(t T, config *rest.Config) kubernetes.Interface {
 	config = rest.CopyConfig(config)
-	config.QPS, config.ContentType = -1, runtime.ContentTypeJSON
+	config.QPS = -1
+	config.ContentType = runtime.ContentTypeJSON
 	return Must(kubernetes.NewForConfig(config))(t)
 }
 
-// WriteKubeconfig returns the path of a new kubeconfig that stands for config.
+// WriteKubeconfig returns the path of a new kubeconfig with the server and the credentials of config.
 func WriteKubeconfig(t T, config *rest.Config) string {
 	path := filepath.Join(TempDir(t), "kubeconfig")
 	require.NoError(t, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{"test": {Server: config.Host, CertificateAuthorityData: config.CAData}},
 		AuthInfos: map[string]*clientcmdapi.AuthInfo{"test": {
-			Token: config.BearerToken, TokenFile: config.BearerTokenFile, ClientCertificateData: config.CertData, ClientKeyData: config.KeyData,
-			Exec: config.ExecProvider, AuthProvider: config.AuthProvider, Impersonate: config.Impersonate.UserName,
+			Token:                 config.BearerToken,
+			TokenFile:             config.BearerTokenFile,
+			ClientCertificateData: config.CertData,
+			ClientKeyData:         config.KeyData,
+			Exec:                  config.ExecProvider,
+			AuthProvider:          config.AuthProvider,
+			Impersonate:           config.Impersonate.UserName,
 		}},
 		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test"}},
 		CurrentContext: "test",

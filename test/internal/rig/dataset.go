@@ -10,17 +10,20 @@ import (
 // Dataset names a Fluid dataset in the default namespace.
 type Dataset string
 
-// Volume is the name and the handle of its PV.
+// Volume returns the name of the dataset's PV, which is also the volume handle.
 func (d Dataset) Volume() string { return "default-" + string(d) }
 
-// Key is the label that starts its FUSE pod.
+// Key returns the Node label that starts the dataset's FUSE pod.
 func (d Dataset) Key() string { return "fluid.io/f-" + d.Volume() }
 
-// Attributes are those of its PV, for a daemon that mounts below mountRoot.
+// Attributes returns the volume attributes of the dataset's PV, for a FUSE daemon that mounts below mountRoot.
 func (d Dataset) Attributes(mountRoot string) map[string]string {
 	return map[string]string{
-		"mount_pod_node_selector_key": d.Key(), "runtime_namespace": "default", "runtime_name": string(d),
-		"fluid_path": mountRoot + "/" + string(d) + "/mount", "mount_type": "fuse.alluxio-fuse",
+		"mount_pod_node_selector_key": d.Key(),
+		"runtime_namespace":           "default",
+		"runtime_name":                string(d),
+		"fluid_path":                  mountRoot + "/" + string(d) + "/mount",
+		"mount_type":                  "fuse.alluxio-fuse",
 	}
 }
 
@@ -37,19 +40,22 @@ func (c *Cluster) CreateDataset(t T, d Dataset, mountRoot string) {
 	c.CreateVolume(t, d, d, d.Attributes(mountRoot))
 }
 
-// CreateVolume is CreateDataset with other attributes. With another source, d is a reference dataset.
+// CreateVolume is CreateDataset with other attributes. If source differs from d, then d is a reference dataset.
 func (c *Cluster) CreateVolume(t T, d, source Dataset, attributes map[string]string) {
-	mark := "fluid.io/s-" + d.Volume()
+	datasetLabel := "fluid.io/s-" + d.Volume()
 	c.CreatePV(t, PV{
-		Name: d.Volume(), Handle: source.Volume(), Labels: Labels(mark), Attributes: attributes,
-		Claim: &corev1.ObjectReference{Namespace: "default", Name: string(d)},
+		Name:       d.Volume(),
+		Handle:     source.Volume(),
+		Labels:     Labels(datasetLabel),
+		Attributes: attributes,
+		Claim:      &corev1.ObjectReference{Namespace: "default", Name: string(d)},
 	})
 	c.Kubectl(t, fmt.Sprintf(`
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: %s, namespace: default, labels: {%s: "true"}}
 spec: {volumeName: %s, accessModes: [ReadOnlyMany], resources: {requests: {storage: 1Gi}}}
-`, d, mark, d.Volume()), "create", "-f", "-")
+`, d, datasetLabel, d.Volume()), "create", "-f", "-")
 }
 
 // CreateRuntime adds the objects that the real plugin reads before it removes a label.

@@ -66,7 +66,7 @@ func (s *Sidecar) Flood(t T, port, source string, opening Opening) {
 			}
 		})
 	}
-	Until(t, "the flood to connect", func() bool { return made.Load() >= FloodConnections })
+	AwaitAtLeast(t, "the number of the flood's connections", FloodConnections, made.Load)
 }
 
 // PatchOnNewConnection is Patch for a driver that has no connection to the sidecar yet.

@@ -24,7 +24,7 @@ func ManualPages(t T) []string {
 	return append(Must(filepath.Glob(Root(t, "docs", "*.md")))(t), Root(t, "README.md"))
 }
 
-// ManualBlocks returns all the blocks.
+// ManualBlocks returns the blocks of all pages.
 func ManualBlocks(t T) (blocks []Block) {
 	fenced := regexp.MustCompile("(?ms)^(?:<!-- ([^\n]*) -->\n)?```(\\w*)\n(.*?)^```$")
 	for _, page := range ManualPages(t) {

@@ -12,23 +12,25 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// MainWithMounts is Main in a mount namespace of its own, so that no mount
-// reaches the host. Without root that takes a user namespace; where there are
-// none, the tests are skipped, except in CI.
+// MainWithMounts is Main in a new mount namespace, so that no mount reaches the host. It runs the test binary again
+// in that namespace. A user other than root also needs a user namespace. If the machine allows none, the tests are
+// skipped, except in CI.
 func MainWithMounts(body func(T) int) int {
-	const inside = "NODEWARD_OWN_MOUNTS"
-	if os.Getenv(inside) != "" {
+	const inNamespaceVariable = "NODEWARD_OWN_MOUNTS"
+	if os.Getenv(inNamespaceVariable) != "" {
 		return Main(body)
 	}
-	again := exec.Command(os.Args[0], os.Args[1:]...)
-	again.Env, again.Stdout, again.Stderr = append(os.Environ(), inside+"=1"), os.Stdout, os.Stderr
-	again.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS, Pdeathsig: syscall.SIGTERM}
+	child := exec.Command(os.Args[0], os.Args[1:]...)
+	child.Env = append(os.Environ(), inNamespaceVariable+"=1")
+	child.Stdout = os.Stdout
+	child.Stderr = os.Stderr
+	child.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS, Pdeathsig: syscall.SIGTERM}
 	if os.Geteuid() != 0 {
-		again.SysProcAttr.Cloneflags = unix.CLONE_NEWUSER
-		again.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
-		again.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+		child.SysProcAttr.Cloneflags = unix.CLONE_NEWUSER
+		child.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
+		child.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
 	}
-	err := again.Run()
+	err := child.Run()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return exit.ExitCode()
 	}
@@ -41,7 +43,7 @@ func MainWithMounts(body func(T) int) int {
 	return 0
 }
 
-// Tmpfs mounts a new tmpfs at path until t ends, when all below it goes too.
+// Tmpfs mounts a new tmpfs at path. When the test ends, it is unmounted with all the mounts below it.
 func Tmpfs(t T, path, options string) string {
 	require.NoError(t, os.MkdirAll(path, 0o755))
 	require.NoError(t, unix.Mount("tmpfs", path, "tmpfs", 0, options))
@@ -56,15 +58,15 @@ func Bind(t T, source, target string) string {
 	return target
 }
 
-// Unmount removes the topmost mount at path, dead or alive.
+// Unmount removes the topmost mount at path, even if its FUSE daemon has died.
 func Unmount(t T, path string) {
 	require.NoError(t, unix.Unmount(path, unix.MNT_DETACH))
 }
 
-// KubeletDir is laid out as the kubelet's is.
+// KubeletDir is a directory with the layout of /var/lib/kubelet.
 type KubeletDir string
 
-// NewKubeletDir returns one in which nodeward's own pod has its token mounted.
+// NewKubeletDir returns a KubeletDir in which nodeward's own pod has its token mounted.
 // Its name has a space, which the mount table escapes.
 func NewKubeletDir(t T) KubeletDir {
 	dir := Tmpfs(t, filepath.Join(TempDir(t), "kubelet dir"), "")

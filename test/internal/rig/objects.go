@@ -31,21 +31,23 @@ func Name(prefix string) string {
 // Account is a service account.
 type Account struct{ Namespace, Name string }
 
-// Username is the account's name in requests.
+// Username returns the name under which the API server authenticates the service account.
 func (a Account) Username() string {
 	return "system:serviceaccount:" + a.Namespace + ":" + a.Name
 }
 
-// CreateAccount makes the account and its namespace, unless they exist.
+// CreateAccount creates the service account and its namespace, unless they exist.
 func (c *Cluster) CreateAccount(t T, a Account) {
 	c.CreateNamespace(t, a.Namespace)
-	_, err := c.CoreV1().ServiceAccounts(a.Namespace).Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: a.Name}}, metav1.CreateOptions{})
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: a.Name}}
+	_, err := c.CoreV1().ServiceAccounts(a.Namespace).Create(t.Context(), account, metav1.CreateOptions{})
 	require.True(t, err == nil || apierrors.IsAlreadyExists(err), err)
 }
 
 // CreateNamespace makes the namespace, unless it exists.
 func (c *Cluster) CreateNamespace(t T, name string) {
-	_, err := c.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	_, err := c.CoreV1().Namespaces().Create(t.Context(), namespace, metav1.CreateOptions{})
 	require.True(t, err == nil || apierrors.IsAlreadyExists(err), err)
 }
 
@@ -90,7 +92,9 @@ func (c *Cluster) Node(t T, name string) *corev1.Node {
 // AwaitLabel waits until the Node has the label.
 func (c *Cluster) AwaitLabel(t T, node, key string) {
 	t.Helper()
-	Until(t, "label "+key, func() bool { return c.Node(t, node).Labels[key] != "" })
+	AwaitThat(t, "the label "+key,
+		func() map[string]string { return c.Node(t, node).Labels },
+		func(labels map[string]string) bool { return labels[key] != "" })
 }
 
 // Changes maps keys to values, or to nil for a removal.
@@ -139,11 +143,12 @@ func MetadataPatch(t T, field string, changes Changes) []byte {
 
 // PatchLabels sends the request that Fluid sends.
 func PatchLabels(t T, client kubernetes.Interface, node string, changes Changes, options metav1.PatchOptions) error {
-	_, err := client.CoreV1().Nodes().Patch(t.Context(), node, types.StrategicMergePatchType, MetadataPatch(t, "labels", changes), options)
+	patch := MetadataPatch(t, "labels", changes)
+	_, err := client.CoreV1().Nodes().Patch(t.Context(), node, types.StrategicMergePatchType, patch, options)
 	return err
 }
 
-// DryRun returns the options of a patch that is judged and not stored.
+// DryRun returns the options of a patch that passes through admission, but is not stored.
 func DryRun() metav1.PatchOptions {
 	return metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}
 }
@@ -169,42 +174,59 @@ func (c *Cluster) PatchNode(t T, node, patch string) {
 // Events returns the messages of the Node's Events with that reason.
 func (c *Cluster) Events(t T, node, reason string) []string {
 	var messages []string
-	list := Must(c.CoreV1().Events("default").List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + node + ",reason=" + reason}))(t)
+	options := metav1.ListOptions{FieldSelector: "involvedObject.name=" + node + ",reason=" + reason}
+	list := Must(c.CoreV1().Events("default").List(t.Context(), options))(t)
 	for _, event := range list.Items {
 		messages = append(messages, event.Message)
 	}
 	return messages
 }
 
-// AwaitEvent waits for an Event of the Node whose message holds text.
+// AwaitEvent waits for an Event of the Node whose message contains text.
 func (c *Cluster) AwaitEvent(t T, node, reason, text string) {
 	t.Helper()
-	Until(t, "Event "+reason+" with "+text, func() bool {
-		return slices.ContainsFunc(c.Events(t, node, reason), func(message string) bool { return strings.Contains(message, text) })
-	})
+	hasText := func(message string) bool { return strings.Contains(message, text) }
+	AwaitThat(t, fmt.Sprintf("an Event %s that contains %q", reason, text),
+		func() []string { return c.Events(t, node, reason) },
+		func(messages []string) bool { return slices.ContainsFunc(messages, hasText) })
 }
 
-// Token returns a token of the account that is bound to a new pod on the node,
-// as a kubelet would get it. With no node, it is bound to nothing.
+// Token returns a token of the service account that is bound to a new pod on the node, as a kubelet would get it.
+// If node is empty, the token is bound to nothing.
 func (c *Cluster) Token(t T, a Account, node string) string {
 	request := &authenticationv1.TokenRequest{}
 	if node != "" {
 		pod := Must(c.CoreV1().Pods(a.Namespace).Create(t.Context(), &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{GenerateName: "bearer-"},
-			Spec:       corev1.PodSpec{NodeName: node, ServiceAccountName: a.Name, Containers: []corev1.Container{{Name: "main", Image: "none"}}},
+			Spec: corev1.PodSpec{
+				NodeName:           node,
+				ServiceAccountName: a.Name,
+				Containers:         []corev1.Container{{Name: "main", Image: "none"}},
+			},
 		}, metav1.CreateOptions{}))(t)
-		request.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}
+		request.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{
+			APIVersion: "v1",
+			Kind:       "Pod",
+			Name:       pod.Name,
+			UID:        pod.UID,
+		}
 	}
-	return Must(c.CoreV1().ServiceAccounts(a.Namespace).CreateToken(t.Context(), a.Name, request, metav1.CreateOptions{}))(t).Status.Token
+	accounts := c.CoreV1().ServiceAccounts(a.Namespace)
+	return Must(accounts.CreateToken(t.Context(), a.Name, request, metav1.CreateOptions{}))(t).Status.Token
 }
 
-// Expired returns the token as the cluster would have signed it with an expiry long past.
+// Expired returns a copy of the token that expired long ago, with a valid signature.
 func (c *Cluster) Expired(t T, token string) string {
-	encoding, parts := base64.RawURLEncoding, strings.Split(token, ".")
-	claims := regexp.MustCompile(`"exp":\d+`).ReplaceAll(Must(encoding.DecodeString(parts[1]))(t), []byte(`"exp":1000000000`))
-	signed := parts[0] + "." + encoding.EncodeToString(claims)
+	encoding := base64.RawURLEncoding
+	parts := strings.Split(token, ".")
+	header := parts[0]
+	claims := Must(encoding.DecodeString(parts[1]))(t)
+	claims = regexp.MustCompile(`"exp":\d+`).ReplaceAll(claims, []byte(`"exp":1000000000`))
+
+	signed := header + "." + encoding.EncodeToString(claims)
 	digest := sha256.Sum256([]byte(signed))
-	return signed + "." + encoding.EncodeToString(Must(rsa.SignPKCS1v15(nil, c.signingKey, crypto.SHA256, digest[:]))(t))
+	signature := Must(rsa.SignPKCS1v15(nil, c.signingKey, crypto.SHA256, digest[:]))(t)
+	return signed + "." + encoding.EncodeToString(signature)
 }
 
 // FluidDriver is the name of Fluid's CSI driver.
@@ -219,7 +241,11 @@ type PV struct {
 
 // CreatePV makes the PersistentVolume.
 func (c *Cluster) CreatePV(t T, pv PV) {
-	source := &corev1.CSIPersistentVolumeSource{Driver: cmp.Or(pv.Driver, FluidDriver), VolumeHandle: cmp.Or(pv.Handle, pv.Name), VolumeAttributes: pv.Attributes}
+	source := &corev1.CSIPersistentVolumeSource{
+		Driver:           cmp.Or(pv.Driver, FluidDriver),
+		VolumeHandle:     cmp.Or(pv.Handle, pv.Name),
+		VolumeAttributes: pv.Attributes,
+	}
 	Must(c.CoreV1().PersistentVolumes().Create(t.Context(), &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: pv.Name, Labels: pv.Labels},
 		Spec: corev1.PersistentVolumeSpec{
@@ -231,18 +257,19 @@ func (c *Cluster) CreatePV(t T, pv PV) {
 	}, metav1.CreateOptions{}))(t)
 }
 
-// TerminatePV deletes the PV. No controller removes its protection here, so it stays terminating.
+// TerminatePV deletes the PV. No controller removes its finalizer here, so the PV stays terminating.
 func (c *Cluster) TerminatePV(t T, name string) {
 	require.NoError(t, c.CoreV1().PersistentVolumes().Delete(t.Context(), name, metav1.DeleteOptions{}))
 }
 
-// RemovePV deletes the PV for good.
+// RemovePV deletes the PV and removes its finalizers, so that the PV is gone.
 func (c *Cluster) RemovePV(t T, name string) {
 	c.TerminatePV(t, name)
-	Must(c.CoreV1().PersistentVolumes().Patch(t.Context(), name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{}))(t)
+	patch := []byte(`{"metadata":{"finalizers":null}}`)
+	Must(c.CoreV1().PersistentVolumes().Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{}))(t)
 }
 
-// KeyAttribute returns the attributes by which Fluid's master names a volume's label.
+// KeyAttribute returns the volume attributes with which Fluid's master branch gives a volume's Node label.
 func KeyAttribute(key string) map[string]string {
 	return map[string]string{"mount_pod_node_selector_key": key}
 }

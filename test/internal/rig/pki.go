@@ -20,8 +20,12 @@ type authority struct {
 	pem  []byte
 }
 
-func template(subject pkix.Name) *x509.Certificate {
-	return &x509.Certificate{Subject: subject, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour)}
+func certificateTemplate(subject pkix.Name) *x509.Certificate {
+	return &x509.Certificate{
+		Subject:   subject,
+		NotBefore: time.Now().Add(-time.Hour),
+		NotAfter:  time.Now().Add(24 * time.Hour),
+	}
 }
 
 // CertificatePEM encodes a certificate.
@@ -31,15 +35,17 @@ func CertificatePEM(der []byte) []byte {
 
 func newAuthority(t T) authority {
 	key := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
-	ca := template(pkix.Name{CommonName: "test cluster"})
-	ca.IsCA, ca.BasicConstraintsValid, ca.KeyUsage = true, true, x509.KeyUsageCertSign
+	ca := certificateTemplate(pkix.Name{CommonName: "test cluster"})
+	ca.IsCA = true
+	ca.BasicConstraintsValid = true
+	ca.KeyUsage = x509.KeyUsageCertSign
 	der := Must(x509.CreateCertificate(rand.Reader, ca, ca, key.Public(), key))(t)
 	return authority{cert: Must(x509.ParseCertificate(der))(t), key: key, pem: CertificatePEM(der)}
 }
 
 func (a authority) issue(t T, user, group string, addresses ...net.IP) (certPEM, keyPEM []byte) {
 	key := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
-	leaf := template(pkix.Name{CommonName: user, Organization: []string{group}})
+	leaf := certificateTemplate(pkix.Name{CommonName: user, Organization: []string{group}})
 	leaf.IPAddresses = addresses
 	leaf.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth}
 	der := Must(x509.CreateCertificate(rand.Reader, leaf, a.cert, key.Public(), a.key))(t)

@@ -32,7 +32,7 @@ func Tool(t T, nameAndVersion ...string) string {
 	return strings.TrimSpace(Run(t, Root(t, "test", "tool"), nameAndVersion...))
 }
 
-// Output runs a command. Its error holds what the command wrote to stderr.
+// Output runs a command. Its error contains what the command wrote to stderr.
 func Output(command *exec.Cmd) (string, error) {
 	var stderr bytes.Buffer
 	command.Stderr = &stderr
@@ -51,17 +51,22 @@ func Run(t T, program string, args ...string) string {
 	return out
 }
 
-// Build compiles a package of the repository: with the race detector, or else
-// as a release is.
+// Build compiles a package of the repository. Without the race detector, it is built like a release.
 func Build(t T, pkg string, race bool) string {
 	return BuildIn(t, Root(t), pkg, race)
 }
 
-// BuildIn is Build for the module in dir. Its flags are the Makefile's, so that all builds share their compiled packages.
+// BuildIn is Build for the module in dir. It uses the Makefile's flags, so that all builds share compiled packages.
 func BuildIn(t T, dir, pkg string, race bool) string {
 	binary := filepath.Join(TempDir(t), filepath.Base(filepath.Join(dir, pkg)))
-	command := exec.Command("go", "build", "-trimpath", "-buildvcs=false", fmt.Sprint("-race=", race), "-ldflags=-s -w", "-o", binary, pkg)
-	command.Dir, command.Env = dir, append(os.Environ(), "CGO_ENABLED="+map[bool]string{false: "0", true: "1"}[race])
+	cgo := "CGO_ENABLED=0"
+	if race {
+		cgo = "CGO_ENABLED=1" // The race detector needs cgo.
+	}
+	command := exec.Command("go", "build",
+		"-trimpath", "-buildvcs=false", fmt.Sprint("-race=", race), "-ldflags=-s -w", "-o", binary, pkg)
+	command.Dir = dir
+	command.Env = append(os.Environ(), cgo)
 	Must(Output(command))(t)
 	return binary
 }
@@ -85,12 +90,13 @@ type Process struct {
 	done    chan struct{}
 }
 
-// Start runs command with its output appended to logFile, of which a failed test shows an excerpt.
+// Start runs command with its output appended to logFile. A test that fails shows an excerpt of that file.
 func Start(t T, logFile string, command *exec.Cmd) *Process {
 	t.Helper()
 	log := Must(os.OpenFile(logFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))(t)
 	defer log.Close()
-	command.Stdout, command.Stderr = log, log
+	command.Stdout = log
+	command.Stderr = log
 	if command.SysProcAttr == nil {
 		command.SysProcAttr = &syscall.SysProcAttr{}
 	}
@@ -102,9 +108,13 @@ func Start(t T, logFile string, command *exec.Cmd) *Process {
 		close(p.done)
 	}()
 	t.Cleanup(func() {
-		running := !p.Exited()
+		wasRunning := !p.Exited()
 		p.Stop(syscall.SIGKILL)
-		if t.Failed() && (running || crash.MatchString(p.Log())) {
+		if !t.Failed() {
+			return
+		}
+		// The log of a process that ended earlier is of interest only if the process crashed.
+		if wasRunning || crash.MatchString(p.Log()) {
 			t.Errorf("from %s:\n%s", filepath.Base(logFile), p.excerpt())
 		}
 	})
@@ -128,6 +138,18 @@ func (p *Process) Exited() bool {
 	}
 }
 
+// AwaitExit waits until the process ends by itself, and returns its exit code.
+func (p *Process) AwaitExit(t T) int {
+	t.Helper()
+	Await(t, "the process to exit", func() error {
+		if !p.Exited() {
+			return fmt.Errorf("it is still running, and its log ends with:\n%s", p.excerpt())
+		}
+		return nil
+	})
+	return p.ProcessState.ExitCode()
+}
+
 // Log returns all that has been written to the log file.
 func (p *Process) Log() string {
 	data, _ := os.ReadFile(p.logFile) // Start has created it.
@@ -138,12 +160,12 @@ var crash = regexp.MustCompile(`(?m)^(fatal error|panic): `)
 
 // excerpt returns the end of the log, or the start of a crash, whose cause comes before every goroutine's stack.
 func (p *Process) excerpt() string {
-	const most = 3000
+	const maxBytes = 3000
 	log := p.Log()
 	if at := crash.FindStringIndex(log); at != nil {
-		return log[at[0]:min(len(log), at[0]+most)]
+		return log[at[0]:min(len(log), at[0]+maxBytes)]
 	}
-	return log[max(0, len(log)-most):]
+	return log[max(0, len(log)-maxBytes):]
 }
 
 // AwaitUp is Await, but fails at once if the process ends.

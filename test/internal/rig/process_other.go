@@ -4,5 +4,5 @@ package rig
 
 import "syscall"
 
-// Only Linux can tie a child's life to its parent's.
+// dieWithParent does nothing, because only Linux can kill a child process when its parent ends.
 func dieWithParent(*syscall.SysProcAttr) {}

@@ -19,9 +19,9 @@ func Promtool(t *testing.T, file string) {
 	Run(t, "promtool", "test", "rules", file)
 }
 
-// RequireSeries shows that each PromQL query has a result ten minutes after a first
-// scrape of /metrics, with the chart's alerts loaded. Each minute, every series
-// moves on as it did from that scrape to the second.
+// RequireSeries fails unless each PromQL query has a result after ten simulated minutes, with the chart's alerts
+// loaded. The arguments first and second are two scrapes of /metrics. Each series starts at its value in first, and
+// changes every minute by as much as it did between the two scrapes.
 func RequireSeries(t *testing.T, first, second string, queries ...string) {
 	t.Helper()
 	RequireSeriesAfter(t, 10, first, second, queries...)
@@ -31,22 +31,28 @@ func RequireSeries(t *testing.T, first, second string, queries ...string) {
 func RequireSeriesAfter(t *testing.T, minutes int, first, second string, queries ...string) {
 	t.Helper()
 	const target = `app="nodeward",node="a"`
-	before := samples(t, first)
+	firstValues := samples(t, first)
 	var test strings.Builder
-	fmt.Fprintf(&test, "rule_files: [%q]\ntests:\n- interval: 1m\n  input_series:\n  - {series: 'up{%s}', values: 1+0x%d}\n", Root(t, "manifests/chart/files/alerts.yaml"), target, minutes)
-	for series, value := range samples(t, second) {
-		from := before[series]
+	fmt.Fprintf(&test, "rule_files: [%q]\n", Root(t, "manifests/chart/files/alerts.yaml"))
+	test.WriteString("tests:\n- interval: 1m\n  input_series:\n")
+	fmt.Fprintf(&test, "  - {series: 'up{%s}', values: 1+0x%d}\n", target, minutes)
+	for series, secondValue := range samples(t, second) {
+		start := firstValues[series]
+		step := secondValue - start
 		name, labels, _ := strings.Cut(strings.TrimSuffix(series, "}"), "{")
 		if name == "process_start_time_seconds" {
 			// promtool's clock starts at zero.
-			from, value = 0, 0
+			start = 0
+			step = 0
 		}
-		fmt.Fprintf(&test, "  - {series: %q, values: '%f%+fx%d'}\n", name+"{"+target+","+labels+"}", from, value-from, minutes)
+		withTarget := name + "{" + target + "," + labels + "}"
+		fmt.Fprintf(&test, "  - {series: %q, values: '%f%+fx%d'}\n", withTarget, start, step, minutes)
 	}
 	test.WriteString("  promql_expr_test:\n")
 	for _, query := range queries {
-		// The first comparison drops NaN.
-		fmt.Fprintf(&test, "  - {expr: %q, eval_time: %dm, exp_samples: [{labels: '{}', value: 1}]}\n", "count(("+query+") > -Inf) > bool 0", minutes)
+		// The comparison with -Inf drops results that are NaN.
+		hasResult := "count((" + query + ") > -Inf) > bool 0"
+		fmt.Fprintf(&test, "  - {expr: %q, eval_time: %dm, exp_samples: [{labels: '{}', value: 1}]}\n", hasResult, minutes)
 	}
 	file := filepath.Join(t.TempDir(), "test.yaml")
 	Replace(t, file, []byte(test.String()))
@@ -58,12 +64,15 @@ func Firing(alert string) string {
 	return fmt.Sprintf(`ALERTS{alertname=%q,alertstate="firing"}`, alert)
 }
 
+// samples parses Prometheus' text format, and returns the value of each series.
 func samples(t T, metrics string) map[string]float64 {
 	values := map[string]float64{}
 	for line := range strings.Lines(metrics) {
-		if last := strings.LastIndex(line, " "); !strings.HasPrefix(line, "#") {
-			values[line[:last]] = Must(strconv.ParseFloat(strings.TrimSpace(line[last:]), 64))(t)
+		if strings.HasPrefix(line, "#") {
+			continue
 		}
+		lastSpace := strings.LastIndex(line, " ")
+		values[line[:lastSpace]] = Must(strconv.ParseFloat(strings.TrimSpace(line[lastSpace:]), 64))(t)
 	}
 	return values
 }

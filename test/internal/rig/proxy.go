@@ -23,10 +23,11 @@ type Proxy struct {
 	interference atomic.Pointer[Interference]
 }
 
-// Interpose routes the sidecar, which is not yet launched, through a new proxy.
+// Interpose routes the sidecar's requests through a new proxy, from the sidecar's next launch on.
 func (s *Sidecar) Interpose(t T) *Proxy {
 	p := NewProxy(t, rest.AnonymousClientConfig(s.Upstream))
-	s.Upstream.Host, s.Upstream.CAData = p.URL, p.ClientConfig().CAData
+	s.Upstream.Host = p.URL
+	s.Upstream.CAData = p.ClientConfig().CAData
 	return p
 }
 
@@ -35,14 +36,16 @@ func (p *Proxy) ClientConfig() *rest.Config {
 	return &rest.Config{Host: p.URL, TLSClientConfig: rest.TLSClientConfig{CAData: CertificatePEM(p.Certificate().Raw)}}
 }
 
-// NewProxy returns one that passes requests on with that configuration's credential, if it has one.
+// NewProxy returns a proxy that forwards requests to upstream, and adds the credential of upstream if there is one.
 func NewProxy(t T, upstream *rest.Config) *Proxy {
 	next := httputil.NewSingleHostReverseProxy(Must(url.Parse(upstream.Host))(t))
 	next.Transport = Must(rest.TransportFor(upstream))(t)
-	next.FlushInterval, next.ErrorLog = -1, log.New(io.Discard, "", 0)
+	next.FlushInterval = -1
+	next.ErrorLog = log.New(io.Discard, "", 0)
 	p := &Proxy{}
 	p.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// A client stops sending at an early 401, and the proxy would not end its answer while it waits for the rest.
+		// The proxy reads the whole body first. A client stops sending when it gets an early 401, and the proxy would
+		// not finish its response while it waits for the rest of the body.
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
 			return
@@ -54,7 +57,8 @@ func NewProxy(t T, upstream *rest.Config) *Proxy {
 			next.ServeHTTP(w, r)
 		}
 	}))
-	p.EnableHTTP2, p.Config.ErrorLog = true, next.ErrorLog
+	p.EnableHTTP2 = true
+	p.Config.ErrorLog = next.ErrorLog
 	p.StartTLS()
 	t.Cleanup(func() {
 		p.CloseClientConnections()
@@ -63,7 +67,7 @@ func NewProxy(t T, upstream *rest.Config) *Proxy {
 	return p
 }
 
-// Interfere applies to the requests that arrive from now on; nil lets all pass.
+// Interfere hands all later requests to interference. With nil, the proxy forwards them unchanged.
 func (p *Proxy) Interfere(interference Interference) {
 	p.interference.Store(&interference)
 }
@@ -73,14 +77,15 @@ func IsWrite(r *http.Request) bool {
 	return r.Method == http.MethodPatch && !strings.Contains(r.URL.RawQuery, "dryRun")
 }
 
-// HoldWrite holds the next write back. arrived closes when it is there, and
-// release sends it on.
+// HoldWrite blocks the next patch that is not a dry run. The channel arrived is closed when that patch reaches the
+// proxy, and release forwards the patch to the API server.
 func (p *Proxy) HoldWrite() (arrived <-chan struct{}, release func()) {
-	held, released := make(chan struct{}), make(chan struct{})
-	var taken atomic.Bool
+	blocked := make(chan struct{})
+	released := make(chan struct{})
+	var sawWrite atomic.Bool
 	p.Interfere(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if IsWrite(r) && !taken.Swap(true) {
-			close(held)
+		if IsWrite(r) && !sawWrite.Swap(true) {
+			close(blocked)
 			select {
 			case <-released:
 			case <-r.Context().Done():
@@ -88,5 +93,5 @@ func (p *Proxy) HoldWrite() (arrived <-chan struct{}, release func()) {
 		}
 		next.ServeHTTP(w, r)
 	})
-	return held, func() { close(released) }
+	return blocked, func() { close(released) }
 }

@@ -39,18 +39,20 @@ type Sidecar struct {
 	*Process
 	Binary, Node                      string
 	StateDir, TokenFile, SettingsFile string
-	Listen, Endpoint                  string
-	// Upstream is how it reaches the API server.
+	// Listen is the address in the generated kubeconfig. Endpoint is the address of the health checks and metrics.
+	Listen, Endpoint string
+	// Upstream is the configuration with which the sidecar reaches the API server.
 	Upstream *rest.Config
-	// Flags follow the usual ones.
+	// Flags are added to the end of the command line.
 	Flags []string
-	// Attributes are those of its process.
+	// Attributes are the attributes of the sidecar's process.
 	Attributes *syscall.SysProcAttr
 
-	// Conn and API reach the gRPC socket. Generated holds the kubeconfig as it was at
-	// the first launch, as Fluid would.
-	Conn            *grpc.ClientConn
-	API             nodewardv1.NodewardClient
+	// Conn and API are clients of the gRPC socket.
+	Conn *grpc.ClientConn
+	API  nodewardv1.NodewardClient
+	// GeneratedConfig and Generated use the kubeconfig that the sidecar generated at its first launch.
+	// Like Fluid, they do not notice a later change of that file.
 	GeneratedConfig *rest.Config
 	Generated       kubernetes.Interface
 
@@ -61,9 +63,15 @@ type Sidecar struct {
 func (r *Release) NewSidecar(t T, binary, node string) *Sidecar {
 	dir := TempDir(t)
 	s := &Sidecar{
-		Binary: binary, Node: node, dir: dir, Upstream: r.WithToken(""),
-		StateDir: filepath.Join(dir, "state"), TokenFile: filepath.Join(dir, "token"), SettingsFile: filepath.Join(dir, "settings.yaml"),
-		Listen: "127.0.0.1:" + FreePort(t), Endpoint: "127.0.0.1:" + FreePort(t),
+		Binary:       binary,
+		Node:         node,
+		StateDir:     filepath.Join(dir, "state"),
+		TokenFile:    filepath.Join(dir, "token"),
+		SettingsFile: filepath.Join(dir, "settings.yaml"),
+		Listen:       "127.0.0.1:" + FreePort(t),
+		Endpoint:     "127.0.0.1:" + FreePort(t),
+		Upstream:     r.WithToken(""),
+		dir:          dir,
 	}
 	s.Upstream.BearerTokenFile = s.TokenFile
 	Replace(t, s.TokenFile, []byte(r.Token(t, r.Account, node)))
@@ -89,7 +97,7 @@ func (s *Sidecar) Socket() string { return filepath.Join(s.StateDir, "nodeward.s
 // Kubeconfig is the path of the generated kubeconfig.
 func (s *Sidecar) Kubeconfig() string { return filepath.Join(s.StateDir, "kubeconfig") }
 
-// Command returns the command that serves.
+// Command returns the sidecar's `nodeward serve` command.
 func (s *Sidecar) Command(t T) *exec.Cmd {
 	kubeconfig := filepath.Join(s.dir, "kubeconfig")
 	Replace(t, kubeconfig, Must(os.ReadFile(WriteKubeconfig(t, s.Upstream)))(t))
@@ -114,18 +122,21 @@ func (s *Sidecar) Launch(t T) *Sidecar {
 		s.API = nodewardv1.NewNodewardClient(s.Conn)
 		s.LoadKubeconfig(t)
 	}
-	Await(t, "the gRPC socket", func() error { _, err := s.API.GetStatus(t.Context(), &nodewardv1.GetStatusRequest{}); return err })
+	Await(t, "the gRPC socket", func() error {
+		_, err := s.API.GetStatus(t.Context(), &nodewardv1.GetStatusRequest{})
+		return err
+	})
 	return s
 }
 
-// Dial connects to a unix socket, and again soon after its server restarts.
+// Dial connects to a unix socket. The connection recovers soon after the server restarts.
 func Dial(t T, socket string) *grpc.ClientConn {
 	conn := Must(delegate.Dial(socket))(t)
 	t.Cleanup(func() { require.NoError(t, conn.Close()) })
 	return conn
 }
 
-// LoadKubeconfig does what Fluid's plugin does when it starts.
+// LoadKubeconfig reads the generated kubeconfig, as Fluid's plugin does when it starts.
 func (s *Sidecar) LoadKubeconfig(t T) {
 	s.GeneratedConfig = Must(clientcmd.BuildConfigFromFlags("", s.Kubeconfig()))(t)
 	s.Generated = Client(t, s.GeneratedConfig)
@@ -172,6 +183,12 @@ func (s *Sidecar) Metric(t T, series string) float64 {
 	return Sample(t, s.Scrape(t), series)
 }
 
+// AwaitMetric waits until the series has the value.
+func (s *Sidecar) AwaitMetric(t T, series string, want float64) {
+	t.Helper()
+	AwaitValue(t, series, want, func() float64 { return s.Metric(t, series) })
+}
+
 // Sample finds a series in Prometheus' text format.
 func Sample(t T, metrics, series string) float64 {
 	t.Helper()
@@ -187,21 +204,27 @@ func (s *Sidecar) Status(t T) *nodewardv1.GetStatusResponse {
 	return Must(s.API.GetStatus(t.Context(), &nodewardv1.GetStatusRequest{}, grpc.WaitForReady(true)))(t)
 }
 
-// AwaitVerdict waits until the proof has come to the verdict.
+// AwaitVerdict waits until the policy self-test has this verdict.
 func (s *Sidecar) AwaitVerdict(t T, verdict nodewardv1.Proof_Verdict) {
 	t.Helper()
-	Until(t, verdict.String(), func() bool { return s.Status(t).GetProof().GetVerdict() == verdict })
+	AwaitThat(t, "the policy self-test to report "+verdict.String(),
+		func() *nodewardv1.Proof { return s.Status(t).GetProof() },
+		func(selfTest *nodewardv1.Proof) bool { return selfTest.GetVerdict() == verdict })
 }
 
-// AwaitAnnotation waits until the sidecar has seen the annotation. Until then it is
-// the policy that refuses what a new restriction forbids.
+// AwaitAnnotation waits until the sidecar has seen the annotation on its Node. Before that, a request that breaks a
+// new restriction is refused by the policy, and not by the sidecar.
 func (s *Sidecar) AwaitAnnotation(t T, key, value string) {
 	t.Helper()
-	Until(t, "the sidecar to see "+key, func() bool {
+	seenAnnotations := func() map[string]string {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		stream := Must(s.API.WatchNode(ctx, &nodewardv1.WatchNodeRequest{}, grpc.WaitForReady(true)))(t)
-		seen, ok := Must(stream.Recv())(t).GetNode().GetAnnotations()[key]
+		return Must(stream.Recv())(t).GetNode().GetAnnotations()
+	}
+	what := fmt.Sprintf("the sidecar to see the annotation %s=%q", key, value)
+	AwaitThat(t, what, seenAnnotations, func(annotations map[string]string) bool {
+		seen, ok := annotations[key]
 		return ok && seen == value
 	})
 }
@@ -244,6 +267,7 @@ func Stage(ctx context.Context, conn *grpc.ClientConn, volume string, attributes
 
 // Unstage calls csi.v1's NodeUnstageVolume.
 func Unstage(ctx context.Context, conn *grpc.ClientConn, volume string) error {
-	_, err := csi.NewNodeClient(conn).NodeUnstageVolume(ctx, &csi.NodeUnstageVolumeRequest{VolumeId: volume, StagingTargetPath: "/staging"})
+	request := &csi.NodeUnstageVolumeRequest{VolumeId: volume, StagingTargetPath: "/staging"}
+	_, err := csi.NewNodeClient(conn).NodeUnstageVolume(ctx, request)
 	return err
 }

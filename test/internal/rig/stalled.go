@@ -13,12 +13,16 @@ import (
 // Stalled is a gRPC client that never reads its answers.
 type Stalled struct{ *grpc.ClientConn }
 
-// DialStalled connects to the sidecar's socket, with a window that takes only the start of a large answer.
+// DialStalled connects to the sidecar's socket. The flow-control window has room only for the start of a large answer.
 func (s *Sidecar) DialStalled(t T) Stalled {
-	conn := Must(grpc.NewClient("passthrough:///localhost", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStaticStreamWindowSize(64<<10),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", s.Socket())
-		})))(t)
+	dial := func(ctx context.Context, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", s.Socket())
+	}
+	conn := Must(grpc.NewClient("passthrough:///localhost",
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithStaticStreamWindowSize(64<<10),
+		grpc.WithContextDialer(dial),
+	))(t)
 	t.Cleanup(func() { _ = conn.Close() }) // The test may have done so.
 	return Stalled{conn}
 }

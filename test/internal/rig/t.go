@@ -12,7 +12,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -29,17 +28,18 @@ type T interface {
 // Main gives a T to code that runs outside a test, and returns its exit code.
 // Cleanups run on a failure and on an interrupt too.
 func Main(body func(T) int) int {
-	// The tests mostly wait. This sets the default, since csi-sanity's Ginkgo refuses the flag itself.
+	// The tests mostly wait, so more of them can run at once than there are cores. This code changes the flag's
+	// default, because Ginkgo, which csi-sanity uses, refuses to run if -parallel is on the command line.
 	if parallel := flag.Lookup("test.parallel"); parallel != nil {
-		_ = parallel.Value.Set(fmt.Sprint(2 * runtime.GOMAXPROCS(0))) // It is a number.
+		_ = parallel.Value.Set(fmt.Sprint(2 * runtime.GOMAXPROCS(0))) // Set cannot fail for a number.
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	s := &scope{ctx: ctx}
 	code := 1
-	isolated(func() { code = body(s) })
+	runIsolated(func() { code = body(s) })
 	for _, cleanup := range slices.Backward(s.cleanups) {
-		isolated(cleanup)
+		runIsolated(cleanup)
 	}
 	if s.Failed() {
 		return 1
@@ -47,8 +47,8 @@ func Main(body func(T) int) int {
 	return code
 }
 
-// isolated lets FailNow end f and nothing else.
-func isolated(f func()) {
+// runIsolated runs f in a goroutine of its own, so that a call of FailNow ends only f.
+func runIsolated(f func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -57,6 +57,7 @@ func isolated(f func()) {
 	<-done
 }
 
+// scope is the T that Main provides.
 type scope struct {
 	ctx      context.Context
 	cleanups []func()
@@ -78,36 +79,6 @@ func (s *scope) FailNow() {
 	runtime.Goexit()
 }
 
-// patience is far more than anything takes, so that a busy machine fails no test.
-const patience = 3 * time.Minute
-
-// Await waits until condition returns nil, and else fails with its last error.
-func Await(t T, what string, condition func() error) {
-	t.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
-		err := condition()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) || t.Context().Err() != nil {
-			require.NoError(t, err, "waiting for %s", what)
-		}
-		time.Sleep(pause)
-	}
-}
-
-// Until is Await for a condition that has nothing to explain.
-func Until(t T, what string, condition func() bool) {
-	t.Helper()
-	Await(t, what, func() error {
-		if !condition() {
-			return fmt.Errorf("still waiting for %s", what)
-		}
-		return nil
-	})
-}
-
 // Must unwraps a result: Must(os.ReadFile(path))(t).
 func Must[V any](value V, err error) func(T) V {
 	return func(t T) V {
@@ -117,7 +88,7 @@ func Must[V any](value V, err error) func(T) V {
 	}
 }
 
-// TempDir returns a directory whose path is short enough to hold a unix socket.
+// TempDir returns a directory whose path is short enough for a unix socket inside it.
 func TempDir(t T) string {
 	dir := Must(os.MkdirTemp("", "nodeward"))(t)
 	t.Cleanup(func() { require.NoError(t, os.RemoveAll(dir)) })
