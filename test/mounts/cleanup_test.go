@@ -3,7 +3,6 @@
 package mounts
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,96 +11,117 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// deletions are the ways in which a mounted volume's PV can go. Each mounts it, and returns what deletes it.
-func deletions() map[string]func(*testing.T, *node) func() {
-	terminate, remove := stock.TerminatePV, stock.RemovePV
-	mounting := func(reference bool, deletion func(rig.T, string)) func(*testing.T, *node) func() {
-		return func(t *testing.T, n *node) func() {
-			source := n.pv
-			if reference {
-				n.pv = rig.Name("reference")
-				stock.CreatePV(t, rig.PV{Name: n.pv, Handle: source, Attributes: rig.KeyAttribute(n.key)})
-			}
-			n.publish(t, "pod")
-			n.awaitRecord(t, n.pv, true)
-			return func() { deletion(t, source) }
-		}
+// pvDeletion is a way in which the PV of a mounted volume can be deleted.
+type pvDeletion struct {
+	// staysTerminating means that the PV keeps its finalizer. Otherwise the PV is gone.
+	staysTerminating bool
+	// ofSource means that the pod mounts a reference dataset, and that the PV of its source dataset is deleted.
+	ofSource bool
+}
+
+func pvDeletions() map[string]pvDeletion {
+	return map[string]pvDeletion{
+		"gone":               {},
+		"terminating":        {staysTerminating: true},
+		"source gone":        {ofSource: true},
+		"source terminating": {ofSource: true, staysTerminating: true},
 	}
-	return map[string]func(*testing.T, *node) func(){
-		"gone": mounting(false, remove), "terminating": mounting(false, terminate),
-		"source gone": mounting(true, remove), "source terminating": mounting(true, terminate),
+}
+
+// mountForDeletion mounts the dataset for a pod, and returns a function that deletes the PV in the given way.
+func (n *node) mountForDeletion(t *testing.T, deletion pvDeletion) (deletePV func()) {
+	source := n.pv
+	if deletion.ofSource {
+		n.pv = rig.Name("reference")
+		cluster.CreatePV(t, rig.PV{Name: n.pv, Handle: source, Attributes: rig.KeyAttribute(n.label)})
 	}
+	n.publish(t, "pod")
+	n.awaitRecordedAsMounted(t, n.pv)
+	if deletion.staysTerminating {
+		return func() { cluster.TerminatePV(t, source) }
+	}
+	return func() { cluster.RemovePV(t, source) }
 }
 
 func TestRepairLeavesFluidsCleanUpAlone(t *testing.T) {
 	t.Parallel()
-	for name, mount := range deletions() {
+	for name, deletion := range pvDeletions() {
 		t.Run(name, func(t *testing.T) {
-			n := newNode(t, stock)
-			mount(t, n)()
-			stock.Label(t, n.Node, rig.Remove(n.key))
-			n.awaitAPass(t)
-			require.NotContains(t, stock.Node(t, n.Node).Labels, n.key)
-			require.EqualValues(t, 1, n.Metric(t, "nodeward_labels_lost_total"), "only the canary was lost")
+			n := newNode(t, defaultRelease)
+			deleteVolume := n.mountForDeletion(t, deletion)
+			deleteVolume()
+			cluster.Label(t, n.Node, rig.Remove(n.label))
+			n.awaitRepairPass(t)
+			require.NotContains(t, cluster.Node(t, n.Node).Labels, n.label)
+			require.EqualValues(t, 1, n.Metric(t, "nodeward_labels_lost_total"), "only the label of awaitRepairPass was lost")
 		})
 	}
 }
 
 func TestALaterPVOfTheSameNameInheritsNoLabel(t *testing.T) {
 	t.Parallel()
-	n := newNode(t, stock)
-	deletions()["gone"](t, n)()
-	stock.Label(t, n.Node, rig.Remove(n.key))
-	rig.Until(t, "the label to be forgotten", func() bool { return !strings.Contains(n.records(), `"volumes"`) })
-	stock.CreatePV(t, rig.PV{Name: n.pv, Attributes: rig.KeyAttribute(n.key)})
-	n.awaitAPass(t)
-	require.NotContains(t, stock.Node(t, n.Node).Labels, n.key)
+	n := newNode(t, defaultRelease)
+	deleteVolume := n.mountForDeletion(t, pvDeletion{})
+	deleteVolume()
+	cluster.Label(t, n.Node, rig.Remove(n.label))
+	n.awaitRecordsWithout(t, `"volumes"`)
+	cluster.CreatePV(t, rig.PV{Name: n.pv, Attributes: rig.KeyAttribute(n.label)})
+	n.awaitRepairPass(t)
+	require.NotContains(t, cluster.Node(t, n.Node).Labels, n.label)
 }
 
-func (n *node) loseAndRegain(t *testing.T) {
-	stock.Label(t, n.Node, rig.Remove(n.key))
-	stock.AwaitEvent(t, n.Node, "LabelRestored", n.key)
+func (n *node) removeLabelAndAwaitRepair(t *testing.T) {
+	cluster.Label(t, n.Node, rig.Remove(n.label))
+	cluster.AwaitEvent(t, n.Node, "LabelRestored", n.label)
 }
 
-func TestARestoredLabelIsTakenBackOnceItsVolumeIsDeletedAndUnmounted(t *testing.T) {
+func TestARestoredLabelIsWithdrawnOnceItsVolumeIsDeletedAndUnmounted(t *testing.T) {
 	t.Parallel()
-	for name, mount := range deletions() {
+	for name, deletion := range pvDeletions() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			n := newNode(t, stock)
-			deleteVolume := mount(t, n)
-			n.loseAndRegain(t)
+			n := newNode(t, defaultRelease)
+			deleteVolume := n.mountForDeletion(t, deletion)
+			n.removeLabelAndAwaitRepair(t)
 			deleteVolume()
-			// After this, only the record can tell that a mount of a PV that is gone needs the label.
+			// The PV is deleted, so after a restart only the sidecar's record can tell that the mount needs the label.
 			n.Restart(t)
-			n.awaitAPass(t)
-			require.ErrorContains(t, n.Patch(t, rig.Remove(n.key)), "in use by pod pod")
-			require.Contains(t, stock.Node(t, n.Node).Labels, n.key)
+			n.awaitRepairPass(t)
+			require.ErrorContains(t, n.Patch(t, rig.Remove(n.label)), "in use by pod pod")
+			require.Contains(t, cluster.Node(t, n.Node).Labels, n.label)
 
 			rig.Unmount(t, n.CSIPath("pod", n.pv))
-			stock.AwaitEvent(t, n.Node, "LabelWithdrawn", n.key)
-			require.NotContains(t, stock.Node(t, n.Node).Labels, n.key)
+			cluster.AwaitEvent(t, n.Node, "LabelWithdrawn", n.label)
+			require.NotContains(t, cluster.Node(t, n.Node).Labels, n.label)
 		})
 	}
 }
 
 func TestARestoredLabelBecomesTheDriversOnlyByACallThatSucceeds(t *testing.T) {
 	t.Parallel()
-	for name, also := range map[string][]string{"admitted": nil, "refused": {"fluid.io/f-forbidden"}} {
+	for name, c := range map[string]struct {
+		otherLabels []string
+		isAdmitted  bool
+	}{
+		"admitted": {isAdmitted: true},
+		"refused":  {otherLabels: []string{"fluid.io/f-forbidden"}},
+	} {
 		t.Run(name, func(t *testing.T) {
-			n := newNode(t, stock)
-			deleteVolume := deletions()["gone"](t, n)
-			n.loseAndRegain(t)
-			stock.Annotate(t, n.Node, policy.AllowedLabelsAnnotation, "fluid.io/f-default-*")
-			require.Equal(t, also == nil, n.Patch(t, rig.Set(append(also, n.key)...)) == nil)
+			n := newNode(t, defaultRelease)
+			deleteVolume := n.mountForDeletion(t, pvDeletion{})
+			n.removeLabelAndAwaitRepair(t)
+			cluster.Annotate(t, n.Node, policy.AllowedLabelsAnnotation, "fluid.io/f-default-*")
+			err := n.Patch(t, rig.Set(append(c.otherLabels, n.label)...))
+			require.Equal(t, c.isAdmitted, err == nil)
+
 			deleteVolume()
 			rig.Unmount(t, n.CSIPath("pod", n.pv))
-			if also != nil {
-				stock.AwaitEvent(t, n.Node, "LabelWithdrawn", n.key)
+			if !c.isAdmitted {
+				cluster.AwaitEvent(t, n.Node, "LabelWithdrawn", n.label)
 			}
 			n.Restart(t)
-			n.awaitAPass(t)
-			require.Equal(t, also == nil, stock.Node(t, n.Node).Labels[n.key] == "true")
+			n.awaitRepairPass(t)
+			require.Equal(t, c.isAdmitted, cluster.Node(t, n.Node).Labels[n.label] == "true")
 		})
 	}
 }
@@ -109,10 +129,10 @@ func TestARestoredLabelBecomesTheDriversOnlyByACallThatSucceeds(t *testing.T) {
 func TestAnotherDriversHandleNeedNotNameAPV(t *testing.T) {
 	t.Parallel()
 	const driver = "cache.example.com"
-	n := newNode(t, stock.Install(t, "driver: {name: "+driver+"}"))
+	n := newNode(t, cluster.Install(t, "driver: {name: "+driver+"}"))
 	n.pv = rig.Name("pv")
-	stock.CreatePV(t, rig.PV{Name: n.pv, Handle: "vol-1", Driver: driver, Attributes: rig.KeyAttribute(n.key)})
+	cluster.CreatePV(t, rig.PV{Name: n.pv, Handle: "vol-1", Driver: driver, Attributes: rig.KeyAttribute(n.label)})
 	n.publish(t, "pod")
-	n.awaitRecord(t, n.pv, true)
-	n.loseAndRegain(t)
+	n.awaitRecordedAsMounted(t, n.pv)
+	n.removeLabelAndAwaitRepair(t)
 }

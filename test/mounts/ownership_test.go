@@ -3,7 +3,6 @@
 package mounts
 
 import (
-	"strings"
 	"syscall"
 	"testing"
 
@@ -15,19 +14,19 @@ import (
 )
 
 func clearManagedFields(t *testing.T, n *node) {
-	stock.PatchNode(t, n.Node, `{"metadata":{"managedFields":[{}]}}`)
+	cluster.PatchNode(t, n.Node, `{"metadata":{"managedFields":[{}]}}`)
 }
 
 // labelAs changes labels directly at the API server, under the given field manager.
 func labelAs(t *testing.T, manager, node string, changes rig.Changes) {
 	t.Helper()
-	require.NoError(t, rig.PatchLabels(t, stock, node, changes, metav1.PatchOptions{FieldManager: manager}))
+	require.NoError(t, rig.PatchLabels(t, cluster, node, changes, metav1.PatchOptions{FieldManager: manager}))
 }
 
 // awaitDecisionOnRestoredLabel waits until the sidecar has either withdrawn its restored label or given it up.
 func (n *node) awaitDecisionOnRestoredLabel(t *testing.T) {
 	t.Helper()
-	rig.Until(t, "the record to change", func() bool { return !strings.Contains(n.records(), `"state":"restored"`) })
+	n.awaitRecordsWithout(t, `"state":"restored"`)
 }
 
 func TestAfterARestartARestoredLabelIsWithdrawnOnlyIfNodewardWasTheLastToSetIt(t *testing.T) {
@@ -40,15 +39,15 @@ func TestAfterARestartARestoredLabelIsWithdrawnOnlyIfNodewardWasTheLastToSetIt(t
 	}{
 		"Fluid removed the label and set it again": {
 			whileStopped: func(t *testing.T, n *node) {
-				labelAs(t, fluid, n.Node, rig.Remove(n.key))
-				labelAs(t, fluid, n.Node, rig.Set(n.key))
+				labelAs(t, fluid, n.Node, rig.Remove(n.label))
+				labelAs(t, fluid, n.Node, rig.Set(n.label))
 			},
 			stays: true,
 		},
 		"another client applied the same value": {
 			whileStopped: func(t *testing.T, n *node) {
-				applied := corev1apply.Node(n.Node).WithLabels(rig.Labels(n.key))
-				rig.Must(stock.CoreV1().Nodes().Apply(t.Context(), applied, metav1.ApplyOptions{FieldManager: "gitops"}))(t)
+				applied := corev1apply.Node(n.Node).WithLabels(rig.Labels(n.label))
+				rig.Must(cluster.CoreV1().Nodes().Apply(t.Context(), applied, metav1.ApplyOptions{FieldManager: "gitops"}))(t)
 			},
 			stays: true,
 		},
@@ -58,8 +57,8 @@ func TestAfterARestartARestoredLabelIsWithdrawnOnlyIfNodewardWasTheLastToSetIt(t
 		},
 		"Fluid set another label, and an annotation with the same key": {
 			whileStopped: func(t *testing.T, n *node) {
-				labelAs(t, fluid, n.Node, rig.Set(n.key+"-other"))
-				stock.Annotate(t, n.Node, n.key, "true")
+				labelAs(t, fluid, n.Node, rig.Set(n.label+"-other"))
+				cluster.Annotate(t, n.Node, n.label, "true")
 			},
 			stays: false,
 		},
@@ -67,9 +66,9 @@ func TestAfterARestartARestoredLabelIsWithdrawnOnlyIfNodewardWasTheLastToSetIt(t
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			n := newNode(t, stock)
-			deleteVolume := deletions()["gone"](t, n)
-			n.loseAndRegain(t)
+			n := newNode(t, defaultRelease)
+			deleteVolume := n.mountForDeletion(t, pvDeletion{})
+			n.removeLabelAndAwaitRepair(t)
 			n.Stop(syscall.SIGTERM)
 			require.Contains(t, n.records(), `"state":"restored"`)
 
@@ -79,7 +78,7 @@ func TestAfterARestartARestoredLabelIsWithdrawnOnlyIfNodewardWasTheLastToSetIt(t
 			n.Start(t)
 			n.awaitDecisionOnRestoredLabel(t)
 
-			_, present := stock.Node(t, n.Node).Labels[n.key]
+			_, present := cluster.Node(t, n.Node).Labels[n.label]
 			require.Equal(t, c.stays, present)
 		})
 	}
@@ -87,21 +86,21 @@ func TestAfterARestartARestoredLabelIsWithdrawnOnlyIfNodewardWasTheLastToSetIt(t
 
 func TestWithoutManagedFieldsTheProcessThatRestoredALabelStillWithdrawsIt(t *testing.T) {
 	t.Parallel()
-	n := newNode(t, stock)
+	n := newNode(t, defaultRelease)
 	clearManagedFields(t, n)
-	deleteVolume := deletions()["gone"](t, n)
-	n.loseAndRegain(t)
-	require.Empty(t, stock.Node(t, n.Node).ManagedFields)
+	deleteVolume := n.mountForDeletion(t, pvDeletion{})
+	n.removeLabelAndAwaitRepair(t)
+	require.Empty(t, cluster.Node(t, n.Node).ManagedFields)
 
 	deleteVolume()
 	rig.Unmount(t, n.CSIPath("pod", n.pv))
-	stock.AwaitEvent(t, n.Node, "LabelWithdrawn", n.key)
+	cluster.AwaitEvent(t, n.Node, "LabelWithdrawn", n.label)
 }
 
 func TestTheKubeconfigServesTheNodeWithoutItsManagedFields(t *testing.T) {
 	t.Parallel()
-	s := stock.Serve(t, binary, rig.Labels("fluid.io/f-a"))
-	require.NotEmpty(t, stock.Node(t, s.Node).ManagedFields)
+	s := defaultRelease.Serve(t, binary, rig.Labels("fluid.io/f-a"))
+	require.NotEmpty(t, cluster.Node(t, s.Node).ManagedFields)
 	served := rig.Must(s.Generated.CoreV1().Nodes().Get(t.Context(), s.Node, metav1.GetOptions{}))(t)
 	require.Empty(t, served.ManagedFields)
 }

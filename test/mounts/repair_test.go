@@ -18,37 +18,53 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// records returns the file in which the sidecar keeps what it knows of each label.
+// records returns the content of the file in which the sidecar keeps what it knows about each label.
 func (n *node) records() string {
-	data, _ := os.ReadFile(filepath.Join(n.StateDir, "labels.json")) // Callers wait for what it holds.
+	data, _ := os.ReadFile(filepath.Join(n.StateDir, "labels.json")) // The file may not exist yet.
 	return string(data)
 }
 
-// awaitRecord waits until the sidecar has saved that the PV is mounted, or that it is not.
-func (n *node) awaitRecord(t *testing.T, pv string, mounted bool) {
+// awaitRecordsWithout waits until the sidecar's records no longer contain the text.
+func (n *node) awaitRecordsWithout(t *testing.T, text string) {
 	t.Helper()
-	rig.Until(t, "the record of "+pv, func() bool { return strings.Contains(n.records(), `"volumes":["`+pv) == mounted })
+	rig.AwaitThat(t, "records without "+text, n.records, func(records string) bool {
+		return !strings.Contains(records, text)
+	})
+}
+
+// awaitRecordedAsMounted waits until the sidecar has saved that the PV is mounted.
+func (n *node) awaitRecordedAsMounted(t *testing.T, pv string) {
+	t.Helper()
+	rig.AwaitText(t, "the records", `"volumes":["`+pv, n.records)
+}
+
+// awaitRecordedAsUnmounted waits until the sidecar has saved that the PV is no longer mounted.
+func (n *node) awaitRecordedAsUnmounted(t *testing.T, pv string) {
+	t.Helper()
+	n.awaitRecordsWithout(t, `"volumes":["`+pv)
 }
 
 // mountAnother stages and mounts a new dataset.
 func (n *node) mountAnother(t *testing.T) (d rig.Dataset, path string) {
 	d = rig.Dataset(rig.Name("other"))
-	stock.CreatePV(t, rig.PV{Name: d.Volume(), Attributes: d.Attributes("/runtime-mnt")})
+	cluster.CreatePV(t, rig.PV{Name: d.Volume(), Attributes: d.Attributes("/runtime-mnt")})
 	require.NoError(t, n.Patch(t, rig.Set(d.Key())))
-	path = rig.Bind(t, n.source, n.CSIPath("other", d.Volume()))
-	n.awaitRecord(t, d.Volume(), true)
+	path = rig.Bind(t, n.fuseMount, n.CSIPath("other", d.Volume()))
+	n.awaitRecordedAsMounted(t, d.Volume())
 	return d, path
 }
 
-// awaitAPass loses and regains another label, which shows that repair has had its chance.
-func (n *node) awaitAPass(t *testing.T) {
-	canary, path := n.mountAnother(t)
-	stock.Label(t, n.Node, rig.Remove(canary.Key()))
-	stock.AwaitEvent(t, n.Node, "LabelRestored", canary.Key())
+// awaitRepairPass removes the label of another mounted dataset, and waits until the sidecar has restored it.
+// By then, the sidecar has also had the chance to restore any other label.
+func (n *node) awaitRepairPass(t *testing.T) {
+	other, path := n.mountAnother(t)
+	cluster.Label(t, n.Node, rig.Remove(other.Key()))
+	cluster.AwaitEvent(t, n.Node, "LabelRestored", other.Key())
 	rig.Unmount(t, path)
 }
 
-// onReadsOfPV restarts the sidecar behind a proxy, which hands it the reads of the dataset's PV.
+// onReadsOfPV restarts the sidecar behind a proxy. The function that it returns sets the interference for requests
+// that read the dataset's PV. With nil, the proxy forwards those too.
 func (n *node) onReadsOfPV(t *testing.T) func(rig.Interference) {
 	n.Stop(syscall.SIGTERM)
 	proxy := n.Interpose(t)
@@ -64,76 +80,76 @@ func (n *node) onReadsOfPV(t *testing.T) func(rig.Interference) {
 	}
 }
 
-func fail(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+func internalServerError(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 	w.WriteHeader(http.StatusInternalServerError)
 }
 
 func TestALostLabelComesBack(t *testing.T) {
 	t.Parallel()
 	for name, lose := range map[string]func(*testing.T, *node){
-		"removed":            func(t *testing.T, n *node) { stock.Label(t, n.Node, rig.Remove(n.key)) },
-		"Node re-registered": func(t *testing.T, n *node) { stock.Reregister(t, n.Node, nil) },
+		"removed":            func(t *testing.T, n *node) { cluster.Label(t, n.Node, rig.Remove(n.label)) },
+		"Node re-registered": func(t *testing.T, n *node) { cluster.Reregister(t, n.Node, nil) },
 		"removed while nodeward was down": func(t *testing.T, n *node) {
 			n.Stop(syscall.SIGKILL)
-			stock.Label(t, n.Node, rig.Remove(n.key))
+			cluster.Label(t, n.Node, rig.Remove(n.label))
 			n.Start(t)
 		},
 		"from before the install": func(t *testing.T, n *node) {
 			n.Stop(syscall.SIGKILL)
 			require.NoError(t, os.Remove(filepath.Join(n.StateDir, "labels.json")))
 			n.Start(t)
-			n.awaitRecord(t, n.pv, true)
-			stock.Label(t, n.Node, rig.Remove(n.key))
+			n.awaitRecordedAsMounted(t, n.pv)
+			cluster.Label(t, n.Node, rig.Remove(n.label))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := newNode(t, stock)
+			n := newNode(t, defaultRelease)
 			require.NoError(t, n.Patch(t, rig.Set("fluid.io/f-idle")))
 			n.publish(t, "victim")
-			n.awaitRecord(t, n.pv, true)
-			stock.Label(t, n.Node, rig.Remove("fluid.io/f-idle"))
+			n.awaitRecordedAsMounted(t, n.pv)
+			cluster.Label(t, n.Node, rig.Remove("fluid.io/f-idle"))
 			lose(t, n)
-			stock.AwaitEvent(t, n.Node, "LabelLost", "in use by pod victim")
-			stock.AwaitEvent(t, n.Node, "LabelRestored", n.key)
-			require.Equal(t, rig.Labels(n.key), stock.Node(t, n.Node).Labels)
+			cluster.AwaitEvent(t, n.Node, "LabelLost", "in use by pod victim")
+			cluster.AwaitEvent(t, n.Node, "LabelRestored", n.label)
+			require.Equal(t, rig.Labels(n.label), cluster.Node(t, n.Node).Labels)
 			require.EqualValues(t, 1, n.Metric(t, "nodeward_labels_restored_total"))
-			// As if the first scrape came after the loss.
+			// The alert must fire even if Prometheus first scrapes the sidecar after the loss.
 			rig.RequireSeries(t, n.Scrape(t), n.Scrape(t), rig.Firing("NodewardLabelLost"))
 		})
 	}
 }
 
-func TestALabelThatGoesWithNoMountIsForgotten(t *testing.T) {
+func TestALabelThatIsRemovedWithNoMountIsForgotten(t *testing.T) {
 	t.Parallel()
 	for name, remove := range map[string]func(*testing.T, *node){
-		"by its driver": func(t *testing.T, n *node) { n.requireUnstages(t) },
-		"by another":    func(t *testing.T, n *node) { stock.Label(t, n.Node, rig.Remove(n.key)) },
+		"by its driver":     func(t *testing.T, n *node) { n.requireUnstages(t) },
+		"by another client": func(t *testing.T, n *node) { cluster.Label(t, n.Node, rig.Remove(n.label)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			n := newNode(t, stock)
+			n := newNode(t, defaultRelease)
 			path := n.publish(t, "pod")
-			n.awaitRecord(t, n.pv, true)
+			n.awaitRecordedAsMounted(t, n.pv)
 			rig.Unmount(t, path)
-			n.awaitRecord(t, n.pv, false)
-			// An idle label is nobody's to remove but its owner's.
-			n.awaitAPass(t)
-			require.Contains(t, stock.Node(t, n.Node).Labels, n.key)
+			n.awaitRecordedAsUnmounted(t, n.pv)
+			// The sidecar never removes an idle label by itself.
+			n.awaitRepairPass(t)
+			require.Contains(t, cluster.Node(t, n.Node).Labels, n.label)
 
 			remove(t, n)
-			n.awaitAPass(t)
+			n.awaitRepairPass(t)
 			n.publish(t, "tenant")
-			n.awaitAPass(t)
-			require.NotContains(t, stock.Node(t, n.Node).Labels, n.key)
+			n.awaitRepairPass(t)
+			require.NotContains(t, cluster.Node(t, n.Node).Labels, n.label)
 		})
 	}
 }
 
 func TestALabelThatIsUnstagedDuringARepairStaysAway(t *testing.T) {
 	t.Parallel()
-	n := newNode(t, stock)
+	n := newNode(t, defaultRelease)
 	onReads := n.onReadsOfPV(t)
 	path := n.publish(t, "pod")
-	n.awaitRecord(t, n.pv, true)
+	n.awaitRecordedAsMounted(t, n.pv)
 
 	// Repair reads the PV once it finds the label lost.
 	unstaged := make(chan struct{})
@@ -142,73 +158,73 @@ func TestALabelThatIsUnstagedDuringARepairStaysAway(t *testing.T) {
 		once.Do(func() {
 			defer close(unstaged)
 			rig.Unmount(t, path)
-			assert.NoError(t, n.Patch(t, rig.Remove(n.key)))
+			assert.NoError(t, n.Patch(t, rig.Remove(n.label)))
 		})
 		next.ServeHTTP(w, r)
 	})
-	stock.Label(t, n.Node, rig.Remove(n.key))
+	cluster.Label(t, n.Node, rig.Remove(n.label))
 	<-unstaged
-	n.awaitAPass(t)
-	require.NotContains(t, stock.Node(t, n.Node).Labels, n.key)
+	n.awaitRepairPass(t)
+	require.NotContains(t, cluster.Node(t, n.Node).Labels, n.label)
 }
 
-func TestALabelThatGoesWhileItsPVCannotBeReadIsReportedAndComesBack(t *testing.T) {
+func TestALabelThatIsRemovedWhileItsPVCannotBeReadIsReportedAndComesBack(t *testing.T) {
 	t.Parallel()
-	n := newNode(t, stock)
+	n := newNode(t, defaultRelease)
 	onReads := n.onReadsOfPV(t)
-	onReads(fail)
+	onReads(internalServerError)
 	n.publish(t, "pod")
-	require.ErrorContains(t, n.Patch(t, rig.Remove(n.key)), "cannot tell whether a mounted volume needs the label")
-	stock.Label(t, n.Node, rig.Remove(n.key))
-	stock.AwaitEvent(t, n.Node, "LabelNotRestored", "read PersistentVolume "+n.pv)
+	require.ErrorContains(t, n.Patch(t, rig.Remove(n.label)), "cannot tell whether a mounted volume needs the label")
+	cluster.Label(t, n.Node, rig.Remove(n.label))
+	cluster.AwaitEvent(t, n.Node, "LabelNotRestored", "read PersistentVolume "+n.pv)
 	rig.RequireSeries(t, n.Scrape(t), n.Scrape(t), rig.Firing("NodewardLabelMissing"))
-	// It holds up no other repair.
-	n.awaitAPass(t)
+	// The PV that cannot be read does not block the repair of other labels.
+	n.awaitRepairPass(t)
 
 	onReads(nil)
-	stock.AwaitEvent(t, n.Node, "LabelRestored", n.key)
+	cluster.AwaitEvent(t, n.Node, "LabelRestored", n.label)
 	require.Zero(t, n.Metric(t, "nodeward_labels_missing"))
 }
 
-func TestALabelThatGoesWhileItsPVIsSlowComesBack(t *testing.T) {
+func TestALabelThatIsRemovedWhileItsPVIsSlowComesBack(t *testing.T) {
 	t.Parallel()
-	n := newNode(t, stock)
+	n := newNode(t, defaultRelease)
 	answer := make(chan struct{})
 	n.onReadsOfPV(t)(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		<-answer
 		next.ServeHTTP(w, r)
 	})
 	n.publish(t, "pod")
-	stock.Label(t, n.Node, rig.Remove(n.key))
-	n.awaitAPass(t)
+	cluster.Label(t, n.Node, rig.Remove(n.label))
+	n.awaitRepairPass(t)
 	close(answer)
-	stock.AwaitEvent(t, n.Node, "LabelRestored", n.key)
+	cluster.AwaitEvent(t, n.Node, "LabelRestored", n.label)
 }
 
 func TestRepairKeepsWithinTheRestrictions(t *testing.T) {
 	t.Parallel()
-	n := newNode(t, stock)
+	n := newNode(t, defaultRelease)
 	n.publish(t, "pod")
-	n.awaitRecord(t, n.pv, true)
-	stock.Annotate(t, n.Node, policy.AllowedLabelsAnnotation, "")
-	stock.Label(t, n.Node, rig.Remove(n.key))
-	stock.AwaitEvent(t, n.Node, "LabelNotRestored", policy.AllowedLabelsAnnotation)
-	require.Empty(t, stock.Node(t, n.Node).Labels)
+	n.awaitRecordedAsMounted(t, n.pv)
+	cluster.Annotate(t, n.Node, policy.AllowedLabelsAnnotation, "")
+	cluster.Label(t, n.Node, rig.Remove(n.label))
+	cluster.AwaitEvent(t, n.Node, "LabelNotRestored", policy.AllowedLabelsAnnotation)
+	require.Empty(t, cluster.Node(t, n.Node).Labels)
 	require.EqualValues(t, 1, n.Metric(t, "nodeward_labels_missing"))
 
-	stock.Annotate(t, n.Node, policy.AllowedLabelsAnnotation, "*")
-	stock.AwaitLabel(t, n.Node, n.key)
-	require.Len(t, stock.Events(t, n.Node, "LabelLost"), 1)
+	cluster.Annotate(t, n.Node, policy.AllowedLabelsAnnotation, "*")
+	cluster.AwaitLabel(t, n.Node, n.label)
+	require.Len(t, cluster.Events(t, n.Node, "LabelLost"), 1)
 }
 
 func TestRepairCanBeSwitchedOff(t *testing.T) {
 	t.Parallel()
-	n := newNode(t, stock.Install(t, "mounts: {repair: false}"))
+	n := newNode(t, cluster.Install(t, "mounts: {repair: false}"))
 	n.publish(t, "pod")
-	n.awaitRecord(t, n.pv, true)
-	stock.Label(t, n.Node, rig.Remove(n.key))
-	stock.AwaitEvent(t, n.Node, "LabelLost", "pod pod")
+	n.awaitRecordedAsMounted(t, n.pv)
+	cluster.Label(t, n.Node, rig.Remove(n.label))
+	cluster.AwaitEvent(t, n.Node, "LabelLost", "pod pod")
 	require.EqualValues(t, 1, n.Metric(t, "nodeward_labels_missing"))
 	require.Zero(t, n.Stop(syscall.SIGTERM))
-	require.Empty(t, stock.Node(t, n.Node).Labels)
+	require.Empty(t, cluster.Node(t, n.Node).Labels)
 }

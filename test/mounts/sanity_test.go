@@ -17,21 +17,32 @@ import (
 )
 
 func TestCSISanityWithTheDelegateInPlace(t *testing.T) {
-	s := stock.Serve(t, binary, nil)
+	s := defaultRelease.Serve(t, binary, nil)
 	_, source := startFUSE(t)
 	dir := rig.Tmpfs(t, rig.TempDir(t), "")
 	config := sanity.NewTestConfig()
-	config.Address, config.TargetPath, config.StagingPath = filepath.Join(dir, "csi.sock"), filepath.Join(dir, "target"), filepath.Join(dir, "staging")
-	config.TestVolumeParameters = map[string]string{"mount_pod_node_selector_key": "fluid.io/f-sanity", "fluid_path": source}
-	plugin := rig.Start(t, filepath.Join(dir, "driver.log"), exec.Command(driver, "plugin", "--nodeid", s.Node, "--endpoint", config.Address, "--nodeward-socket", s.Socket()))
-	plugin.AwaitUp(t, "the driver", func() error { _, err := os.Stat(config.Address); return err })
+	config.Address = filepath.Join(dir, "csi.sock")
+	config.TargetPath = filepath.Join(dir, "target")
+	config.StagingPath = filepath.Join(dir, "staging")
+	config.TestVolumeParameters = map[string]string{
+		"mount_pod_node_selector_key": "fluid.io/f-sanity",
+		"fluid_path":                  source,
+	}
+	plugin := rig.Start(t, filepath.Join(dir, "driver.log"), exec.Command(driver, "plugin",
+		"--nodeid", s.Node, "--endpoint", config.Address, "--nodeward-socket", s.Socket()))
+	plugin.AwaitUp(t, "the driver", func() error {
+		_, err := os.Stat(config.Address)
+		return err
+	})
 
 	defer sanity.GinkgoTest(&config).Finalize()
 	gomega.RegisterFailHandler(ginkgo.Fail)
 	suite, reporter := ginkgo.GinkgoConfiguration()
-	suite.FocusStrings, reporter.Succinct, reporter.NoColor = []string{"Node Service", "Identity Service"}, true, true
+	suite.FocusStrings = []string{"Node Service", "Identity Service"}
+	reporter.Succinct = true
+	reporter.NoColor = true
 	require.True(t, ginkgo.RunSpecs(t, "csi-sanity", suite, reporter))
 
 	require.GreaterOrEqual(t, s.Metric(t, `nodeward_writes_total{result="success"}`), 2.0)
-	require.Empty(t, stock.Node(t, s.Node).Labels)
+	require.Empty(t, cluster.Node(t, s.Node).Labels)
 }

@@ -15,53 +15,60 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// Each directory of testdata is what a release wrote, and every later one must open it whole.
+// Each directory of testdata has the state that a release wrote, and every later release must read all of it.
 // In state-format-1, 4f296ae wrote the credential and staged/, and 9b7eacc the other files.
 func TestOpensTheStateOfEveryRelease(t *testing.T) {
 	t.Parallel()
 	const staged = "fluid.io/f-ml-data"
-	witnessed, restored, removed := rig.Dataset("witnessed"), rig.Dataset("restored"), rig.Dataset("removed")
-	stock.CreatePV(t, rig.PV{Name: witnessed.Volume(), Attributes: rig.KeyAttribute(witnessed.Key())})
+	// The state files have records for these datasets. One was seen mounted, the sidecar had restored the label of
+	// the second, and the removal of the third's label had got no answer.
+	mounted := rig.Dataset("witnessed")
+	restored := rig.Dataset("restored")
+	removed := rig.Dataset("removed")
+	cluster.CreatePV(t, rig.PV{Name: mounted.Volume(), Attributes: rig.KeyAttribute(mounted.Key())})
 	for _, dir := range rig.Must(filepath.Glob("testdata/state-*"))(t) {
 		t.Run(filepath.Base(dir), func(t *testing.T) {
 			// While nodeward was down, one label was lost, and another's PV was deleted.
-			s, kubelet := stock.NewSidecar(t, binary, stock.NewTrackedNode(t, nil)), rig.NewKubeletDir(t)
+			s := defaultRelease.NewSidecar(t, binary, cluster.NewTrackedNode(t, nil))
+			kubelet := rig.NewKubeletDir(t)
 			// Every release has set its labels under this field manager.
 			labelAs(t, "nodeward", s.Node, rig.Set(staged, restored.Key(), removed.Key()))
 			s.Flags = []string{"--kubelet-dir", string(kubelet)}
-			rig.Tmpfs(t, kubelet.CSIPath("pod", witnessed.Volume()), "")
+			rig.Tmpfs(t, kubelet.CSIPath("pod", mounted.Volume()), "")
 			mount := rig.Tmpfs(t, kubelet.CSIPath("pod", restored.Volume()), "")
 			require.NoError(t, os.CopyFS(s.StateDir, os.DirFS(dir)))
-			stock.Annotate(t, s.Node, "nodeward.io/max-labels", "3")
-			before := stock.Node(t, s.Node).ResourceVersion
-			// The unanswered removal was for the version that the Node had then.
-			rig.Run(t, "sh", "-c", `sed -i -E 's/"(resourceVersion|removalAt)":"[0-9]+"/"\1":"'"$1"'"/' "$2"/*.json`, "sh", before, s.StateDir)
+			cluster.Annotate(t, s.Node, "nodeward.io/max-labels", "3")
+			before := cluster.Node(t, s.Node).ResourceVersion
+			// The unanswered removal could still apply only if the records have the Node's current resourceVersion.
+			const setVersion = `sed -i -E 's/"(resourceVersion|removalAt)":"[0-9]+"/"\1":"'"$1"'"/' "$2"/*.json`
+			rig.Run(t, "sh", "-c", setVersion, "sh", before, s.StateDir)
 
 			s.LoadKubeconfig(t)
 			stored := s.GeneratedConfig
-			// The port is another than it was; the CA and the token must be the same.
+			// The sidecar listens on a new port, but the stored CA and token must still work.
 			s.Start(t)
 			stored.Host = s.GeneratedConfig.Host
 			s.Generated = rig.Client(t, stored)
-			stock.AwaitEvent(t, s.Node, "LabelNotRestored", witnessed.Key())
+			cluster.AwaitEvent(t, s.Node, "LabelNotRestored", mounted.Key())
 			s.Restart(t)
 			require.NoError(t, s.Patch(t, rig.Set(removed.Key())))
-			require.NotEqual(t, before, stock.Node(t, s.Node).ResourceVersion, "that removal could still apply")
+			require.NotEqual(t, before, cluster.Node(t, s.Node).ResourceVersion, "that removal could still apply")
 
 			require.NoError(t, rig.Unstage(t.Context(), s.Conn, "recorded-volume"))
-			stock.AwaitEvent(t, s.Node, "LabelRestored", witnessed.Key())
-			require.Equal(t, rig.Labels(witnessed.Key(), restored.Key(), removed.Key()), stock.Node(t, s.Node).Labels)
+			cluster.AwaitEvent(t, s.Node, "LabelRestored", mounted.Key())
+			require.Equal(t, rig.Labels(mounted.Key(), restored.Key(), removed.Key()), cluster.Node(t, s.Node).Labels)
 			rig.Unmount(t, mount)
-			stock.AwaitEvent(t, s.Node, "LabelWithdrawn", restored.Key())
-			require.Empty(t, stock.Events(t, s.Node, "StateDamaged"))
-			require.Equal(t, "credential.json kubeconfig labels.json nodeward.sock", strings.Join(strings.Fields(rig.Run(t, "ls", s.StateDir)), " "))
+			cluster.AwaitEvent(t, s.Node, "LabelWithdrawn", restored.Key())
+			require.Empty(t, cluster.Events(t, s.Node, "StateDamaged"))
+			files := strings.Fields(rig.Run(t, "ls", s.StateDir))
+			require.Equal(t, []string{"credential.json", "kubeconfig", "labels.json", "nodeward.sock"}, files)
 		})
 	}
 }
 
 func TestAStateDirectoryThatCannotBeWrittenRaisesOneAlarmAndStopsNoStage(t *testing.T) {
 	t.Parallel()
-	for name, jam := range map[string]func(t *testing.T, dir string) (undo func()){
+	for name, makeUnwritable := range map[string]func(t *testing.T, dir string) (undo func()){
 		"full": func(t *testing.T, dir string) func() {
 			filler := filepath.Join(dir, "filler")
 			require.ErrorIs(t, os.WriteFile(filler, make([]byte, 1<<20), 0o600), syscall.ENOSPC)
@@ -74,30 +81,30 @@ func TestAStateDirectoryThatCannotBeWrittenRaisesOneAlarmAndStopsNoStage(t *test
 	} {
 		t.Run(name, func(t *testing.T) {
 			const key = "fluid.io/f-a"
-			s := stock.NewSidecar(t, binary, stock.NewNode(t, nil))
+			s := defaultRelease.NewSidecar(t, binary, cluster.NewNode(t, nil))
 			rig.Tmpfs(t, s.StateDir, "size=256k")
-			undo := jam(t, s.Start(t).StateDir)
+			undo := makeUnwritable(t, s.Start(t).StateDir)
 			require.NoError(t, rig.Stage(t.Context(), s.Conn, "volume", rig.KeyAttribute(key)))
 			require.NoError(t, s.Patch(t, rig.Set("fluid.io/f-b")))
 			_, err := s.Get("/readyz")
 			require.ErrorContains(t, err, "must have free space and be writable")
-			stock.AwaitEvent(t, s.Node, "StateUnwritable", "must have free space and be writable")
+			cluster.AwaitEvent(t, s.Node, "StateUnwritable", "must have free space and be writable")
 			rig.RequireSeries(t, s.Scrape(t), s.Scrape(t), rig.Firing("NodewardNotReady"))
 
 			undo()
 			s.AwaitReady(t)
-			require.Len(t, stock.Events(t, s.Node, "StateUnwritable"), 1)
+			require.Len(t, cluster.Events(t, s.Node, "StateUnwritable"), 1)
 			// The volume has no PV, so only the record that was saved late can tell its label.
 			s.Restart(t)
 			require.NoError(t, rig.Unstage(t.Context(), s.Conn, "volume"))
-			require.NotContains(t, stock.Node(t, s.Node).Labels, key)
+			require.NotContains(t, cluster.Node(t, s.Node).Labels, key)
 		})
 	}
 }
 
-func TestAReadOnlyStateDirectoryIsNamedAtStart(t *testing.T) {
+func TestAReadOnlyStateDirectoryIsReportedAtStart(t *testing.T) {
 	t.Parallel()
-	s := stock.NewSidecar(t, binary, stock.NewNode(t, nil))
+	s := defaultRelease.NewSidecar(t, binary, cluster.NewNode(t, nil))
 	rig.Tmpfs(t, s.StateDir, "")
 	s.Start(t).Stop(syscall.SIGKILL)
 	remount(t, s.StateDir, unix.MS_RDONLY)
@@ -106,7 +113,7 @@ func TestAReadOnlyStateDirectoryIsNamedAtStart(t *testing.T) {
 	require.NotContains(t, err.Error(), "move it away")
 }
 
-// remount waits for a moment in which no file is open for writing.
+// remount changes the flags of the mount. It retries, because that fails while a file is open for writing.
 func remount(t *testing.T, dir string, flags uintptr) {
 	rig.Await(t, "the remount", func() error { return unix.Mount("", dir, "", unix.MS_REMOUNT|flags, "") })
 }
