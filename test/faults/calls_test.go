@@ -23,10 +23,10 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// fill starts one call more than the limit, and sends no request on any of them, so that they stay in progress.
+// exceedLimit starts one call more than the limit, and sends no request on any of them, so that they stay in progress.
 // It returns the error of the call that the sidecar refuses. The calls use two connections, to show that the limit
-// is not one per connection.
-func fill(t *testing.T, s *rig.Sidecar, method string, limit int) error {
+// applies to all connections together.
+func exceedLimit(t *testing.T, s *rig.Sidecar, method string, limit int) error {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
@@ -50,7 +50,7 @@ func requireHealthy(t *testing.T, s *rig.Sidecar) {
 
 func TestEveryMethodIsBounded(t *testing.T) {
 	t.Parallel()
-	s := newScene(t).sidecar
+	s := newFixture(t).sidecar
 
 	t.Run("health watches", func(t *testing.T) {
 		outcomes := s.CallAtOnce(t, 10, 1000, rig.WatchHealth)
@@ -63,7 +63,7 @@ func TestEveryMethodIsBounded(t *testing.T) {
 			nodewardv1.Nodeward_WatchNode_FullMethodName,
 			reflectionv1.ServerReflection_ServerReflectionInfo_FullMethodName,
 		} {
-			require.Equal(t, codes.ResourceExhausted, status.Code(fill(t, s, method, 64)), method)
+			require.Equal(t, codes.ResourceExhausted, status.Code(exceedLimit(t, s, method, 64)), method)
 		}
 	})
 
@@ -74,14 +74,14 @@ func TestEveryMethodIsBounded(t *testing.T) {
 	})
 
 	t.Run("calls", func(t *testing.T) {
-		require.ErrorContains(t, fill(t, s, nodewardv1.Nodeward_GetStatus_FullMethodName, 512), "512 calls")
+		require.ErrorContains(t, exceedLimit(t, s, nodewardv1.Nodeward_GetStatus_FullMethodName, 512), "512 calls")
 		require.NoError(t, s.Change(t.Context(), rig.Set("fluid.io/f-a")))
-		require.ErrorContains(t, fill(t, s, nodewardv1.Nodeward_ChangeLabels_FullMethodName, 1024), "1024 calls")
+		require.ErrorContains(t, exceedLimit(t, s, nodewardv1.Nodeward_ChangeLabels_FullMethodName, 1024), "1024 calls")
 		requireHealthy(t, s)
-		require.ErrorContains(t, fill(t, s, healthv1.Health_Check_FullMethodName, 256), "256 health checks")
+		require.ErrorContains(t, exceedLimit(t, s, healthv1.Health_Check_FullMethodName, 256), "256 health checks")
 		requireLive(t, s)
 
-		// This includes the methods that nodeward does not implement, and so names nowhere.
+		// The limits also cover the methods that nodeward does not implement.
 		for _, service := range []grpc.ServiceDesc{
 			csi.Identity_ServiceDesc, csi.Node_ServiceDesc, healthv1.Health_ServiceDesc, nodewardv1.Nodeward_ServiceDesc,
 		} {
@@ -93,7 +93,7 @@ func TestEveryMethodIsBounded(t *testing.T) {
 		}
 	})
 
-	rig.Await(t, "room, now that the callers have left", func() error {
+	rig.Await(t, "a call to succeed, now that the other callers have left", func() error {
 		_, err := s.API.GetStatus(t.Context(), &nodewardv1.GetStatusRequest{})
 		return err
 	})
@@ -102,8 +102,8 @@ func TestEveryMethodIsBounded(t *testing.T) {
 // Package delegate opens a connection for each call, so waiting calls can use all of the socket's 512 connections.
 func TestTheSidecarIsHealthyWhileLabelCallsWaitOnEveryConnection(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
-	s.hang()
+	s := newFixture(t)
+	s.hangAPIServer()
 	var callers sync.WaitGroup
 	t.Cleanup(callers.Wait)
 	request := &nodewardv1.ChangeLabelsRequest{Set: rig.Labels("fluid.io/f-a")}
@@ -112,14 +112,16 @@ func TestTheSidecarIsHealthyWhileLabelCallsWaitOnEveryConnection(t *testing.T) {
 		callers.Go(func() { _, _ = client.ChangeLabels(t.Context(), request) }) // Each ends by being cancelled.
 	}
 	// The test's own connection is the 512th.
-	rig.Until(t, "the calls to wait", func() bool { return s.sidecar.Metric(t, "nodeward_changes_waiting") >= 511 })
+	rig.AwaitAtLeast(t, "the number of waiting calls", 511, func() float64 {
+		return s.sidecar.Metric(t, "nodeward_changes_waiting")
+	})
 	requireHealthy(t, s.sidecar)
 }
 
 func TestLargeRequestsAreBoundedByTheirTotalSize(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
-	s.hang()
+	s := newFixture(t)
+	s.hangAPIServer()
 	attributes := rig.KeyAttribute("fluid.io/f-a")
 	attributes["padding"] = strings.Repeat("x", 60<<10)
 	var callers sync.WaitGroup

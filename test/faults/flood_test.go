@@ -26,14 +26,14 @@ func requireLive(t *testing.T, s *rig.Sidecar) {
 
 // The callers' address is 127.0.0.1. This test is not parallel, because the floods would slow the other tests.
 func TestCallersAreAnsweredDuringAFloodOfIdleConnections(t *testing.T) {
-	s := newScene(t)
+	s := newFixture(t)
 	floods := map[string]struct {
 		source  string
 		opening rig.Opening
 	}{
-		"silent, from the callers' address":   {"127.0.0.1", rig.SendNothing},
-		"silent, from another address":        {"127.0.0.2", rig.SendNothing},
-		"half-finished, from another address": {"127.0.0.2", rig.SendOneByte},
+		"silent, from the callers' address":   {source: "127.0.0.1", opening: rig.SendNothing},
+		"silent, from another address":        {source: "127.0.0.2", opening: rig.SendNothing},
+		"half-finished, from another address": {source: "127.0.0.2", opening: rig.SendOneByte},
 	}
 	for name, flood := range floods {
 		t.Run(name+"/the kubelet", func(t *testing.T) {

@@ -25,20 +25,21 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-func (s *scene) hang() {
+// hangAPIServer makes the proxy answer none of the sidecar's requests.
+func (s *fixture) hangAPIServer() {
 	s.proxy.Interfere(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() })
 }
 
 func TestCallersPastTheBoundAreRefusedWhileTheOthersWait(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
-	s.hang()
+	s := newFixture(t)
+	s.hangAPIServer()
 	waiting, leave := context.WithCancel(t.Context())
 	var group sync.WaitGroup
 	for range 1024 {
 		group.Go(func() { _ = s.sidecar.Change(waiting, rig.Set("fluid.io/f-a")) }) // Each ends by being cancelled.
 	}
-	rig.Until(t, "the queue to fill", func() bool { return s.sidecar.Metric(t, "nodeward_changes_waiting") == 1024 })
+	s.sidecar.AwaitMetric(t, "nodeward_changes_waiting", 1024)
 
 	err := s.sidecar.Change(t.Context(), rig.Set("fluid.io/f-b"))
 	require.Equal(t, codes.Unavailable, status.Code(err))
@@ -49,7 +50,7 @@ func TestCallersPastTheBoundAreRefusedWhileTheOthersWait(t *testing.T) {
 
 	leave()
 	group.Wait()
-	rig.Until(t, "the queue to empty", func() bool { return s.sidecar.Metric(t, "nodeward_changes_waiting") == 0 })
+	s.sidecar.AwaitMetric(t, "nodeward_changes_waiting", 0)
 	s.proxy.Interfere(nil)
 	s.proxy.CloseClientConnections()
 	require.NoError(t, s.sidecar.Change(t.Context(), rig.Set("fluid.io/f-b")))
@@ -58,24 +59,35 @@ func TestCallersPastTheBoundAreRefusedWhileTheOthersWait(t *testing.T) {
 // Fluid sets no timeout, and holds the volume's lock while it waits.
 func TestACallerWithNoDeadlineGetsOne(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
-	s.hang()
+	s := newFixture(t)
+	s.hangAPIServer()
 	err := s.sidecar.Patch(t, rig.Set("fluid.io/f-a"))
 	require.True(t, apierrors.IsTimeout(err), err)
 	require.ErrorContains(t, err, "may yet be applied")
 }
 
-func TestStrangersCannotHoldThePorts(t *testing.T) {
+func TestUnauthenticatedClientsCannotBlockThePorts(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	secure := rig.Must(rest.TLSConfigFor(s.sidecar.GeneratedConfig))(t)
+	dialKubeconfigPort := func() (net.Conn, error) { return tls.Dial("tcp", s.sidecar.Listen, secure) }
+	dialProbePort := func() (net.Conn, error) { return net.Dial("tcp", s.sidecar.Endpoint) }
 	for name, c := range map[string]struct {
 		dial    func() (net.Conn, error)
 		request string
 	}{
-		"idle":                        {func() (net.Conn, error) { return tls.Dial("tcp", s.sidecar.Listen, secure) }, "GET / HTTP/1.1\r\nHost: node\r\n\r\n"},
-		"no body":                     {func() (net.Conn, error) { return tls.Dial("tcp", s.sidecar.Listen, secure) }, "PATCH / HTTP/1.1\r\nHost: node\r\nContent-Length: 10\r\n\r\n"},
-		"no body on the probes' port": {func() (net.Conn, error) { return net.Dial("tcp", s.sidecar.Endpoint) }, "GET /readyz HTTP/1.1\r\nHost: node\r\nContent-Length: 10\r\n\r\n"},
+		"idle": {
+			dial:    dialKubeconfigPort,
+			request: "GET / HTTP/1.1\r\nHost: node\r\n\r\n",
+		},
+		"no body": {
+			dial:    dialKubeconfigPort,
+			request: "PATCH / HTTP/1.1\r\nHost: node\r\nContent-Length: 10\r\n\r\n",
+		},
+		"no body on the probes' port": {
+			dial:    dialProbePort,
+			request: "GET /readyz HTTP/1.1\r\nHost: node\r\nContent-Length: 10\r\n\r\n",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var conns []net.Conn
@@ -88,7 +100,7 @@ func TestStrangersCannotHoldThePorts(t *testing.T) {
 			rig.Must(s.sidecar.Get("/healthz"))(t)
 			require.NoError(t, s.sidecar.Patch(t, rig.Set("fluid.io/f-a")))
 
-			// The sidecar gives a caller 25 s to send its body. A stranger must not get those.
+			// The sidecar gives an authenticated caller 25 s to send its body. It must close these connections sooner.
 			last := conns[len(conns)-1]
 			require.NoError(t, last.SetReadDeadline(time.Now().Add(15*time.Second)))
 			require.Contains(t, string(rig.Must(io.ReadAll(last))(t)), "Connection: close")
@@ -98,7 +110,7 @@ func TestStrangersCannotHoldThePorts(t *testing.T) {
 
 func TestConcurrentReadsShareRequests(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	var reads atomic.Int32
 	release := make(chan struct{})
 	s.proxy.Interfere(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -110,9 +122,15 @@ func TestConcurrentReadsShareRequests(t *testing.T) {
 	idle := s.sidecar.Metric(t, "go_goroutines")
 	var group errgroup.Group
 	for range 500 {
-		group.Go(func() error { _, err := s.sidecar.API.GetNode(t.Context(), &nodewardv1.GetNodeRequest{}); return err })
+		group.Go(func() error {
+			_, err := s.sidecar.API.GetNode(t.Context(), &nodewardv1.GetNodeRequest{})
+			return err
+		})
 	}
-	rig.Until(t, "the callers", func() bool { return s.sidecar.Metric(t, "go_goroutines") >= idle+495 })
+	// Each call that has reached the sidecar has a goroutine there.
+	rig.AwaitAtLeast(t, "the number of goroutines", idle+495, func() float64 {
+		return s.sidecar.Metric(t, "go_goroutines")
+	})
 	close(release)
 	require.NoError(t, group.Wait())
 	require.Less(t, reads.Load(), int32(20))
@@ -120,12 +138,15 @@ func TestConcurrentReadsShareRequests(t *testing.T) {
 
 func TestUnreadAnswersAreBoundedAndFreedWithTheirConnection(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
-	read := func() error { _, err := s.sidecar.API.GetNode(t.Context(), &nodewardv1.GetNodeRequest{}); return err }
+	s := newFixture(t)
+	read := func() error {
+		_, err := s.sidecar.API.GetNode(t.Context(), &nodewardv1.GetNodeRequest{})
+		return err
+	}
 	change := func() { s.Annotate(t, s.node, "example.com/large", rig.Name(strings.Repeat("x", 200<<10))) }
 	change()
 	stalled := s.sidecar.DialStalled(t)
-	// Together these are past the bound, and they share their bytes.
+	// These answers would exceed the limit if each counted, but they share the bytes of one version of the Node.
 	for range 200 {
 		stalled.Ask(t, nodewardv1.Nodeward_GetNode_FullMethodName)
 	}
@@ -142,8 +163,8 @@ func TestUnreadAnswersAreBoundedAndFreedWithTheirConnection(t *testing.T) {
 	rig.Must(s.sidecar.Get("/healthz"))(t)
 
 	require.NoError(t, stalled.Close())
-	rig.Await(t, "room", read)
-	// Answers that are read give their room back too.
+	rig.Await(t, "a read to succeed again", read)
+	// An answer that has been read no longer counts towards the limit either.
 	for range 100 {
 		change()
 		require.NoError(t, read())
@@ -153,7 +174,7 @@ func TestUnreadAnswersAreBoundedAndFreedWithTheirConnection(t *testing.T) {
 
 func TestWatchesAreBounded(t *testing.T) {
 	t.Parallel()
-	s := newScene(t)
+	s := newFixture(t)
 	watch := func() error {
 		_, err := rig.Must(s.sidecar.API.WatchNode(t.Context(), &nodewardv1.WatchNodeRequest{}))(t).Recv()
 		return err
