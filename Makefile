@@ -1,4 +1,4 @@
-# Not in .SHELLFLAGS, which macOS's make ignores.
+# These flags are not in .SHELLFLAGS, because macOS's make ignores that variable.
 SHELL := bash -euo pipefail
 .DEFAULT_GOAL := build
 
@@ -6,26 +6,26 @@ VERSION ?= $(shell sed -n 's/^appVersion: //p' manifests/chart/Chart.yaml)
 IMAGE_REPOSITORY ?= localhost/nodeward
 IMAGE ?= $(IMAGE_REPOSITORY):$(VERSION)
 CONTAINER_TOOL ?= docker
-# Every release that is supported and can be had, oldest first.
+# Each supported version of Kubernetes that test/tool can install, oldest first.
 K8S_VERSIONS ?= 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 FUZZTIME ?= 20s
-# The commits against which these packages' exported names must keep working.
+# The exported names of the packages in PINNED must stay compatible with each commit in RELEASES.
 RELEASES := 4f296ae 9b7eacc 0732f2f
 PINNED := csi/delegate sidecar/api/v1
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
-# The same for every build, test and linter, so that each package is compiled once, and once more for the race detector.
+# All builds, tests and linters use the same flags. Each package is then compiled once, and once more for the race
+# detector.
 export GOFLAGS += -trimpath -gcflags=all=-dwarf=false
 export CGO_ENABLED := 0
 BUILD := go build -ldflags '-s -w -X github.com/nodeward/nodeward/internal/version.stamped=$(VERSION)'
-# `make lint` vets the tests. Most of them wait, for programs that they build with the race detector.
+# The tests skip go vet, because `make lint` runs it. Two packages run at once, because most tests spend their time
+# waiting for other programs.
 TEST := go test -vet=off -count=1 -p 2 -timeout 20m
-# The integration tests whose outcome depends on the release of Kubernetes or Helm.
-VERSIONED := Survives|RulesAndPolicyAgree|FluidsWrites|ProofMissesNoRule|LargestRequest|Cures|CheckOfAgents|NoGrantComesBefore|NoAgentIsUnrestricted|RemovingARestriction|TokenRotation|StartupTaint|Notes|EveryResource|ServersOwnSeries
-# Pinned, so that generated files do not depend on the Helm that is installed.
+# Helm's version is pinned, so that generated files do not depend on the Helm that is installed.
 RENDER := "$$(test/tool helm 3.19.0)" template nodeward manifests/chart --namespace nodeward-system --kube-version 1.30.0 --skip-tests
 WITH_IMAGE := sed -e '/^ *\#/!s|localhost/nodeward|$(IMAGE_REPOSITORY)|'
-# A module of its own, with the admission plugin of the newest Kubernetes.
+# This directory is a separate module, with the admission plugin of the newest Kubernetes.
 PLUGIN := test/policy/plugin
 GENERATED := sidecar/api/v1/nodeward.pb.go sidecar/api/v1/nodeward_grpc.pb.go manifests/install.yaml \
 	manifests/kustomize/sidecar.yaml manifests/reader.yaml docs/commands.md docs/values.md docs/profiles.md
@@ -38,15 +38,17 @@ build:
 demo:
 	go run ./test/demo
 
-# The race detector crashes if two threads fire timers of one synctest bubble (golang/go#78156). It finds races on one too.
+# The race detector crashes if two threads fire timers of one synctest bubble (golang/go#78156). So the sidecar's tests
+# run with -cpu 1, which does not keep the detector from finding races.
 test:
 	CGO_ENABLED=1 $(TEST) -race -short ./cmd/... ./csi/... ./internal/...
 	CGO_ENABLED=1 $(TEST) -race -short -cpu 1 ./sidecar/...
 	$(TEST) ./sidecar/internal/writer ./test/...
 
+# test/integration/versions_test.go lists the tests that -version-dependent selects.
 test-versions:
 	for version in $(K8S_VERSIONS); do echo "Kubernetes $$version"; export K8S_VERSION=$$version; \
-		$(TEST) ./test/policy; $(TEST) ./test/integration -run '$(VERSIONED)'; done
+		$(TEST) ./test/policy; $(TEST) ./test/integration -version-dependent; done
 
 test-plugin:
 	go -C $(PLUGIN) build -o $(CURDIR)/bin/admission-plugin .

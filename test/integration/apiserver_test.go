@@ -14,22 +14,28 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// bystanderPolicy has many variables, and denies every ConfigMap with this message.
+// bystanderPolicy returns a policy that has many variables, and that denies every ConfigMap with this message.
 func bystanderPolicy(message string) string {
+	var variables []string
+	for _, name := range rig.Keys("v", 300) {
+		variables = append(variables, fmt.Sprintf(`{name: %s, expression: "1"}`, name))
+	}
 	return fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: bystander}
 spec:
-  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]}
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}
   validations: [{expression: "false", message: %s}]
-  variables: [{name: %s, expression: "1"}]
+  variables: [%s]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: bystander}
 spec: {policyName: bystander, validationActions: [Deny]}
-`, message, strings.Join(rig.Keys("v", 300), `, expression: "1"}, {name: `))
+`, message, strings.Join(variables, ", "))
 }
 
 // Before 1.34, compiling any policy's variables can crash an API server that is evaluating another's.
@@ -46,7 +52,8 @@ func TestTheAPIServerSurvivesAnotherPolicyChangingUnderLoad(t *testing.T) {
 		for range 2 {
 			writers.Go(func() {
 				for writing.Err() == nil {
-					_ = rig.PatchLabels(t, client, node, rig.Set("fluid.io/f-a"), rig.DryRun()) // Admitted or not, the rules have run.
+					// The API server evaluates the policies whether it admits the request or not.
+					_ = rig.PatchLabels(t, client, node, rig.Set("fluid.io/f-a"), rig.DryRun())
 				}
 			})
 		}
@@ -55,7 +62,9 @@ func TestTheAPIServerSurvivesAnotherPolicyChangingUnderLoad(t *testing.T) {
 	for _, version := range rig.Keys("version-", 8) {
 		own.Kubectl(t, bystanderPolicy(version), "apply", "--server-side", "--validate=false", "-f", "-")
 		own.APIServer.AwaitUp(t, version+" to be in force", func() error {
-			_, err := own.CoreV1().ConfigMaps("default").Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
+			dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+			_, err := own.CoreV1().ConfigMaps("default").Create(t.Context(), configMap, dryRun)
 			if !strings.HasSuffix(fmt.Sprint(err), version) {
 				return fmt.Errorf("a ConfigMap got: %w", err)
 			}

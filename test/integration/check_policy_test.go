@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,80 +14,171 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-var (
-	cureCommand = regexp.MustCompile("run: `(helm [^`]+)`")
-	cureValues  = regexp.MustCompile(`[Ss]et (\S+=.*?) in nodeward's Helm values`)
-)
-
-// cure does what `check` said first, as a user would who has a values file.
-func (s site) cure(t *testing.T, said string) {
+// applyFirstFix carries out the first fix in the findings, as a user would who keeps a values file.
+// A fix is either a helm command, or a sentence that says which values to set.
+func (s site) applyFirstFix(t *testing.T, findings string) {
 	t.Helper()
-	file := writeFile(t, rig.Must(s.Helm("get", "values", s.Name, "-n", s.Name, "-o", "yaml"))(t))
-	command, values := cureCommand.FindStringSubmatchIndex(said), cureValues.FindStringSubmatchIndex(said)
-	var text string
-	if values != nil && (command == nil || values[0] < command[0]) {
-		text = "helm upgrade nodeward CHART -n nodeward --reset-values --values FILE --set " + strings.ReplaceAll(said[values[2]:values[3]], " and ", ",")
+	valuesFile := writeFile(t, rig.Must(s.Helm("get", "values", s.Name, "-n", s.Name, "-o", "yaml"))(t))
+	fix := regexp.MustCompile("run: `(?P<command>helm [^`]+)`" + `|[Ss]et (?P<values>\S+=.*?) in nodeward's Helm values`)
+	match := fix.FindStringSubmatch(findings)
+	require.NotNil(t, match, findings)
+
+	command := match[fix.SubexpIndex("command")]
+	if command == "" {
+		values := strings.ReplaceAll(match[fix.SubexpIndex("values")], " and ", ",")
+		command = "helm upgrade nodeward CHART -n nodeward --reset-values --values FILE --set " + values
 	} else {
-		require.NotNil(t, command, said)
-		text = said[command[2]:command[3]]
 		out, _ := s.nodeward("", "check")
-		require.Regexp(t, `\n +`+regexp.QuoteMeta(text)+`\n`, out, "the command has a line of its own")
+		require.Regexp(t, `\n +`+regexp.QuoteMeta(command)+`\n`, out, "the command has a line of its own")
 	}
-	rig.Must(s.Helm(strings.Fields(strings.NewReplacer("CHART", rig.Chart(t), "FILE", file).Replace(text))[1:]...))(t)
+	command = strings.NewReplacer("CHART", rig.Chart(t), "FILE", valuesFile).Replace(command)
+	rig.Must(s.Helm(strings.Fields(strings.TrimPrefix(command, "helm "))...))(t)
 }
 
-// CI runs this on both Helms.
-func TestCuresThatAreCommandsWork(t *testing.T) {
-	t.Parallel()
-	s := newSoundSite(t, rig.Options{})
-	const policy, binding = "validatingadmissionpolicy", "validatingadmissionpolicybinding"
-	edit := func(kind, op, path, value string) func(*testing.T) {
+// misconfiguration is a way to break a healthy site, and what `nodeward check` must then report.
+type misconfiguration struct {
+	name        string
+	introduce   func(*testing.T)
+	wantFailing []string
+	wantText    string
+}
+
+// editsOfThePolicy returns the misconfigurations that change the admission policy or its binding.
+func (s site) editsOfThePolicy() []misconfiguration {
+	const (
+		policy  = "validatingadmissionpolicy"
+		binding = "validatingadmissionpolicybinding"
+	)
+	jsonPatch := func(kind, op, path, value string) func(*testing.T) {
 		return func(t *testing.T) {
-			s.Kubectl(t, "", "patch", kind, s.Name, "--type=json", "--patch", fmt.Sprintf(`[{"op":%q,"path":%q,"value":%s}]`, op, path, value))
+			patch := fmt.Sprintf(`[{"op":%q,"path":%q,"value":%s}]`, op, path, value)
+			s.Kubectl(t, "", "patch", kind, s.Name, "--type=json", "--patch", patch)
 		}
 	}
-	exempt := fmt.Sprintf(`"request.name != 'worker-7' && request.userInfo.username in [\"%s\", \"%s\"]"`, s.Driver.Username(), s.Account.Username())
-	for _, c := range []struct {
-		name, says, failing string
-		harm                func(*testing.T)
-	}{
-		{"a binding that only warns", "with the action Deny", "policy-rules policy-accounts policy-scope", edit(binding, "replace", "/spec/validationActions", `["Warn"]`)},
-		{"no binding", "RBAC allows it to write Nodes", "policy-rules policy-accounts policy-scope", func(t *testing.T) { s.DeleteBinding(t) }},
-		{"a binding for some Nodes", "everywhere", "policy-accounts policy-scope",
-			edit(binding, "add", "/spec/matchResources", `{"excludeResourceRules":[{"apiGroups":[""],"apiVersions":["*"],"operations":["*"],"resources":["nodes"],"resourceNames":["worker-7"]}]}`)},
-		{"one Node exempt", "its match condition has been changed", "policy-accounts policy-scope", edit(policy, "replace", "/spec/matchConditions/0/expression", exempt)},
-		{"a second match condition", "match condition", "policy-accounts policy-scope",
-			edit(policy, "add", "/spec/matchConditions/-", `{"name":"x","expression":"request.name != 'worker-7'"}`)},
-		{"errors ignored", "failurePolicy", "policy-accounts policy-scope", edit(policy, "replace", "/spec/failurePolicy", `"Ignore"`)},
-		{"a rule that spares one Node", "rule own-node", "policy-rules policy-accounts",
-			edit(policy, "replace", "/spec/validations/3/expression", `"request.name == 'worker-7' || variables.tokenNodes == [request.name]"`)},
-		{"a changed value", "contains the chart's values", "policy-rules policy-accounts", edit(policy, "replace", "/spec/variables/4/expression", `"['edited']"`)},
-		{"no DaemonSet", "DaemonSet is missing", "sidecars", func(t *testing.T) { s.Kubectl(t, "", "delete", "daemonset", s.Name, "-n", s.Name) }},
-		{"no rights", "may not patch Nodes", "rbac", func(t *testing.T) { s.Upgrade(t, "rbac: {nodeAccess: false}") }},
-		{"another account", "the policy does not list it", "policy-accounts", func(t *testing.T) { s.Upgrade(t, "driver: {serviceAccount: {name: typo}}") }},
-		{"a grant that is left on", "which it does not need", "", func(t *testing.T) { s.Upgrade(t, "driver: {transitionalGrant: true}") }},
-		{"another kubelet directory", "kubelet's directory at /var/lib/kubelet", "", func(t *testing.T) { s.Upgrade(t, "kubeletDir: /data/kubelet") }},
-		{"symlinks", "symlink", "", func(t *testing.T) {
-			s.Kubectl(t, "", "set", "env", "daemonset/csi-nodeplugin-fluid", "-n", s.Name, "NODEPUBLISH_METHOD=symlink")
-		}},
-	} {
+	return []misconfiguration{
+		{
+			name:        "a binding that only warns",
+			introduce:   jsonPatch(binding, "replace", "/spec/validationActions", `["Warn"]`),
+			wantFailing: []string{"policy-rules", "policy-accounts", "policy-scope"},
+			wantText:    "with the action Deny",
+		},
+		{
+			name:        "no binding",
+			introduce:   func(t *testing.T) { s.DeleteBinding(t) },
+			wantFailing: []string{"policy-rules", "policy-accounts", "policy-scope"},
+			wantText:    "RBAC allows it to write Nodes",
+		},
+		{
+			name: "a binding for some Nodes",
+			introduce: jsonPatch(binding, "add", "/spec/matchResources", `{"excludeResourceRules":[{`+
+				`"apiGroups":[""],"apiVersions":["*"],"operations":["*"],"resources":["nodes"],"resourceNames":["worker-7"]}]}`),
+			wantFailing: []string{"policy-accounts", "policy-scope"},
+			wantText:    "everywhere",
+		},
+		{
+			name: "a match condition that exempts one Node",
+			introduce: jsonPatch(policy, "replace", "/spec/matchConditions/0/expression", fmt.Sprintf(
+				`"request.name != 'worker-7' && request.userInfo.username in [\"%s\", \"%s\"]"`,
+				s.Driver.Username(), s.Account.Username())),
+			wantFailing: []string{"policy-accounts", "policy-scope"},
+			wantText:    "its match condition has been changed",
+		},
+		{
+			name: "a second match condition",
+			introduce: jsonPatch(policy, "add", "/spec/matchConditions/-",
+				`{"name":"x","expression":"request.name != 'worker-7'"}`),
+			wantFailing: []string{"policy-accounts", "policy-scope"},
+			wantText:    "match condition",
+		},
+		{
+			name:        "errors ignored",
+			introduce:   jsonPatch(policy, "replace", "/spec/failurePolicy", `"Ignore"`),
+			wantFailing: []string{"policy-accounts", "policy-scope"},
+			wantText:    "failurePolicy",
+		},
+		{
+			name: "a rule that exempts one Node",
+			introduce: jsonPatch(policy, "replace", "/spec/validations/3/expression",
+				`"request.name == 'worker-7' || variables.tokenNodes == [request.name]"`),
+			wantFailing: []string{"policy-rules", "policy-accounts"},
+			wantText:    "rule own-node",
+		},
+		{
+			name:        "a changed value",
+			introduce:   jsonPatch(policy, "replace", "/spec/variables/4/expression", `"['edited']"`),
+			wantFailing: []string{"policy-rules", "policy-accounts"},
+			wantText:    "contains the chart's values",
+		},
+	}
+}
+
+// mistakesInTheInstall returns the misconfigurations of the values and the DaemonSets. Some cause only a warning.
+func (s site) mistakesInTheInstall() []misconfiguration {
+	upgradeWith := func(values string) func(*testing.T) {
+		return func(t *testing.T) { s.Upgrade(t, values) }
+	}
+	return []misconfiguration{
+		{
+			name:        "no DaemonSet",
+			introduce:   func(t *testing.T) { s.Kubectl(t, "", "delete", "daemonset", s.Name, "-n", s.Name) },
+			wantFailing: []string{"sidecars"},
+			wantText:    "DaemonSet is missing",
+		},
+		{
+			name:        "no permissions",
+			introduce:   upgradeWith("rbac: {nodeAccess: false}"),
+			wantFailing: []string{"rbac"},
+			wantText:    "may not patch Nodes",
+		},
+		{
+			name:        "another service account",
+			introduce:   upgradeWith("driver: {serviceAccount: {name: typo}}"),
+			wantFailing: []string{"policy-accounts"},
+			wantText:    "the policy does not list it",
+		},
+		{
+			name:      "a grant that is left on",
+			introduce: upgradeWith("driver: {transitionalGrant: true}"),
+			wantText:  "which it does not need",
+		},
+		{
+			name:      "another kubelet directory",
+			introduce: upgradeWith("kubeletDir: /data/kubelet"),
+			wantText:  "kubelet's directory at /var/lib/kubelet",
+		},
+		{
+			name: "symlinks",
+			introduce: func(t *testing.T) {
+				s.Kubectl(t, "", "set", "env", "daemonset/csi-nodeplugin-fluid", "-n", s.Name, "NODEPUBLISH_METHOD=symlink")
+			},
+			wantText: "symlink",
+		},
+	}
+}
+
+func TestTheFixesThatCheckPrintsWork(t *testing.T) {
+	t.Parallel()
+	s := newHealthySite(t)
+	for _, c := range slices.Concat(s.editsOfThePolicy(), s.mistakesInTheInstall()) {
+		// A case that fails leaves the site broken, so the later cases would fail for no reason of their own.
 		require.True(t, t.Run(c.name, func(t *testing.T) {
-			c.harm(t)
-			said := s.await(t, "", strings.Fields(c.failing)...)
-			require.Contains(t, said, c.says)
-			s.cure(t, said)
-			rig.Until(t, "no warning", func() bool { return !strings.Contains(s.await(t, ""), "warn ") })
+			c.introduce(t)
+			findings := s.awaitCheck(t, "", c.wantFailing...)
+			require.Contains(t, findings, c.wantText)
+			s.applyFirstFix(t, findings)
+			s.awaitNoWarning(t)
 		}))
 	}
 
-	t.Run("rights that would outlive the policy", func(t *testing.T) {
+	t.Run("permissions that would outlive the policy", func(t *testing.T) {
 		s.installDriver(t, "csi.useNodeAuthorization=false")
-		s.rollOut(t, true)
-		s.cure(t, s.await(t, "--pre-uninstall", "leftover-rights"))
-		s.await(t, "--pre-uninstall")
+		s.rollOut(t)
+		s.applyFirstFix(t, s.awaitCheck(t, "--pre-uninstall", "leftover-rights"))
+		s.awaitCheck(t, "--pre-uninstall")
 	})
 }
 
+// The steps between the subtests prepare the site for the subtests after them, so that each subtest can run alone.
 func TestCheckOfOtherInstalls(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -111,60 +203,73 @@ func TestCheckOfOtherInstalls(t *testing.T) {
 	t.Run("no Fluid at all", func(t *testing.T) {
 		for _, mode := range []string{"sidecar", "policyOnly", "daemonset"} {
 			s.Upgrade(t, "mode: "+mode)
-			s.rollOut(t, true)
-			require.Contains(t, s.await(t, ""), "warn workloads The CSI plugin's DaemonSet csi-nodeplugin-fluid was not found", mode)
+			s.rollOut(t)
+			findings := s.awaitCheck(t, "")
+			require.Contains(t, findings, "warn workloads The CSI plugin's DaemonSet csi-nodeplugin-fluid was not found", mode)
 		}
 	})
 
+	s.installAll(t)
+
 	t.Run("a Windows node with the plugin's pending pod", func(t *testing.T) {
-		s.installDriver(t, generatedKubeconfig)
-		s.rollOut(t, true)
 		s.CreateNode(t, "a-windows", map[string]string{"kubernetes.io/os": "windows"})
 		s.addPod(t, "csi-nodeplugin-fluid", "a-windows")
-		require.NotContains(t, s.await(t, ""), "warn")
+		require.NotContains(t, s.awaitCheck(t, ""), "warn")
 	})
 
 	t.Run("a pool that selects no Node", func(t *testing.T) {
 		s.Upgrade(t, "restrictions: {pools: [{nodeSelector: {tier: gold}, maxLabels: 1}]}")
 		s.Label(t, s.node, rig.Changes{"tier": new("yes")})
-		require.Contains(t, s.await(t, ""), "warn pools The value restrictions.pools[0] selects tier=gold")
+		require.Contains(t, s.awaitCheck(t, ""), "warn pools The value restrictions.pools[0] selects tier=gold")
 		s.Upgrade(t, `restrictions: {pools: [{nodeSelector: {tier: "yes"}, maxLabels: 1}]}`)
-		require.NotContains(t, s.await(t, ""), "warn")
+		require.NotContains(t, s.awaitCheck(t, ""), "warn")
 	})
 
 	t.Run("two releases in one namespace", func(t *testing.T) {
-		rig.Must(s.Helm("install", "cache", rig.Chart(t), "-n", s.Name, "--set",
-			"mode=policyOnly,driver.name=cache.example.com,driver.serviceAccount.name=cache,driver.labels.prefixes={cache.example.com/}"))(t)
-		said := s.await(t, "")
-		require.Contains(t, said, "The release cache ")
-		require.Contains(t, said, "The release nodeward ")
-		require.NotContains(t, s.await(t, "--release cache"), "The release nodeward ")
-		require.Contains(t, s.await(t, "--release other", "installation"), "cache in namespace nodeward, nodeward in namespace nodeward")
-		rig.Must(s.Helm("uninstall", "cache", s.Name, "-n", s.Name))(t)
-		s.Kubectl(t, "", "delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", "cache-nodeward", "cache-nodeward-kubelets")
+		rig.Must(s.Helm("install", "cache", rig.Chart(t), "-n", s.Name,
+			"--set", "mode=policyOnly",
+			"--set", "driver.name=cache.example.com",
+			"--set", "driver.serviceAccount.name=cache",
+			"--set", "driver.labels.prefixes={cache.example.com/}"))(t)
+		findings := s.awaitCheck(t, "")
+		require.Contains(t, findings, "The release cache ")
+		require.Contains(t, findings, "The release nodeward ")
+		require.NotContains(t, s.awaitCheck(t, "--release cache"), "The release nodeward ")
+		require.Contains(t, s.awaitCheck(t, "--release other", "installation"),
+			"cache in namespace nodeward, nodeward in namespace nodeward")
+		rig.Must(s.Helm("uninstall", "cache", "-n", s.Name))(t)
+		s.Kubectl(t, "", "delete", "validatingadmissionpolicy,validatingadmissionpolicybinding",
+			"cache-nodeward", "cache-nodeward-kubelets")
 	})
 
-	t.Run("a chart of another release", func(t *testing.T) {
+	rig.Must(s.Helm("uninstall", s.Name, "-n", s.Name))(t)
+
+	t.Run("a chart of another version", func(t *testing.T) {
 		chart := filepath.Join(t.TempDir(), "chart")
 		require.NoError(t, os.CopyFS(chart, os.DirFS(rig.Chart(t))))
 		rules := filepath.Join(chart, "files/policy/manager-rules.yaml")
-		rig.Replace(t, rules, append(rig.Must(os.ReadFile(rules))(t), "- {expression: 'true', message: 'nodeward/later: a later rule'}\n"...))
+		const addedRule = "- {expression: 'true', message: 'nodeward/later: a later rule'}\n"
+		rig.Replace(t, rules, append(rig.Must(os.ReadFile(rules))(t), addedRule...))
 		rig.Must(s.Helm("install", s.Name, chart, "-n", s.Name, "--set", "driver.serviceAccount.namespace="+s.Name))(t)
-		require.Contains(t, s.await(t, "--policy", "policy-rules", "policy-accounts"), "an added rule", "it claims to be this release")
-		rig.Replace(t, filepath.Join(chart, "Chart.yaml"), []byte("{apiVersion: v2, name: nodeward, version: 9.0.0, appVersion: v9.0.0}"))
+		findings := s.awaitCheck(t, "--policy", "policy-rules", "policy-accounts")
+		require.Contains(t, findings, "an added rule", "the edited chart still has the version of this binary")
+
+		const laterVersion = "{apiVersion: v2, name: nodeward, version: 9.0.0, appVersion: v9.0.0}"
+		rig.Replace(t, filepath.Join(chart, "Chart.yaml"), []byte(laterVersion))
 		rig.Must(s.Helm("upgrade", s.Name, chart, "-n", s.Name, "--reuse-values"))(t)
-		require.Contains(t, s.await(t, "--policy"), "warn policy-rules The installed chart is another version")
+		require.Contains(t, s.awaitCheck(t, "--policy"), "warn policy-rules The installed chart is another version")
 		rig.Must(s.Helm("uninstall", s.Name, "-n", s.Name))(t)
 	})
 
-	t.Run("install.yaml moved by Kustomize", func(t *testing.T) {
+	t.Run("install.yaml moved to another namespace by Kustomize", func(t *testing.T) {
 		dir := t.TempDir()
 		rig.Replace(t, filepath.Join(dir, "install.yaml"), rig.Must(os.ReadFile(rig.Root(t, "manifests/install.yaml")))(t))
 		rig.Replace(t, filepath.Join(dir, "kustomization.yaml"), []byte("resources: [install.yaml]\nnamespace: "+s.Name))
 		s.Kubectl(t, "", "delete", "daemonset", "csi-nodeplugin-fluid", "-n", s.Name)
 		s.Kubectl(t, "", "apply", "--kustomize", dir)
-		said := s.await(t, "--policy", "policy-accounts")
-		require.Contains(t, said, "nodeward/nodeward is not restricted, because the policy does not list it. RBAC allows it to write Nodes")
-		require.Contains(t, said, "Remove `namespace:` from the kustomization")
+		findings := s.awaitCheck(t, "--policy", "policy-accounts")
+		require.Contains(t, findings,
+			"nodeward/nodeward is not restricted, because the policy does not list it. RBAC allows it to write Nodes")
+		require.Contains(t, findings, "Remove `namespace:` from the kustomization")
 	})
 }

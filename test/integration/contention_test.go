@@ -15,13 +15,14 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-func behindProxy(t *testing.T, labels map[string]string) (*rig.Sidecar, *rig.Proxy) {
-	s := stock.NewSidecar(t, binary, cluster.NewTrackedNode(t, labels))
+// startBehindProxy starts a sidecar on a new Node with these labels. Its requests pass through the proxy.
+func startBehindProxy(t *testing.T, labels map[string]string) (*rig.Sidecar, *rig.Proxy) {
+	s := defaultRelease.NewSidecar(t, binary, cluster.NewTrackedNode(t, labels))
 	proxy := s.Interpose(t)
 	return s.Start(t), proxy
 }
 
-// onWrites lets every other request pass.
+// onWrites applies the interference to patches that are not dry runs, and forwards all other requests.
 func onWrites(interfere rig.Interference) rig.Interference {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if rig.IsWrite(r) {
@@ -32,7 +33,14 @@ func onWrites(interfere rig.Interference) rig.Interference {
 	}
 }
 
-// sendLate has a load balancer give up on the change's patches, and returns what delivers each of them.
+// changeNode gives the Node a new resourceVersion, as another client's write would. Any goroutine may call it.
+func changeNode(t *testing.T, node string) {
+	patch := rig.MetadataPatch(t, "annotations", rig.Changes{"busy": new(rig.Name("v"))})
+	assert.NoError(t, mergePatch(t, cluster, node, string(patch)))
+}
+
+// sendLate asks for the changes, and has the proxy answer each patch with an error but keep a copy, as a load balancer
+// might that gives up on a slow request. Each function in the channel delivers one such patch to the API server.
 func sendLate(t *testing.T, s *rig.Sidecar, proxy *rig.Proxy, changes rig.Changes) <-chan func() {
 	late := make(chan func(), 16)
 	proxy.Interfere(onWrites(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -50,9 +58,9 @@ func sendLate(t *testing.T, s *rig.Sidecar, proxy *rig.Proxy, changes rig.Change
 
 func TestAnAdditionThatArrivesAfterItsRemovalIsWithdrawn(t *testing.T) {
 	t.Parallel()
-	s, proxy := behindProxy(t, nil)
-	late := sendLate(t, s, proxy, rig.Set(owned))
-	require.NoError(t, s.Change(t.Context(), rig.Remove(owned)))
+	s, proxy := startBehindProxy(t, nil)
+	late := sendLate(t, s, proxy, rig.Set(ownedLabel))
+	require.NoError(t, s.Change(t.Context(), rig.Remove(ownedLabel)))
 	s.Restart(t)
 	(<-late)()
 	cluster.AwaitEvent(t, s.Node, "LabelWithdrawn", "arrived late")
@@ -62,28 +70,28 @@ func TestAnAdditionThatArrivesAfterItsRemovalIsWithdrawn(t *testing.T) {
 func TestALatePatchNeverRemovesALabelAcknowledgedAfterIt(t *testing.T) {
 	t.Parallel()
 	for name, meanwhile := range map[string]func(*testing.T, *rig.Sidecar){
-		// Setting the label leaves the Node as it is, so that alone would not stop the patch.
+		// The label is already set, so setting it again does not change the resourceVersion that the late patch requires.
 		"at once":                    func(*testing.T, *rig.Sidecar) {},
 		"after a restart":            func(t *testing.T, s *rig.Sidecar) { s.Restart(t) },
 		"on a Node that has changed": func(t *testing.T, s *rig.Sidecar) { cluster.Annotate(t, s.Node, "any", "change") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, proxy := behindProxy(t, rig.Labels(owned))
-			late := sendLate(t, s, proxy, rig.Remove(owned))
+			s, proxy := startBehindProxy(t, rig.Labels(ownedLabel))
+			late := sendLate(t, s, proxy, rig.Remove(ownedLabel))
 			meanwhile(t, s)
-			require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
+			require.NoError(t, s.Change(t.Context(), rig.Set(ownedLabel)))
 			require.NotEmpty(t, late)
 			for len(late) > 0 {
 				(<-late)()
 			}
-			requireLabels(t, s.Node, owned)
+			requireLabels(t, s.Node, ownedLabel)
 		})
 	}
 }
 
-func TestThrottlingIsAnAnswer(t *testing.T) {
+func TestTheSidecarObeysRetryAfter(t *testing.T) {
 	t.Parallel()
-	s, proxy := behindProxy(t, rig.Labels(owned))
+	s, proxy := startBehindProxy(t, rig.Labels(ownedLabel))
 	before := cluster.Node(t, s.Node)
 	var writes atomic.Int32
 	throttleOnce := func(seconds string) {
@@ -99,56 +107,58 @@ func TestThrottlingIsAnAnswer(t *testing.T) {
 	}
 
 	throttleOnce("1")
-	require.NoError(t, s.Change(t.Context(), rig.Set(owned)), "a wait that fits the call is waited out")
+	require.NoError(t, s.Change(t.Context(), rig.Set(ownedLabel)), "the sidecar waits if the deadline allows it")
 	require.EqualValues(t, 2, writes.Load())
 
 	throttleOnce("120")
-	requireCode(t, s.Change(t.Context(), rig.Remove(owned)), codes.Unavailable, "throttling")
-	require.ErrorContains(t, s.Patch(t, rig.Set(owned)), "throttling")
+	requireCode(t, s.Change(t.Context(), rig.Remove(ownedLabel)), codes.Unavailable, "throttling")
+	require.ErrorContains(t, s.Patch(t, rig.Set(ownedLabel)), "throttling")
 	require.EqualValues(t, 1, writes.Load(), "a write was sent before Retry-After had passed")
 
-	// The removal cannot have landed, so it need not be carried out before the label is set.
+	// A throttled removal was certainly not applied, so the sidecar need not finish it before it sets the label.
 	s.Restart(t)
-	require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
+	require.NoError(t, s.Change(t.Context(), rig.Set(ownedLabel)))
 	require.Equal(t, before, cluster.Node(t, s.Node))
 }
 
-func TestAnAdditionNeverLosesToAnotherWriter(t *testing.T) {
+func TestAnAdditionNeverConflictsWithAnotherClient(t *testing.T) {
 	t.Parallel()
 	const other = "fluid.io/f-other"
-	s, proxy := behindProxy(t, rig.Labels(owned, other))
+	s, proxy := startBehindProxy(t, rig.Labels(ownedLabel, other))
 	// Each write waits for a turn, and the Node changes just before it arrives.
-	bodies, turns := make(chan string), make(chan struct{})
+	bodies := make(chan string)
+	turns := make(chan struct{})
 	proxy.Interfere(onWrites(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		body, err := io.ReadAll(r.Body)
 		assert.NoError(t, err)
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		bodies <- string(body)
 		<-turns
-		assert.NoError(t, merge(t, cluster, s.Node, string(rig.MetadataPatch(t, "annotations", rig.Changes{"busy": new(rig.Name("v"))}))))
+		changeNode(t, s.Node)
 		next.ServeHTTP(w, r)
 	}))
-	h := &held{Sidecar: s}
-	removal := h.enqueue(t.Context(), t, rig.Remove(owned, other))
+	queue := &writerQueue{Sidecar: s}
+	removal := queue.enqueue(t.Context(), t, rig.Remove(ownedLabel, other))
 	require.Contains(t, <-bodies, "resourceVersion")
-	addition := h.enqueue(t.Context(), t, rig.Set(owned))
+	addition := queue.enqueue(t.Context(), t, rig.Set(ownedLabel))
 	turns <- struct{}{}
 
-	require.JSONEq(t, `{"metadata":{"labels":{"`+owned+`":"true"}}}`, <-bodies, "the addition goes first, and on no condition")
+	require.JSONEq(t, `{"metadata":{"labels":{"`+ownedLabel+`":"true"}}}`, <-bodies,
+		"the addition goes first, and requires no resourceVersion")
 	proxy.Interfere(nil)
 	turns <- struct{}{}
 	require.NoError(t, <-addition)
 	require.NoError(t, <-removal)
-	requireLabels(t, s.Node, owned)
+	requireLabels(t, s.Node, ownedLabel)
 }
 
-func TestARemovalThatAlwaysLosesSaysSo(t *testing.T) {
+func TestARemovalThatAlwaysConflictsReportsWhy(t *testing.T) {
 	t.Parallel()
-	s, proxy := behindProxy(t, rig.Labels(owned))
+	s, proxy := startBehindProxy(t, rig.Labels(ownedLabel))
 	proxy.Interfere(onWrites(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		assert.NoError(t, merge(t, cluster, s.Node, string(rig.MetadataPatch(t, "annotations", rig.Changes{"busy": new(rig.Name("v"))}))))
+		changeNode(t, s.Node)
 		next.ServeHTTP(w, r)
 	}))
-	requireCode(t, s.Change(t.Context(), rig.Remove(owned)), codes.Unavailable, "changes faster")
-	requireLabels(t, s.Node, owned)
+	requireCode(t, s.Change(t.Context(), rig.Remove(ownedLabel)), codes.Unavailable, "changes faster")
+	requireLabels(t, s.Node, ownedLabel)
 }

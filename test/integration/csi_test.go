@@ -2,7 +2,6 @@ package integration
 
 import (
 	"context"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -21,7 +20,8 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-func named(namespace, name string) map[string]string {
+// runtimeAttributes returns the volume attributes with which Fluid's releases identify a dataset.
+func runtimeAttributes(namespace, name string) map[string]string {
 	return map[string]string{"runtime_namespace": namespace, "runtime_name": name}
 }
 
@@ -37,32 +37,53 @@ func requireNothingStaged(t *testing.T, s *rig.Sidecar) {
 
 func TestStageFindsTheLabelOfEveryKindOfPV(t *testing.T) {
 	t.Parallel()
-	s := stock.Serve(t, binary, nil)
+	s := defaultRelease.Serve(t, binary, nil)
 	const uid = "7d1f0a0e-53a1-4b6e-8a59-2f0e6f1c9b11"
 	// With its prefix and namespace, the first name makes a key of 62 characters.
-	longest, tooLong := strings.Repeat("n", 48), strings.Repeat("n", 49)
-	efc := named("ml", "efc")
-	maps.Copy(efc, map[string]string{"efc_sessmgr_workdir": "/runtime-mnt/efc-sock"})
+	longest := strings.Repeat("n", 48)
+	tooLong := strings.Repeat("n", 49)
+	efc := runtimeAttributes("ml", "efc")
+	efc["efc_sessmgr_workdir"] = "/runtime-mnt/efc-sock"
 
 	for name, c := range map[string]struct {
 		pv   rig.PV
 		want []string
 	}{
-		"master":                  {rig.PV{Attributes: rig.KeyAttribute("fluid.io/f-" + uid)}, []string{"fluid.io/f-" + uid}},
-		"released, short name":    {rig.PV{Attributes: named("ml", longest)}, []string{"fluid.io/f-ml-" + longest}},
-		"released, long name":     {rig.PV{Attributes: named("ml", tooLong), Labels: rig.Labels("fluid.io/s-"+uid, "fluid.io/dataset-id")}, []string{"fluid.io/f-" + uid}},
-		"released, no attributes": {rig.PV{Labels: rig.Labels("fluid.io/s-ml-old")}, []string{"fluid.io/f-ml-old"}},
-		"EFC":                     {rig.PV{Attributes: efc}, []string{"fluid.io/f-ml-efc", "fluid.io/efc-sessmgr"}},
+		"Fluid's master branch": {
+			pv:   rig.PV{Attributes: rig.KeyAttribute("fluid.io/f-" + uid)},
+			want: []string{"fluid.io/f-" + uid},
+		},
+		"a released Fluid, short name": {
+			pv:   rig.PV{Attributes: runtimeAttributes("ml", longest)},
+			want: []string{"fluid.io/f-ml-" + longest},
+		},
+		"a released Fluid, long name": {
+			pv: rig.PV{
+				Attributes: runtimeAttributes("ml", tooLong),
+				Labels:     rig.Labels("fluid.io/s-"+uid, "fluid.io/dataset-id"),
+			},
+			want: []string{"fluid.io/f-" + uid},
+		},
+		"a released Fluid, no attributes": {
+			pv:   rig.PV{Labels: rig.Labels("fluid.io/s-ml-old")},
+			want: []string{"fluid.io/f-ml-old"},
+		},
+		"EFC": {
+			pv:   rig.PV{Attributes: efc},
+			want: []string{"fluid.io/f-ml-efc", "fluid.io/efc-sessmgr"},
+		},
 	} {
 		t.Log(name)
 		c.pv.Name = rig.Name("pv")
 		cluster.CreatePV(t, c.pv)
-		for _, between := range []func(){func() {}, func() { forgetStagedVolumes(t, s) }} {
+		for _, losesRecords := range []bool{false, true} {
 			for range 2 {
 				require.NoError(t, rig.Stage(t.Context(), s.Conn, c.pv.Name, c.pv.Attributes))
 				requireLabels(t, s.Node, c.want...)
 			}
-			between()
+			if losesRecords {
+				forgetStagedVolumes(t, s)
+			}
 			for range 2 {
 				require.NoError(t, rig.Unstage(t.Context(), s.Conn, c.pv.Name))
 				requireLabels(t, s.Node)
@@ -73,15 +94,15 @@ func TestStageFindsTheLabelOfEveryKindOfPV(t *testing.T) {
 
 func TestUnstageKeepsASharedLabelAcrossARestart(t *testing.T) {
 	t.Parallel()
-	s := stock.Serve(t, binary, nil)
-	// These have no PV, so only the records can tell.
+	s := defaultRelease.Serve(t, binary, nil)
+	// These volumes have no PV, so only the sidecar's records can tell which label they need.
 	volumes := append(rig.Keys("../volume/", 20), "last")
 	for _, volume := range volumes {
-		require.NoError(t, rig.Stage(t.Context(), s.Conn, volume, rig.KeyAttribute(owned)))
+		require.NoError(t, rig.Stage(t.Context(), s.Conn, volume, rig.KeyAttribute(ownedLabel)))
 	}
 	s.Restart(t)
 	require.NoError(t, rig.Unstage(t.Context(), s.Conn, "last"))
-	requireLabels(t, s.Node, owned)
+	requireLabels(t, s.Node, ownedLabel)
 
 	var group errgroup.Group
 	for _, volume := range volumes {
@@ -98,25 +119,27 @@ func TestAStageUnderWayKeepsASharedLabelOnlyIfItSucceeds(t *testing.T) {
 	efc := func(name string) map[string]string {
 		return map[string]string{"mount_pod_node_selector_key": "fluid.io/f-" + name, "efc_sessmgr_workdir": "/x"}
 	}
-	for late, want := range map[string][]string{"refused": {blocker}, "ok-late": {blocker, shared, "fluid.io/f-ok-late"}} {
-		s, proxy := behindProxy(t, nil)
-		cluster.Annotate(t, s.Node, policy.AllowedLabelsAnnotation, "fluid.io/f-ok-*,"+shared+","+blocker)
+	// The Node's annotation allows the label of the volume ok-late, but not that of the volume refused.
+	for lateVolume, want := range map[string][]string{
+		"refused": {blockerLabel},
+		"ok-late": {blockerLabel, shared, "fluid.io/f-ok-late"},
+	} {
+		s, proxy := startBehindProxy(t, nil)
+		cluster.Annotate(t, s.Node, policy.AllowedLabelsAnnotation, "fluid.io/f-ok-*,"+shared+","+blockerLabel)
 		require.NoError(t, rig.Stage(t.Context(), s.Conn, "last", efc("ok-last")))
 
-		// The unstage has its turn while the other volume is recorded, and not yet judged.
+		// The writer handles the unstage when the late volume is already recorded, but not yet admitted or refused.
 		arrived, release := proxy.HoldWrite()
-		h := &held{Sidecar: s}
-		h.enqueue(t.Context(), t, rig.Set(blocker))
+		queue := &writerQueue{Sidecar: s}
+		queue.enqueue(t.Context(), t, rig.Set(blockerLabel))
 		<-arrived
 		var unstage, stage errgroup.Group
 		unstage.Go(func() error { return rig.Unstage(t.Context(), s.Conn, "last") })
-		h.calls++
-		h.awaitWaiting(t)
-		stage.Go(func() error { return rig.Stage(t.Context(), s.Conn, late, efc(late)) })
-		h.calls++
-		h.awaitWaiting(t)
+		queue.awaitOneMore(t)
+		stage.Go(func() error { return rig.Stage(t.Context(), s.Conn, lateVolume, efc(lateVolume)) })
+		queue.awaitOneMore(t)
 		release()
-		require.Equal(t, late == "refused", stage.Wait() != nil)
+		require.Equal(t, lateVolume == "refused", stage.Wait() != nil)
 		require.NoError(t, unstage.Wait())
 		requireLabels(t, s.Node, want...)
 	}
@@ -124,9 +147,9 @@ func TestAStageUnderWayKeepsASharedLabelOnlyIfItSucceeds(t *testing.T) {
 
 func TestARefusedRetryLeavesNothingOfTheFirstTry(t *testing.T) {
 	t.Parallel()
-	s, proxy := behindProxy(t, rig.Labels("fluid.io/efc-sessmgr"))
-	attributes := map[string]string{"mount_pod_node_selector_key": owned, "efc_sessmgr_workdir": "/x"}
-	proxy.Interfere(onWrites(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusBadGateway) }))
+	s, proxy := startBehindProxy(t, rig.Labels("fluid.io/efc-sessmgr"))
+	attributes := map[string]string{"mount_pod_node_selector_key": ownedLabel, "efc_sessmgr_workdir": "/x"}
+	proxy.Interfere(onWrites(badGateway))
 	requireCode(t, rig.Stage(t.Context(), s.Conn, "volume", attributes), codes.Unavailable, "unavailable")
 	proxy.Interfere(nil)
 	cluster.Annotate(t, s.Node, policy.AllowedLabelsAnnotation, "")
@@ -137,9 +160,9 @@ func TestARefusedRetryLeavesNothingOfTheFirstTry(t *testing.T) {
 
 func TestAStageThatTimesOutAndIsThenRefusedLeavesNoLabel(t *testing.T) {
 	t.Parallel()
-	s, proxy := behindProxy(t, nil)
+	s, proxy := startBehindProxy(t, nil)
 	pv := rig.Name("pv")
-	cluster.CreatePV(t, rig.PV{Name: pv, Attributes: rig.KeyAttribute(owned)})
+	cluster.CreatePV(t, rig.PV{Name: pv, Attributes: rig.KeyAttribute(ownedLabel)})
 	impatient, leave := context.WithCancel(t.Context())
 	left := make(chan struct{})
 	proxy.Interfere(onWrites(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -148,9 +171,9 @@ func TestAStageThatTimesOutAndIsThenRefusedLeavesNoLabel(t *testing.T) {
 		next.ServeHTTP(w, r)
 	}))
 	requireCode(t, rig.Stage(impatient, s.Conn, pv, nil), codes.Canceled, "")
-	rig.Until(t, "the sidecar to notice", func() bool { return s.Metric(t, "nodeward_changes_waiting") == 0 })
+	s.AwaitMetric(t, "nodeward_changes_waiting", 0)
 	close(left)
-	cluster.AwaitLabel(t, s.Node, owned)
+	cluster.AwaitLabel(t, s.Node, ownedLabel)
 
 	cluster.RemovePV(t, pv)
 	requireCode(t, rig.Stage(t.Context(), s.Conn, pv, nil), codes.NotFound, "no PersistentVolume")
@@ -160,28 +183,31 @@ func TestAStageThatTimesOutAndIsThenRefusedLeavesNoLabel(t *testing.T) {
 
 func TestARefusedRepeatOfAStageChangesNothing(t *testing.T) {
 	t.Parallel()
-	s := stock.Serve(t, binary, nil)
-	require.NoError(t, rig.Stage(t.Context(), s.Conn, "volume", rig.KeyAttribute(owned)))
+	s := defaultRelease.Serve(t, binary, nil)
+	require.NoError(t, rig.Stage(t.Context(), s.Conn, "volume", rig.KeyAttribute(ownedLabel)))
 	requireCode(t, rig.Stage(t.Context(), s.Conn, "volume", nil), codes.NotFound, "no PersistentVolume")
-	requireLabels(t, s.Node, owned)
+	requireLabels(t, s.Node, ownedLabel)
 	require.NoError(t, rig.Unstage(t.Context(), s.Conn, "volume"))
 	requireLabels(t, s.Node)
 }
 
-func TestDelegateLeavesNothingOfAStageThatFailedForGood(t *testing.T) {
+func TestDelegateLeavesNothingOfAStageThatFailedPermanently(t *testing.T) {
 	t.Parallel()
-	s := stock.Serve(t, binary, nil)
+	s := defaultRelease.Serve(t, binary, nil)
 	interceptor := delegate.Interceptor(s.Socket())
 	stage := func(attributes map[string]string, code codes.Code) error {
 		_, err := interceptor(t.Context(), rig.StageRequest("volume", attributes), nil,
 			func(context.Context, any) (any, error) { return nil, status.Error(code, "no daemon") })
 		return err
 	}
-	// The driver's own stage times out. The retry fails in the driver, or else in nodeward.
-	for final, attributes := range map[codes.Code]map[string]string{codes.Internal: rig.KeyAttribute(owned), codes.NotFound: nil} {
-		requireCode(t, stage(rig.KeyAttribute(owned), codes.DeadlineExceeded), codes.DeadlineExceeded, "no daemon")
-		requireLabels(t, s.Node, owned)
-		requireCode(t, stage(attributes, codes.Internal), final, "")
+	// The first stage times out in the driver. The retry fails in the driver, or, without attributes, in nodeward.
+	for finalCode, attributes := range map[codes.Code]map[string]string{
+		codes.Internal: rig.KeyAttribute(ownedLabel),
+		codes.NotFound: nil,
+	} {
+		requireCode(t, stage(rig.KeyAttribute(ownedLabel), codes.DeadlineExceeded), codes.DeadlineExceeded, "no daemon")
+		requireLabels(t, s.Node, ownedLabel)
+		requireCode(t, stage(attributes, codes.Internal), finalCode, "")
 		requireLabels(t, s.Node)
 		requireNothingStaged(t, s)
 	}
@@ -189,21 +215,26 @@ func TestDelegateLeavesNothingOfAStageThatFailedForGood(t *testing.T) {
 
 func TestUnstageOfAnUnknownVolumeChangesNothing(t *testing.T) {
 	t.Parallel()
-	s := stock.Serve(t, binary, rig.Labels(owned, "zone"))
-	foreign, alias, bare, unowned := rig.Name("pv"), rig.Name("pv"), rig.Name("pv"), rig.Name("pv")
-	cluster.CreatePV(t, rig.PV{Name: foreign, Driver: "other.example.com", Attributes: rig.KeyAttribute(owned)})
-	cluster.CreatePV(t, rig.PV{Name: alias, Handle: "another", Attributes: rig.KeyAttribute(owned)})
-	cluster.CreatePV(t, rig.PV{Name: bare})
-	cluster.CreatePV(t, rig.PV{Name: unowned, Attributes: rig.KeyAttribute("zone")})
-	for _, volume := range []string{"never-seen", "../nodes/x", "Not A Name%", foreign, alias, bare, unowned} {
+	s := defaultRelease.Serve(t, binary, rig.Labels(ownedLabel, "zone"))
+	volumes := []string{"never-seen", "../nodes/x", "Not A Name%"}
+	for _, pv := range []rig.PV{
+		{Name: rig.Name("other-driver"), Driver: "other.example.com", Attributes: rig.KeyAttribute(ownedLabel)},
+		{Name: rig.Name("other-handle"), Handle: "another", Attributes: rig.KeyAttribute(ownedLabel)},
+		{Name: rig.Name("no-attributes")},
+		{Name: rig.Name("label-not-owned"), Attributes: rig.KeyAttribute("zone")},
+	} {
+		cluster.CreatePV(t, pv)
+		volumes = append(volumes, pv.Name)
+	}
+	for _, volume := range volumes {
 		require.NoError(t, rig.Unstage(t.Context(), s.Conn, volume), volume)
 	}
-	requireLabels(t, s.Node, owned, "zone")
+	requireLabels(t, s.Node, ownedLabel, "zone")
 }
 
 func TestStageAnswersWithTheSpecsCodes(t *testing.T) {
 	t.Parallel()
-	s := stock.NewSidecar(t, binary, cluster.NewNode(t, nil))
+	s := defaultRelease.NewSidecar(t, binary, cluster.NewNode(t, nil))
 	proxy := s.Interpose(t)
 	node := csi.NewNodeClient(s.Start(t).Conn)
 	ambiguous := rig.Name("pv")
@@ -215,16 +246,51 @@ func TestStageAnswersWithTheSpecsCodes(t *testing.T) {
 		code   codes.Code
 		text   string
 	}{
-		{func(r *request) { r.VolumeId = "" }, codes.InvalidArgument, "volume_id"},
-		{func(r *request) { r.StagingTargetPath = "" }, codes.InvalidArgument, "staging_target_path"},
-		{func(r *request) { r.VolumeCapability = nil }, codes.InvalidArgument, "volume_capability"},
-		{func(r *request) { r.VolumeContext = nil }, codes.NotFound, "no PersistentVolume"},
-		{func(r *request) { r.VolumeId, r.VolumeContext = ambiguous, nil }, codes.FailedPrecondition, "cannot tell which Node label"},
-		{func(r *request) { r.VolumeContext = rig.KeyAttribute(`fluid.io/f-"}`) }, codes.InvalidArgument, "not a valid label key"},
-		{func(r *request) { r.VolumeContext = rig.KeyAttribute("gpu") }, codes.PermissionDenied, "not owned"},
-		{func(r *request) { r.VolumeContext["pad"] = strings.Repeat("x", 1<<16) }, codes.ResourceExhausted, "larger than max"},
+		{
+			change: func(r *request) { r.VolumeId = "" },
+			code:   codes.InvalidArgument,
+			text:   "volume_id",
+		},
+		{
+			change: func(r *request) { r.StagingTargetPath = "" },
+			code:   codes.InvalidArgument,
+			text:   "staging_target_path",
+		},
+		{
+			change: func(r *request) { r.VolumeCapability = nil },
+			code:   codes.InvalidArgument,
+			text:   "volume_capability",
+		},
+		{
+			change: func(r *request) { r.VolumeContext = nil },
+			code:   codes.NotFound,
+			text:   "no PersistentVolume",
+		},
+		{
+			change: func(r *request) {
+				r.VolumeId = ambiguous
+				r.VolumeContext = nil
+			},
+			code: codes.FailedPrecondition,
+			text: "cannot tell which Node label",
+		},
+		{
+			change: func(r *request) { r.VolumeContext = rig.KeyAttribute(`fluid.io/f-"}`) },
+			code:   codes.InvalidArgument,
+			text:   "not a valid label key",
+		},
+		{
+			change: func(r *request) { r.VolumeContext = rig.KeyAttribute("gpu") },
+			code:   codes.PermissionDenied,
+			text:   "not owned",
+		},
+		{
+			change: func(r *request) { r.VolumeContext["pad"] = strings.Repeat("x", 1<<16) },
+			code:   codes.ResourceExhausted,
+			text:   "larger than max",
+		},
 	} {
-		req := rig.StageRequest("volume", rig.KeyAttribute(owned))
+		req := rig.StageRequest("volume", rig.KeyAttribute(ownedLabel))
 		c.change(req)
 		_, err := node.NodeStageVolume(t.Context(), req)
 		requireCode(t, err, c.code, c.text)
@@ -235,7 +301,7 @@ func TestStageAnswersWithTheSpecsCodes(t *testing.T) {
 
 	arrived, release := proxy.HoldWrite()
 	var first errgroup.Group
-	first.Go(func() error { return rig.Stage(t.Context(), s.Conn, "volume", rig.KeyAttribute(owned)) })
+	first.Go(func() error { return rig.Stage(t.Context(), s.Conn, "volume", rig.KeyAttribute(ownedLabel)) })
 	<-arrived
 	requireCode(t, rig.Unstage(t.Context(), s.Conn, "volume"), codes.Aborted, "is in progress")
 	release()
@@ -244,13 +310,15 @@ func TestStageAnswersWithTheSpecsCodes(t *testing.T) {
 
 func TestCSIIdentity(t *testing.T) {
 	t.Parallel()
-	s := stock.Serve(t, binary, nil)
-	identity, node := csi.NewIdentityClient(s.Conn), csi.NewNodeClient(s.Conn)
-	require.Equal(t, "nodeward.io", rig.Must(identity.GetPluginInfo(t.Context(), &csi.GetPluginInfoRequest{}))(t).GetName())
+	s := defaultRelease.Serve(t, binary, nil)
+	identity := csi.NewIdentityClient(s.Conn)
+	node := csi.NewNodeClient(s.Conn)
+	info := rig.Must(identity.GetPluginInfo(t.Context(), &csi.GetPluginInfoRequest{}))(t)
+	require.Equal(t, "nodeward.io", info.GetName())
 	require.True(t, rig.Must(identity.Probe(t.Context(), &csi.ProbeRequest{}))(t).GetReady().GetValue())
 	require.Equal(t, s.Node, rig.Must(node.NodeGetInfo(t.Context(), &csi.NodeGetInfoRequest{}))(t).GetNodeId())
-	capabilities := rig.Must(node.NodeGetCapabilities(t.Context(), &csi.NodeGetCapabilitiesRequest{}))(t).GetCapabilities()
-	require.Equal(t, csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME, capabilities[0].GetRpc().GetType())
+	answer := rig.Must(node.NodeGetCapabilities(t.Context(), &csi.NodeGetCapabilitiesRequest{}))(t)
+	require.Equal(t, csi.NodeServiceCapability_RPC_STAGE_UNSTAGE_VOLUME, answer.GetCapabilities()[0].GetRpc().GetType())
 }
 
 func TestAnotherDriverIsServedByValuesAlone(t *testing.T) {
@@ -259,9 +327,15 @@ func TestAnotherDriverIsServedByValuesAlone(t *testing.T) {
 driver:
   name: cache.example.com
   labels: {prefixes: [cache.example.com/], keys: [], values: [wanted]}
-  volumes: {keyAttribute: "", keyPrefix: cache.example.com/, nameAttributes: [bucket], pvLabelPrefix: "", extraLabels: []}
+  volumes:
+    keyAttribute: ""
+    keyPrefix: cache.example.com/
+    nameAttributes: [bucket]
+    pvLabelPrefix: ""
+    extraLabels: []
 `).Serve(t, binary, nil)
-	require.NoError(t, rig.Stage(t.Context(), s.Conn, "volume", map[string]string{"bucket": "logs", "efc_sessmgr_workdir": "/x"}))
+	attributes := map[string]string{"bucket": "logs", "efc_sessmgr_workdir": "/x"}
+	require.NoError(t, rig.Stage(t.Context(), s.Conn, "volume", attributes))
 	require.Equal(t, map[string]string{"cache.example.com/logs": "wanted"}, cluster.Node(t, s.Node).Labels)
 	requireCode(t, s.Change(t.Context(), rig.Set("fluid.io/efc-sessmgr")), codes.PermissionDenied, "not owned")
 }

@@ -68,7 +68,7 @@ func TestAServiceAccountIsJudgedByWhereItsPodsRun(t *testing.T) {
 	s := newSite(t)
 	nodes := []string{s.node, s.NewNode(t, nil), s.NewNode(t, nil)}
 	run := func(name, ownerKind string, onNodes []string) {
-		who := rig.Account{Namespace: s.Name, Name: name}
+		who := s.accountNamed(name)
 		s.CreateAccount(t, who)
 		s.Grant(t, who, []string{"nodes"}, "patch")
 		owner := metav1.OwnerReference{APIVersion: "v1", Kind: ownerKind, Name: name, UID: "1", Controller: new(true)}
@@ -85,7 +85,7 @@ func TestAServiceAccountIsJudgedByWhereItsPodsRun(t *testing.T) {
 		}
 	}
 	reader := s.reader(t)
-	judged := func() (names []string) {
+	countedAsDaemonSets := func() (names []string) {
 		out, _ := s.nodeward("", "scan", "-o", "json", reader)
 		var report struct {
 			Accounts []struct {
@@ -106,7 +106,7 @@ func TestAServiceAccountIsJudgedByWhereItsPodsRun(t *testing.T) {
 	run("one-pod", "Agent", nodes[:1])
 	rig.Must(s.nodeward("", "scan", reader))(t)
 	run("per-node", "Agent", nodes)
-	require.Equal(t, []string{"per-node"}, judged())
+	require.Equal(t, []string{"per-node"}, countedAsDaemonSets())
 	_, err := s.nodeward("", "scan", reader)
 	require.ErrorContains(t, err, "failed for 1 service account")
 	drafted := rig.Must(s.nodeward("", "scan", "-o", "values", reader))(t)
@@ -120,16 +120,16 @@ func TestAServiceAccountIsJudgedByWhereItsPodsRun(t *testing.T) {
 	run("one-pool", "Agent", nodes[:5])
 	run("many-replicas", "ReplicaSet", nodes[:6])
 	run("most-nodes", "ReplicaSet", nodes[:11])
-	require.Equal(t, []string{"most-nodes", "one-pool"}, judged())
+	require.Equal(t, []string{"most-nodes", "one-pool"}, countedAsDaemonSets())
 }
 
 func TestCheckFindsThatNodeRestrictionIsOff(t *testing.T) {
 	t.Parallel()
 	s := newSiteWith(t, rig.Options{NoNodeRestriction: true})
 	s.CreateNamespace(t, s.Name)
-	s.Upgrade(t, "driver: {enabled: false}")
-	require.Contains(t, s.await(t, "", "node-restriction"), "The NodeRestriction admission plugin is off")
-	s.await(t, "--policy")
+	s.Upgrade(t, noDriver)
+	require.Contains(t, s.awaitCheck(t, "", "node-restriction"), "The NodeRestriction admission plugin is off")
+	s.awaitCheck(t, "--policy")
 }
 
 func TestTheScheduledScanFailsForAMissingOrEditedPolicy(t *testing.T) {
@@ -140,14 +140,14 @@ func TestTheScheduledScanFailsForAMissingOrEditedPolicy(t *testing.T) {
 	const values = "driver: {enabled: false}\nscheduledScan: {enabled: true}\n" +
 		"agents: {a: {profile: kured, action: enforce}, b: {profile: flannel, action: audit}}"
 	s.Upgrade(t, values)
-	require.Contains(t, s.await(t, ""), "pass node-restriction")
+	require.Contains(t, s.awaitCheck(t, ""), "pass node-restriction")
 
 	cronJob := rig.Must(s.BatchV1().CronJobs(s.Name).Get(t.Context(), "nodeward-scan", metav1.GetOptions{}))(t)
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "scan"}, Spec: cronJob.Spec.JobTemplate.Spec.Template.Spec}
 	_, err := s.CoreV1().Pods(s.Name).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	require.NoError(t, err, "the pod must pass Pod Security's level restricted")
 
-	token := s.Token(t, rig.Account{Namespace: s.Name, Name: pod.Spec.ServiceAccountName}, "")
+	token := s.Token(t, s.accountNamed(pod.Spec.ServiceAccountName), "")
 	kubeconfig := "--kubeconfig=" + rig.WriteKubeconfig(t, s.WithToken(token))
 	scan := func() error {
 		_, err := s.nodeward("", append(pod.Spec.Containers[0].Args, kubeconfig)...)
@@ -176,13 +176,12 @@ func TestAFixIsOfferedOnlyIfEveryKubeletSupportsIt(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.CreateNamespace(t, s.Name)
-	who := rig.Account{Namespace: s.Name, Name: "datadog"}
-	s.Kubectl(t, grantTo(who, `{apiGroups: [""], resources: [nodes/proxy], verbs: [get]}`)+
-		workload("DaemonSet", who.Name, who, "gcr.io/datadoghq/agent:7"), "create", "-f", "-")
+	who := s.accountNamed("datadog")
+	s.create(t, accountWith(who, getNodesProxy), workload("DaemonSet", who.Name, who, "gcr.io/datadoghq/agent:7"))
 	reader := s.reader(t)
 	withKubelet := func(version string) scannedRight {
-		await(t, s.Admin, "PATCH /api/v1/nodes/"+s.node+"/status", "{status: {nodeInfo: {kubeletVersion: "+version+"}}}", "")
-		return find(t, s.scan(t, "", reader), who).Rights[0]
+		awaitSuccess(t, s.Admin, "PATCH /api/v1/nodes/"+s.node+"/status", "status: {nodeInfo: {kubeletVersion: "+version+"}}")
+		return findAccount(t, s.scan(t, "", reader), who).Rights[0]
 	}
 	require.Equal(t, []string{"datadog.kubelet.fineGrainedAuthorization=true"}, withKubelet("v1.33.0-eks-1").Fix.Helm)
 	tooOld := withKubelet("v1.32.9")

@@ -19,6 +19,8 @@ func TestGitOpsExamplesFitTheirCRDs(t *testing.T) {
 	s.Kubectl(t, "", "create", "--filename", crds)
 	s.Kubectl(t, "", "wait", "crds", "--all", "--for=condition=Established")
 	s.CreateNamespace(t, "argocd")
-	require.Contains(t, s.Kubectl(t, "", "create", "--validate=strict", "--filename", rig.Root(t, "manifests/examples/flux"),
-		"--filename", rig.Root(t, "manifests/examples/argocd-application.yaml")), "application.argoproj.io/nodeward created")
+	created := s.Kubectl(t, "", "create", "--validate=strict",
+		"--filename", rig.Root(t, "manifests/examples/flux"),
+		"--filename", rig.Root(t, "manifests/examples/argocd-application.yaml"))
+	require.Contains(t, created, "application.argoproj.io/nodeward created")
 }

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -74,9 +75,9 @@ const (
 )
 
 func (g guide) awaitDenial(t *testing.T) (denial error) {
-	rig.Until(t, "a denial", func() bool {
+	rig.AwaitError(t, "a denial", func() error {
 		_, denial = g.labelAsTuner(t, tunersNewLabel, rig.DryRun())
-		return denial != nil
+		return denial
 	})
 	return denial
 }
@@ -91,7 +92,7 @@ func (g guide) awaitWarning(t *testing.T, key string) {
 	})
 }
 
-// This follows docs/agents.md and then docs/incidents.md, and compares the output that they show.
+// This test follows docs/agents.md and then docs/incidents.md, and compares the output that they show.
 func TestTheGuideForAgents(t *testing.T) {
 	t.Parallel()
 	g := guide{site: newSite(t), dir: t.TempDir()}
@@ -168,8 +169,11 @@ func (g guide) recoverFromDenial(t *testing.T) {
 	g.write(t, "values.yaml", strings.Replace(g.read(t, "values.yaml"), "- "+tunersLabel, "- "+tunersLabel+
 		"\n        - "+tunersNewLabel, 1))
 	g.run(t, "apply", "scan")
-	rig.Until(t, "the new label to be admitted without a warning", func() bool {
+	rig.Await(t, "the new label to be admitted without a warning", func() error {
 		warnings, err := g.labelAsTuner(t, tunersNewLabel, metav1.PatchOptions{})
-		return err == nil && warnings == ""
+		if err == nil && warnings != "" {
+			return fmt.Errorf("the request got these warnings: %s", warnings)
+		}
+		return err
 	})
 }

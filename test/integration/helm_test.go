@@ -11,23 +11,52 @@ import (
 
 func TestNotes(t *testing.T) {
 	t.Parallel()
-	const cache = "driver: {name: cache.example.com, serviceAccount: {name: cache}, labels: {prefixes: [cache.example.com/]"
-	for values, want := range map[string]struct{ says, omits []string }{
-		"{}":               {[]string{"certDir=/run/nodeward", "driver.transitionalGrant set to true", "stops new mounts"}, []string{"WARNING", "reuse-values", "manifests/"}},
-		"mode: sidecar":    {[]string{"certDir=/var/lib/kubelet/pki", "HELM_PLUGINS"}, []string{"/run/nodeward", "plugin install"}},
-		"mode: policyOnly": {[]string{"useNodeAuthorization=false", "kubeConfigFile=/etc/kubernetes/kubelet.conf"}, []string{"stops new mounts"}},
-
-		cache + "}}":           {[]string{"still has these defaults for Fluid:\n  driver.labels.keys: fluid.io/efc-sessmgr\n"}, []string{"helm upgrade"}},
-		cache + ", keys: []}}": {[]string{"nodeward.sock", "stops new mounts"}, []string{"luid"}},
+	const otherDriver = `
+driver:
+  name: cache.example.com
+  serviceAccount: {name: cache}
+  labels:
+    prefixes: [cache.example.com/]
+`
+	for _, c := range []struct {
+		values      string
+		says, omits []string
+	}{
+		{
+			values: "{}",
+			says:   []string{"certDir=/run/nodeward", "driver.transitionalGrant set to true", "stops new mounts"},
+			omits:  []string{"WARNING", "reuse-values", "manifests/"},
+		},
+		{
+			values: "mode: sidecar",
+			says:   []string{"certDir=/var/lib/kubelet/pki", "HELM_PLUGINS"},
+			omits:  []string{"/run/nodeward", "plugin install"},
+		},
+		{
+			values: "mode: policyOnly",
+			says:   []string{"useNodeAuthorization=false", "kubeConfigFile=/etc/kubernetes/kubelet.conf"},
+			omits:  []string{"stops new mounts"},
+		},
+		{
+			values: otherDriver,
+			says:   []string{"still has these defaults for Fluid:\n  driver.labels.keys: fluid.io/efc-sessmgr\n"},
+			omits:  []string{"helm upgrade"},
+		},
+		{
+			values: otherDriver + "    keys: []",
+			says:   []string{"nodeward.sock", "stops new mounts"},
+			omits:  []string{"luid"}, // This matches both Fluid and fluid.
+		},
 	} {
-		file := writeFile(t, values)
-		_, notes, found := strings.Cut(rig.Must(cluster.Helm("install", "notes", rig.Chart(t), "--values", file, "--dry-run=server"))(t), "\nNOTES:\n")
+		file := writeFile(t, c.values)
+		out := rig.Must(cluster.Helm("install", "notes", rig.Chart(t), "--values", file, "--dry-run=server"))(t)
+		_, notes, found := strings.Cut(out, "\nNOTES:\n")
 		require.True(t, found)
-		for _, text := range want.says {
-			require.Contains(t, notes, text, values)
+		for _, text := range c.says {
+			require.Contains(t, notes, text, c.values)
 		}
-		for _, text := range want.omits {
-			require.NotContains(t, notes, text, values)
+		for _, text := range c.omits {
+			require.NotContains(t, notes, text, c.values)
 		}
 	}
 }

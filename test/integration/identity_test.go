@@ -18,26 +18,37 @@ import (
 func TestServeRefusesTheWrongCredential(t *testing.T) {
 	t.Parallel()
 	node := cluster.NewNode(t, nil)
-	good := cluster.Token(t, stock.Account, node)
-	with := func(config *rest.Config, change func(*rest.Config)) *rest.Config { change(config); return config }
+	goodToken := cluster.Token(t, defaultRelease.Account, node)
+	unboundToken := cluster.Token(t, defaultRelease.Account, "")
+	otherNodesToken := cluster.Token(t, defaultRelease.Account, cluster.NewNode(t, nil))
+
+	// If a client sends both a certificate and a token, the API server uses the certificate.
+	kubeletWithToken := cluster.AsKubelet(t, node)
+	kubeletWithToken.BearerToken = goodToken
+	impersonating := cluster.WithToken(goodToken)
+	impersonating.Impersonate.UserName = "system:node:" + node
+	withPlugin := cluster.WithToken("")
+	withPlugin.ExecProvider = &clientcmdapi.ExecConfig{
+		APIVersion:      "client.authentication.k8s.io/v1",
+		Command:         "false",
+		InteractiveMode: clientcmdapi.NeverExecInteractiveMode,
+	}
+
 	for name, c := range map[string]struct {
 		upstream *rest.Config
 		want     string
 	}{
-		"no node":      {cluster.WithToken(cluster.Token(t, stock.Account, "")), "is not bound to a node"},
-		"another node": {cluster.WithToken(cluster.Token(t, stock.Account, cluster.NewNode(t, nil))), "but --node-name is"},
-		"kubelet":      {cluster.AsKubelet(t, node), "system:nodes"},
-		"opaque token": {cluster.WithToken("abcdef.0123456789abcdef"), "system:nodes"},
-		// The API server would believe the certificate.
-		"kubelet beside a good token": {with(cluster.AsKubelet(t, node), func(c *rest.Config) { c.BearerToken = good }), "system:nodes"},
-		"impersonation":               {with(cluster.WithToken(good), func(c *rest.Config) { c.Impersonate.UserName = "system:node:" + node }), "system:nodes"},
-		"credential plugin": {with(cluster.WithToken(""), func(c *rest.Config) {
-			c.ExecProvider = &clientcmdapi.ExecConfig{APIVersion: "client.authentication.k8s.io/v1", Command: "false", InteractiveMode: clientcmdapi.NeverExecInteractiveMode}
-		}), "system:nodes"},
-		"nothing": {cluster.WithToken(""), "has no token"},
+		"no node":                     {upstream: cluster.WithToken(unboundToken), want: "is not bound to a node"},
+		"another node":                {upstream: cluster.WithToken(otherNodesToken), want: "but --node-name is"},
+		"kubelet":                     {upstream: cluster.AsKubelet(t, node), want: "system:nodes"},
+		"opaque token":                {upstream: cluster.WithToken("abcdef.0123456789abcdef"), want: "system:nodes"},
+		"kubelet beside a good token": {upstream: kubeletWithToken, want: "system:nodes"},
+		"impersonation":               {upstream: impersonating, want: "system:nodes"},
+		"credential plugin":           {upstream: withPlugin, want: "system:nodes"},
+		"nothing":                     {upstream: cluster.WithToken(""), want: "has no token"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := stock.NewSidecar(t, binary, node)
+			s := defaultRelease.NewSidecar(t, binary, node)
 			s.Upstream = c.upstream
 			message := refusalToStart(t, s)
 			require.Contains(t, message, c.want)
@@ -49,25 +60,29 @@ func TestServeRefusesTheWrongCredential(t *testing.T) {
 	}
 }
 
-// refusalToStart returns what a sidecar says that must exit with a failure.
+// refusalToStart runs a sidecar that must exit with a failure, and returns its log.
 func refusalToStart(t *testing.T, s *rig.Sidecar) string {
 	t.Helper()
 	process := rig.Start(t, rig.TempDir(t)+"/log", s.Command(t))
-	rig.Until(t, "the sidecar to exit", process.Exited)
-	require.Equal(t, 1, process.ProcessState.ExitCode(), process.Log())
+	exitCode := process.AwaitExit(t)
+	require.Equal(t, 1, exitCode, process.Log())
 	return process.Log()
 }
 
 func TestASidecarThatCanChangeNothingIsNotReady(t *testing.T) {
 	t.Parallel()
-	for reason, bar := range map[string]func(*rig.Release){
-		"rejects nodeward's token": func(r *rig.Release) { r.Kubectl(t, "", "delete", "pods", "--all", "--force", "--namespace", r.Name) },
-		"lacks its RBAC":           func(r *rig.Release) { r.Kubectl(t, "", "delete", "clusterrolebinding", r.Name) },
+	for reason, revokeAccess := range map[string]func(*rig.Release){
+		"rejects nodeward's token": func(r *rig.Release) {
+			r.Kubectl(t, "", "delete", "pods", "--all", "--force", "--namespace", r.Name)
+		},
+		"lacks its RBAC": func(r *rig.Release) {
+			r.Kubectl(t, "", "delete", "clusterrolebinding", r.Name)
+		},
 	} {
 		release := cluster.Install(t, "")
 		s := release.Serve(t, binary, nil)
-		bar(release)
-		rig.Until(t, "a change to fail", func() bool { return s.Patch(t, rig.Set(owned)) != nil })
+		revokeAccess(release)
+		rig.AwaitError(t, "a change to fail", func() error { return s.Patch(t, rig.Set(ownedLabel)) })
 		_, err := s.Get("/readyz")
 		require.ErrorContains(t, err, reason)
 		require.Zero(t, s.Metric(t, "nodeward_ready"))
@@ -76,17 +91,17 @@ func TestASidecarThatCanChangeNothingIsNotReady(t *testing.T) {
 
 func TestTokenRotation(t *testing.T) {
 	t.Parallel()
-	s := stock.NewSidecar(t, binary, cluster.NewNode(t, nil))
+	s := defaultRelease.NewSidecar(t, binary, cluster.NewNode(t, nil))
 	proxy := s.Interpose(t)
 	s.Start(t)
-	fresh := func() []byte { return []byte(cluster.Token(t, stock.Account, s.Node) + "\r\n") }
-	expired := []byte(cluster.Expired(t, cluster.Token(t, stock.Account, s.Node)))
+	fresh := func() []byte { return []byte(cluster.Token(t, defaultRelease.Account, s.Node) + "\r\n") }
+	expired := []byte(cluster.Expired(t, cluster.Token(t, defaultRelease.Account, s.Node)))
 
 	rig.Replace(t, s.TokenFile, expired)
-	requireCode(t, s.Change(t.Context(), rig.Set(owned)), codes.Unavailable, "rejects nodeward's token")
+	requireCode(t, s.Change(t.Context(), rig.Set(ownedLabel)), codes.Unavailable, "rejects nodeward's token")
 	_, err := s.Get("/readyz")
 	require.ErrorContains(t, err, "rejects nodeward's token")
-	// It notices a good token with no call to show it.
+	// The sidecar notices a good token by itself, without a call from the driver.
 	rig.Replace(t, s.TokenFile, fresh())
 	s.AwaitReady(t)
 	rig.Replace(t, s.TokenFile, expired)
@@ -100,13 +115,15 @@ func TestTokenRotation(t *testing.T) {
 		}
 		next.ServeHTTP(w, r)
 	})
-	require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
+	require.NoError(t, s.Change(t.Context(), rig.Set(ownedLabel)))
 
-	for _, unusable := range [][]byte{nil, []byte("garbage"), []byte(cluster.Token(t, stock.Account, cluster.NewNode(t, nil)))} {
+	// While the file is unusable, the sidecar keeps the last good token.
+	otherNodesToken := cluster.Token(t, defaultRelease.Account, cluster.NewNode(t, nil))
+	for _, unusable := range [][]byte{nil, []byte("garbage"), []byte(otherNodesToken)} {
 		rig.Replace(t, s.TokenFile, unusable)
-		require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
+		require.NoError(t, s.Change(t.Context(), rig.Set(ownedLabel)))
 	}
 	require.NoError(t, os.Remove(s.TokenFile))
-	require.NoError(t, s.Change(t.Context(), rig.Remove(owned)))
+	require.NoError(t, s.Change(t.Context(), rig.Remove(ownedLabel)))
 	requireLabels(t, s.Node)
 }

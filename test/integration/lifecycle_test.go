@@ -15,63 +15,82 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-func TestTheTransitionalGrantIsConfined(t *testing.T) {
+func TestTheTransitionalGrantIsRestrictedByThePolicy(t *testing.T) {
 	t.Parallel()
-	release, node := cluster.InstallInSteps(t, "driver: {transitionalGrant: true}"), cluster.NewNode(t, nil)
+	release := cluster.InstallInSteps(t, "driver: {transitionalGrant: true}")
+	node := cluster.NewNode(t, nil)
 	oldPod := rig.Client(t, cluster.WithToken(cluster.Token(t, release.Driver, node)))
 	rig.Must(oldPod.CoreV1().Nodes().Get(t.Context(), node, metav1.GetOptions{}))(t)
-	require.NoError(t, rig.PatchLabels(t, oldPod, node, rig.Set(owned), metav1.PatchOptions{}))
-	requireDenied(t, rig.PatchLabels(t, oldPod, cluster.NewNode(t, nil), rig.Set(owned), rig.DryRun()), policy.OwnNode)
+	require.NoError(t, rig.PatchLabels(t, oldPod, node, rig.Set(ownedLabel), metav1.PatchOptions{}))
+	otherNode := cluster.NewNode(t, nil)
+	requireDenied(t, rig.PatchLabels(t, oldPod, otherNode, rig.Set(ownedLabel), rig.DryRun()), policy.OwnNode)
 	release.Upgrade(t, "")
-	rig.Until(t, "the grant to go", func() bool { return !cluster.May(t, release.Driver, "patch", "nodes") })
+	cluster.AwaitPermission(t, release.Driver, "patch", "nodes", false)
 }
 
-func TestNoUninstallLeavesRightsWithoutThePolicy(t *testing.T) {
-	t.Parallel()
-	for _, helm := range []string{"3.19.0", "4.2.0"} {
-		uninstall := func(release *rig.Release) {
-			rig.Must(rig.Output(cluster.Command(rig.Tool(t, "helm", helm), "uninstall", release.Name, "--namespace", release.Name)))(t)
-		}
-		release := cluster.InstallInSteps(t, "mode: sidecar")
-		binding := rig.Must(cluster.RbacV1().ClusterRoleBindings().Watch(t.Context(), metav1.SingleObject(metav1.ObjectMeta{Name: release.Name, ResourceVersion: "0"})))(t)
-		guard := rig.Must(cluster.AdmissionregistrationV1().ValidatingAdmissionPolicies().Watch(t.Context(), metav1.SingleObject(metav1.ObjectMeta{Name: release.Name, ResourceVersion: "0"})))(t)
-		<-binding.ResultChan()
-		<-guard.ResultChan()
-		uninstall(release)
-		// One etcd numbers both deletions.
-		version := func(w watch.Interface) string {
-			return (<-w.ResultChan()).Object.(metav1.Object).GetResourceVersion()
-		}
-		require.Negative(t, rig.Must(resourceversion.CompareResourceVersion(version(binding), version(guard)))(t), "Helm %s removed the policy first", helm)
+// nextResourceVersion returns the resourceVersion of the watch's next event.
+func nextResourceVersion(w watch.Interface) string {
+	event := <-w.ResultChan()
+	return event.Object.(metav1.Object).GetResourceVersion()
+}
 
+func TestNoUninstallLeavesPermissionsWithoutThePolicy(t *testing.T) {
+	t.Parallel()
+	admission := cluster.AdmissionregistrationV1()
+	for _, helmVersion := range []string{"3.19.0", "4.2.0"} {
+		uninstall := func(release *rig.Release) {
+			helm := rig.Tool(t, "helm", helmVersion)
+			rig.Must(rig.Output(cluster.Command(helm, "uninstall", release.Name, "--namespace", release.Name)))(t)
+		}
+
+		// If the chart has granted the permissions, Helm must delete them before the policy.
+		release := cluster.InstallInSteps(t, "mode: sidecar")
+		byName := metav1.SingleObject(metav1.ObjectMeta{Name: release.Name, ResourceVersion: "0"})
+		roleBindingWatch := rig.Must(cluster.RbacV1().ClusterRoleBindings().Watch(t.Context(), byName))(t)
+		policyWatch := rig.Must(admission.ValidatingAdmissionPolicies().Watch(t.Context(), byName))(t)
+		// The first event of each watch is the object as it is now.
+		<-roleBindingWatch.ResultChan()
+		<-policyWatch.ResultChan()
+		uninstall(release)
+		// Both resources are in the same etcd, so their resourceVersions show the order of the deletions.
+		roleBindingDeleted := nextResourceVersion(roleBindingWatch)
+		policyDeleted := nextResourceVersion(policyWatch)
+		order := rig.Must(resourceversion.CompareResourceVersion(roleBindingDeleted, policyDeleted))(t)
+		require.Negative(t, order, "Helm %s removed the policy first", helmVersion)
+
+		// If someone else has granted the permissions, the policy must stay.
 		release = cluster.Install(t, "mode: policyOnly")
 		cluster.Grant(t, release.Driver, []string{"nodes"}, "patch")
 		release.Upgrade(t, "{mode: policyOnly, enabled: false}")
 		release.Upgrade(t, "mode: policyOnly")
 		uninstall(release)
-		rig.Must(cluster.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(t.Context(), release.Name, metav1.GetOptions{}))(t)
-		rig.Must(cluster.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Get(t.Context(), release.Name, metav1.GetOptions{}))(t)
+		rig.Must(admission.ValidatingAdmissionPolicies().Get(t.Context(), release.Name, metav1.GetOptions{}))(t)
+		rig.Must(admission.ValidatingAdmissionPolicyBindings().Get(t.Context(), release.Name, metav1.GetOptions{}))(t)
 		release.AwaitPolicy(t, true)
 	}
 }
 
-func TestTurningTheDriverOffLetsKubeletsGo(t *testing.T) {
+func TestTurningTheDriverOffStopsRestrictingKubelets(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.CreateNamespace(t, s.Name)
-	kubelet, request := s.AsKubelet(t, s.node), "PATCH /api/v1/nodes/"+s.node+"?dryRun=All"
-	lift := fmt.Sprintf(`{"metadata":{"annotations":{%q:"9"}}}`, policy.MaxLabelsAnnotation)
+	kubelet := s.AsKubelet(t, s.node)
+	raiseLimit := func() error {
+		patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:"9"}}}`, policy.MaxLabelsAnnotation)
+		_, err := send(t, kubelet, "PATCH /api/v1/nodes/"+s.node+"?dryRun=All", patch)
+		return err
+	}
 	for _, off := range []string{"enabled: false", "action: audit"} {
 		s.Upgrade(t, "mode: policyOnly")
-		rig.Until(t, "a denial", func() bool {
-			_, err := send(t, kubelet, request, lift)
+		rig.AwaitThat(t, "a denial by the rule kubelet-annotations", raiseLimit, func(err error) bool {
 			denial, _ := policy.DenialOf(err)
 			return denial.Rule == "kubelet-annotations"
 		})
 		s.Upgrade(t, "{mode: policyOnly, driver: {"+off+"}}")
-		await(t, kubelet, request, lift, "")
+		rig.Await(t, "the kubelet's request to be admitted", raiseLimit)
 		s.Upgrade(t, "{mode: policyOnly, driver: {"+off+"}}")
-		require.NotContains(t, s.Kubectl(t, "", "get", "validatingadmissionpolicies,validatingadmissionpolicybindings"), "kubelets")
+		remaining := s.Kubectl(t, "", "get", "validatingadmissionpolicies,validatingadmissionpolicybindings")
+		require.NotContains(t, remaining, "kubelets")
 	}
 }
 
@@ -97,10 +116,10 @@ func TestAnyReleaseNameInstalls(t *testing.T) {
 	}
 }
 
-func TestKubernetes129IsRefusedByName(t *testing.T) {
+func TestKubernetes129IsRefusedWithTheVersionThatIsNeeded(t *testing.T) {
 	t.Parallel()
 	if _, err := exec.LookPath("micromamba"); err != nil {
-		t.Skip("getting an old release takes micromamba")
+		t.Skip("this test needs micromamba to get an old version of Kubernetes")
 	}
 	old := rig.StartCluster(t, rig.Options{Version: "1.29.4"})
 	_, err := old.Helm("install", "nodeward", rig.Chart(t))
@@ -110,9 +129,11 @@ func TestKubernetes129IsRefusedByName(t *testing.T) {
 	require.Error(t, err)
 	require.Contains(t, out, "Upgrade the cluster to 1.30")
 
-	account, node := rig.Account{Namespace: "default", Name: "nodeward"}, old.NewNode(t, nil)
+	account := rig.Account{Namespace: "default", Name: "nodeward"}
+	node := old.NewNode(t, nil)
 	old.CreateAccount(t, account)
 	kubeconfig := rig.WriteKubeconfig(t, old.WithToken(old.Token(t, account, node)))
-	_, err = rig.Output(exec.CommandContext(t.Context(), binary, "serve", "--kubeconfig", kubeconfig, "--state-dir", rig.TempDir(t)))
+	serve := exec.CommandContext(t.Context(), binary, "serve", "--kubeconfig", kubeconfig, "--state-dir", rig.TempDir(t))
+	_, err = rig.Output(serve)
 	require.ErrorContains(t, err, "older than Kubernetes 1.30")
 }

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"flag"
 	"os"
 	"testing"
 
@@ -14,24 +15,32 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// Set once by TestMain. Tests keep apart by having Nodes of their own.
+// TestMain sets these once. Tests that share the cluster do not disturb each other, because each has its own Nodes.
 var (
+	// binary is the path of nodeward.
 	binary  string
 	cluster *rig.Cluster
-	// stock is the chart with its default values, which no test may change.
-	stock *rig.Release
+	// defaultRelease is the chart with its default values. No test may change it.
+	defaultRelease *rig.Release
 )
 
 func TestMain(m *testing.M) {
+	onlyVersionDependent := flag.Bool("version-dependent", false,
+		"run only the tests that depend on the version of Kubernetes or Helm, whatever -run selects")
 	os.Exit(rig.Main(func(t rig.T) int {
+		flag.Parse()
+		if *onlyVersionDependent {
+			require.NoError(t, flag.Set("test.run", runPattern(versionDependentTests())))
+		}
 		binary = rig.Nodeward(t, true)
 		cluster = rig.StartCluster(t, rig.Options{})
-		stock = cluster.Install(t, "")
+		defaultRelease = cluster.Install(t, "")
 		return m.Run()
 	}))
 }
 
-const owned = "fluid.io/f-ml-data"
+// ownedLabel is a Node label that the chart's default values allow the driver to set.
+const ownedLabel = "fluid.io/f-ml-data"
 
 func requireDenied(t *testing.T, err error, rule policy.Rule) {
 	t.Helper()
@@ -46,6 +55,7 @@ func requireCode(t *testing.T, err error, code codes.Code, text string) {
 	require.ErrorContains(t, err, text)
 }
 
+// requireLabels fails unless the Node has exactly these labels, each with the value "true".
 func requireLabels(t *testing.T, node string, keys ...string) {
 	t.Helper()
 	labels := cluster.Node(t, node).Labels

@@ -24,48 +24,75 @@ func requireWrapped(t *testing.T, text string) {
 	}
 }
 
-func TestNodes(t *testing.T) {
-	t.Parallel()
-	s := newSoundSite(t, rig.Options{})
-	reader := s.reader(t)
+// addPendingPod creates a pod on the node that waits for the claim's volume.
+func (s site) addPendingPod(t *testing.T, node, claim string) {
+	spec := fmt.Sprintf(`{"spec":{"nodeName":%q,"volumes":[{"name":"data","persistentVolumeClaim":{"claimName":%q}}]}}`,
+		node, claim)
+	s.Kubectl(t, "", "run", node+"-"+claim, "--image=none", "--overrides", spec)
+}
+
+// addFUSEPod creates the pod that the label fluid.io/f-live starts on the node.
+func (s site) addFUSEPod(t *testing.T, node string, ready corev1.ConditionStatus) {
+	spec := fmt.Sprintf(`{"spec":{"nodeName":%q,"nodeSelector":{"fluid.io/f-live":"true"}}}`, node)
+	status := fmt.Sprintf(`{"status":{"conditions":[{"type":"Ready","status":%q}]}}`, ready)
+	s.Kubectl(t, "", "run", "fuse-"+node, "--image=none", "--overrides", spec)
+	s.Kubectl(t, "", "patch", "pod", "fuse-"+node, "--subresource=status", "--patch", status)
+}
+
+func waitingContainer(name, reason string) []corev1.ContainerStatus {
+	state := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}
+	return []corev1.ContainerStatus{{Name: name, State: state}}
+}
+
+// addNodesWithProblems creates a Node for each problem that `nodeward nodes` reports, and two Nodes that have none.
+func (s site) addNodesWithProblems(t *testing.T) {
 	for _, name := range []string{"live", "wanted", "terminating"} {
-		s.CreatePV(t, rig.PV{Name: name, Attributes: rig.KeyAttribute("fluid.io/f-" + name), Claim: &corev1.ObjectReference{Namespace: "default", Name: name}})
+		s.CreatePV(t, rig.PV{
+			Name:       name,
+			Attributes: rig.KeyAttribute("fluid.io/f-" + name),
+			Claim:      &corev1.ObjectReference{Namespace: "default", Name: name},
+		})
 	}
 	s.Kubectl(t, "", "delete", "pv", "terminating", "--wait=false") // No controller removes its finalizer.
 	s.CreateAccount(t, rig.Account{Namespace: "default", Name: "default"})
-	pending := func(node, claim string) {
-		s.Kubectl(t, "", "run", node+"-"+claim, "--image=none", "--overrides",
-			fmt.Sprintf(`{"spec":{"nodeName":%q,"volumes":[{"name":"data","persistentVolumeClaim":{"claimName":%q}}]}}`, node, claim))
-	}
 
-	fuse := func(node, ready string) {
-		s.Kubectl(t, "", "run", "fuse-"+node, "--image=none", "--overrides", fmt.Sprintf(`{"spec":{"nodeName":%q,"nodeSelector":{"fluid.io/f-live":"true"}}}`, node))
-		s.Kubectl(t, "", "patch", "pod", "fuse-"+node, "--subresource=status", "--patch", fmt.Sprintf(`{"status":{"conditions":[{"type":"Ready","status":%q}]}}`, ready))
-	}
-	fuse("a-sound", "True")
-	fuse("leaked", "True")
-	fuse("full", "False")
+	// This name comes first in the alphabet, but the report must put the Nodes with problems first.
+	s.CreateNode(t, "a-healthy", rig.Labels("fluid.io/f-live"))
+	s.addFUSEPod(t, "a-healthy", corev1.ConditionTrue)
+	s.addPendingPod(t, "a-healthy", "wanted")
+
 	s.CreateNode(t, "no-fuse", rig.Labels("fluid.io/f-live"))
 
-	s.CreateNode(t, "a-sound", rig.Labels("fluid.io/f-live"))
-	pending("a-sound", "wanted")
 	s.CreateNode(t, "full", rig.Labels("fluid.io/f-live"))
 	s.Annotate(t, "full", policy.MaxLabelsAnnotation, "1")
-	pending("full", "live")
-	pending("full", "wanted")
-	s.CreateNode(t, "leaked", rig.Labels(append(rig.Keys("fluid.io/f-gone", 40), "fluid.io/f-terminating", "fluid.io/f-live")...))
+	s.addFUSEPod(t, "full", corev1.ConditionFalse)
+	s.addPendingPod(t, "full", "live")
+	s.addPendingPod(t, "full", "wanted")
+
+	leakedLabels := append(rig.Keys("fluid.io/f-gone", 40), "fluid.io/f-terminating")
+	s.CreateNode(t, "leaked", rig.Labels(append(leakedLabels, "fluid.io/f-live")...))
+	s.addFUSEPod(t, "leaked", corev1.ConditionTrue)
+
 	s.CreateNode(t, "missing", nil)
 	s.addPod(t, "csi-nodeplugin-fluid", "missing")
+
 	s.CreateNode(t, "no-image", nil)
 	pod := s.addPod(t, "nodeward", "no-image")
-	waiting := func(name, reason string) []corev1.ContainerStatus {
-		return []corev1.ContainerStatus{{Name: name, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}}}
-	}
-	pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses = waiting("prepare", "ImagePullBackOff"), waiting("nodeward", "PodInitializing")
+	pod.Status.InitContainerStatuses = waitingContainer("prepare", "ImagePullBackOff")
+	pod.Status.ContainerStatuses = waitingContainer("nodeward", "PodInitializing")
 	rig.Must(s.CoreV1().Pods(s.Name).UpdateStatus(t.Context(), pod, metav1.UpdateOptions{}))(t)
+
 	s.CreateNode(t, "typo", nil)
 	s.Annotate(t, "typo", policy.MaxLabelsAnnotation, "1k")
+
 	s.CreateNode(t, "windows", map[string]string{"kubernetes.io/os": "windows"})
+}
+
+func TestNodes(t *testing.T) {
+	t.Parallel()
+	s := newHealthySite(t)
+	reader := s.reader(t)
+	s.addNodesWithProblems(t)
 
 	var report struct {
 		Nodes []struct {
@@ -77,11 +104,18 @@ func TestNodes(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(rig.Must(s.nodeward("", "nodes", "-o", "json", reader))(t)), &report))
 	var rows []string
 	for _, n := range report.Nodes {
-		rows = append(rows, fmt.Sprintf("%s %s %d/%d %d", n.Name, n.Sidecar, n.Labels, n.MaxLabels, len(n.Problems)))
+		rows = append(rows,
+			fmt.Sprintf("%s: sidecar=%s labels=%d/%d problems=%d", n.Name, n.Sidecar, n.Labels, n.MaxLabels, len(n.Problems)))
 	}
 	require.Equal(t, []string{
-		"full none 1/1 3", "leaked none 42/1000 41", "missing missing 0/1000 1", "no-fuse none 1/1000 1", "no-image not-ready 0/1000 1", "typo none 0/0 1",
-		"a-sound none 1/1000 0", s.node + " ready 0/1000 0",
+		"full: sidecar=none labels=1/1 problems=3",
+		"leaked: sidecar=none labels=42/1000 problems=41",
+		"missing: sidecar=missing labels=0/1000 problems=1",
+		"no-fuse: sidecar=none labels=1/1000 problems=1",
+		"no-image: sidecar=not-ready labels=0/1000 problems=1",
+		"typo: sidecar=none labels=0/0 problems=1",
+		"a-healthy: sidecar=none labels=1/1000 problems=0",
+		s.node + ": sidecar=ready labels=0/1000 problems=0",
 	}, rows)
 
 	text := rig.Must(s.nodeward("", "nodes", reader))(t)

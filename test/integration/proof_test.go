@@ -23,59 +23,73 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-const quickProof = "proof: {interval: 1s}\n"
+// quickSelfTest is the chart's values with which the sidecar repeats the policy self-test every second.
+const quickSelfTest = "proof: {interval: 1s}\n"
 
-func awaitDetail(t *testing.T, s *rig.Sidecar, text string) {
+// awaitSelfTestDetail waits until the detail of the last policy self-test contains the text.
+func awaitSelfTestDetail(t *testing.T, s *rig.Sidecar, text string) {
 	t.Helper()
-	rig.Await(t, "a dry run that finds "+text, func() error {
-		if detail := s.Status(t).GetProof().GetDetail(); !strings.Contains(detail, text) {
-			return fmt.Errorf("the last dry run found: %s", detail)
-		}
-		return nil
+	rig.AwaitText(t, "the detail of the policy self-test", text, func() string {
+		return s.Status(t).GetProof().GetDetail()
 	})
 }
 
-// requireUnproven waits for a dry run that finds detail, and shows that it proved nothing.
+// validationsOf returns the rules of the release's policy.
+func validationsOf(t *testing.T, release *rig.Release) []admissionv1.Validation {
+	policies := release.AdmissionregistrationV1().ValidatingAdmissionPolicies()
+	return rig.Must(policies.Get(t.Context(), release.Name, metav1.GetOptions{}))(t).Spec.Validations
+}
+
+// requireUnproven waits for a policy self-test with this detail. The sidecar must then be alive, but refuse changes.
 func requireUnproven(t *testing.T, s *rig.Sidecar, detail string) {
 	t.Helper()
-	awaitDetail(t, s, detail)
+	awaitSelfTestDetail(t, s, detail)
 	_, err := s.Get("/readyz")
 	require.ErrorContains(t, err, "until the policy self-test has passed")
 	rig.Must(s.Get("/healthz"))(t)
 	health := rig.Must(healthv1.NewHealthClient(s.Conn).Check(t.Context(), &healthv1.HealthCheckRequest{}))(t)
 	require.Equal(t, healthv1.HealthCheckResponse_NOT_SERVING, health.GetStatus())
-	requireCode(t, s.Change(t.Context(), rig.Set(owned)), codes.Unavailable, "until the policy self-test has passed")
-	require.True(t, apierrors.IsServiceUnavailable(s.Patch(t, rig.Set(owned))))
+	requireCode(t, s.Change(t.Context(), rig.Set(ownedLabel)), codes.Unavailable, "until the policy self-test has passed")
+	require.True(t, apierrors.IsServiceUnavailable(s.Patch(t, rig.Set(ownedLabel))))
 	require.Zero(t, s.Metric(t, "nodeward_policy_enforced"))
 }
 
-// denyWith installs somebody else's policy, which refuses the account when the expression is false.
-func denyWith(t *testing.T, account rig.Account, expression, message string) {
-	meta, admission := metav1.ObjectMeta{Name: rig.Name("foreign")}, cluster.AdmissionregistrationV1()
-	rule := admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"nodes"}}
-	rig.Must(admission.ValidatingAdmissionPolicies().Create(t.Context(), &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
-		MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{
-			{RuleWithOperations: admissionv1.RuleWithOperations{Operations: []admissionv1.OperationType{admissionv1.Update}, Rule: rule}},
-		}},
-		MatchConditions: []admissionv1.MatchCondition{{Name: "account", Expression: fmt.Sprintf("request.userInfo.username == %q", account.Username())}},
-		Validations:     []admissionv1.Validation{{Expression: expression, Message: message, Reason: new(metav1.StatusReasonForbidden)}},
-	}}, metav1.CreateOptions{}))(t)
-	rig.Must(admission.ValidatingAdmissionPolicyBindings().Create(t.Context(), &admissionv1.ValidatingAdmissionPolicyBinding{
-		ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny}},
-	}, metav1.CreateOptions{}))(t)
+// addOtherPolicy installs a policy that is not nodeward's, until the test ends. That policy denies the service
+// account's updates of Nodes if the expression is false.
+func addOtherPolicy(t *testing.T, account rig.Account, expression, message string) {
+	name := rig.Name("foreign")
+	cluster.Kubectl(t, fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+  matchConditions:
+    - {name: account, expression: 'request.userInfo.username == %[2]q'}
+  validations:
+    - {expression: %[3]q, message: %[4]q, reason: Forbidden}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Deny]}
+`, name, account.Username(), expression, message), "create", "--validate=false", "-f", "-")
 	t.Cleanup(func() {
-		require.NoError(t, admission.ValidatingAdmissionPolicyBindings().Delete(context.Background(), meta.Name, metav1.DeleteOptions{}))
+		bindings := cluster.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings()
+		require.NoError(t, bindings.Delete(context.Background(), name, metav1.DeleteOptions{}))
 	})
 }
 
-func TestOnlyThisPolicysDenialIsProof(t *testing.T) {
+func TestOnlyADenialByTheReleasesPolicyPassesTheSelfTest(t *testing.T) {
 	t.Parallel()
-	release := cluster.Install(t, quickProof+"rbac: {nodeAccess: false}")
+	release := cluster.Install(t, quickSelfTest+"rbac: {nodeAccess: false}")
 	s := release.NewSidecar(t, binary, cluster.NewNode(t, nil)).Launch(t)
 	requireUnproven(t, s, "lacks its RBAC")
 
 	require.NoError(t, cluster.CoreV1().Nodes().Delete(t.Context(), s.Node, metav1.DeleteOptions{}))
-	release.Upgrade(t, quickProof)
+	release.Upgrade(t, quickSelfTest)
 	requireUnproven(t, s, "not registered")
 
 	release.SetActions(t, admissionv1.Warn)
@@ -83,14 +97,14 @@ func TestOnlyThisPolicysDenialIsProof(t *testing.T) {
 	requireUnproven(t, s, "was admitted")
 
 	t.Run("another policy, even with the same words", func(t *testing.T) {
-		denyWith(t, release.Account, "false", "nodeward/label-key: no")
+		addOtherPolicy(t, release.Account, "false", "nodeward/label-key: no")
 		requireUnproven(t, s, "something else denied")
 	})
 
 	release.SetActions(t, admissionv1.Deny)
 	s.AwaitReady(t)
-	require.NoError(t, s.Patch(t, rig.Set(owned)))
-	requireLabels(t, s.Node, owned)
+	require.NoError(t, s.Patch(t, rig.Set(ownedLabel)))
+	requireLabels(t, s.Node, ownedLabel)
 }
 
 func TestLosingThePolicyRaisesTheAlarm(t *testing.T) {
@@ -110,20 +124,20 @@ func TestLosingThePolicyRaisesTheAlarm(t *testing.T) {
 		require.Zero(t, s.Metric(t, "nodeward_policy_enforced"))
 		require.ErrorContains(t, probe(), "was admitted")
 		requireCode(t, s.Change(t.Context(), rig.Set("gpu")), codes.PermissionDenied, "not owned")
-		if err := s.Change(t.Context(), rig.Set(owned)); strict {
+		if err := s.Change(t.Context(), rig.Set(ownedLabel)); strict {
 			requireCode(t, err, codes.Unavailable, "proof.strict")
 			requireLabels(t, s.Node)
-			// Giving up strictness is the way out, and needs no new proof.
-			rig.Replace(t, s.SettingsFile, []byte(quickProof))
-			rig.Await(t, "the new settings", func() error { return s.Change(t.Context(), rig.Set(owned)) })
+			// With proof.strict turned off, changes work again, although the self-test still fails.
+			rig.Replace(t, s.SettingsFile, []byte(quickSelfTest))
+			rig.Await(t, "the new settings", func() error { return s.Change(t.Context(), rig.Set(ownedLabel)) })
 		} else {
 			require.NoError(t, err)
-			requireLabels(t, s.Node, owned)
+			requireLabels(t, s.Node, ownedLabel)
 		}
 
 		restore()
 		cluster.AwaitEvent(t, s.Node, "PolicyEnforced", "token is restricted")
-		require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
+		require.NoError(t, s.Change(t.Context(), rig.Set(ownedLabel)))
 		require.Len(t, cluster.Events(t, s.Node, "PolicyNotEnforced"), 1)
 	}
 }
@@ -134,10 +148,10 @@ func TestAnErrorKeepsTheLastVerdict(t *testing.T) {
 	s := release.NewSidecar(t, binary, cluster.NewNode(t, nil))
 	proxy := s.Interpose(t)
 	s.Start(t)
-	proxy.Interfere(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusBadGateway) })
-	// New settings bring one dry run.
+	proxy.Interfere(badGateway)
+	// A change of the settings makes the sidecar run the self-test once.
 	rig.Replace(t, s.SettingsFile, []byte("proof: {strict: true, interval: 1h}"))
-	awaitDetail(t, s, "unavailable")
+	awaitSelfTestDetail(t, s, "unavailable")
 	require.Equal(t, nodewardv1.Proof_VERDICT_ENFORCED, s.Status(t).GetProof().GetVerdict())
 	rig.Must(s.Get("/readyz"))(t)
 	rig.Must(s.Get("/healthz"))(t)
@@ -145,75 +159,84 @@ func TestAnErrorKeepsTheLastVerdict(t *testing.T) {
 
 func TestAVerdictExpiresWhileSomethingElseRefusesFirst(t *testing.T) {
 	t.Parallel()
-	release := cluster.Install(t, quickProof)
+	release := cluster.Install(t, quickSelfTest)
 	s := release.Serve(t, binary, nil)
 	t.Run("with the binding deleted", func(t *testing.T) {
-		denyWith(t, release.Account, "!request.dryRun", "no dry runs")
-		rig.Until(t, "the other policy", func() bool {
-			return rig.PatchLabels(t, release.Bearer(t, s.Node), s.Node, rig.Set(owned), rig.DryRun()) != nil
+		addOtherPolicy(t, release.Account, "!request.dryRun", "no dry runs")
+		rig.AwaitError(t, "a denial by the other policy", func() error {
+			return rig.PatchLabels(t, release.Bearer(t, s.Node), s.Node, rig.Set(ownedLabel), rig.DryRun())
 		})
-		require.NoError(t, cluster.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings().Delete(t.Context(), release.Name, metav1.DeleteOptions{}))
+		bindings := cluster.AdmissionregistrationV1().ValidatingAdmissionPolicyBindings()
+		require.NoError(t, bindings.Delete(t.Context(), release.Name, metav1.DeleteOptions{}))
 		s.AwaitVerdict(t, nodewardv1.Proof_VERDICT_UNPROVEN)
 		cluster.AwaitEvent(t, s.Node, "PolicyNotProven", "no dry runs")
 		require.Zero(t, s.Metric(t, "nodeward_policy_enforced"))
-		require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
-		release.Upgrade(t, quickProof)
+		require.NoError(t, s.Change(t.Context(), rig.Set(ownedLabel)))
+		release.Upgrade(t, quickSelfTest)
 	})
 	s.AwaitVerdict(t, nodewardv1.Proof_VERDICT_ENFORCED)
 }
 
-func TestTheProofMissesNoRuleThatItsTokenCanReach(t *testing.T) {
+func TestTheSelfTestCoversEveryRuleThatItsTokenCanBreak(t *testing.T) {
 	t.Parallel()
-	release := cluster.Install(t, quickProof)
+	release := cluster.Install(t, quickSelfTest)
 	s := release.Serve(t, binary, nil)
-	policies := cluster.AdmissionregistrationV1().ValidatingAdmissionPolicies()
-	whole := rig.Must(policies.Get(t.Context(), release.Name, metav1.GetOptions{}))(t).Spec.Validations
-	for rule, restrictions := range map[policy.Rule]string{
-		policy.Spec: "", policy.Annotations: "", policy.Metadata: "", policy.LabelKey: "", policy.LabelValue: "", policy.ManagedFields: "",
-		policy.AllowedLabels: `"nodeward.io/allowed-labels":"fluid.io/f-ml-*"`, policy.MaxLabels: `"nodeward.io/max-labels":"20"`,
+	allRules := validationsOf(t, release)
+	// Two of the rules can be broken only on a Node that has an annotation.
+	for rule, annotation := range map[policy.Rule]string{
+		policy.Spec:          "",
+		policy.Annotations:   "",
+		policy.Metadata:      "",
+		policy.LabelKey:      "",
+		policy.LabelValue:    "",
+		policy.ManagedFields: "",
+		policy.AllowedLabels: `"nodeward.io/allowed-labels":"fluid.io/f-ml-*"`,
+		policy.MaxLabels:     `"nodeward.io/max-labels":"20"`,
 	} {
 		cluster.PatchNode(t, s.Node, `{"metadata":{"annotations":null}}`)
-		cluster.PatchNode(t, s.Node, `{"metadata":{"annotations":{`+restrictions+`}}}`)
-		release.SetRules(t, whole, rule)
-		awaitDetail(t, s, "got past rule "+string(rule))
+		cluster.PatchNode(t, s.Node, `{"metadata":{"annotations":{`+annotation+`}}}`)
+		release.SetRules(t, allRules, rule)
+		awaitSelfTestDetail(t, s, "got past rule "+string(rule))
 		require.Equal(t, nodewardv1.Proof_VERDICT_NOT_ENFORCED, s.Status(t).GetProof().GetVerdict())
-		release.SetRules(t, whole, "")
+		release.SetRules(t, allRules, "")
 		s.AwaitVerdict(t, nodewardv1.Proof_VERDICT_ENFORCED)
 	}
 }
 
 func TestAnAlarmOutlastsARestartAndAnotherPolicysDenial(t *testing.T) {
 	t.Parallel()
-	release := cluster.Install(t, quickProof)
+	release := cluster.Install(t, quickSelfTest)
 	s := release.Serve(t, binary, nil)
-	whole := rig.Must(cluster.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(t.Context(), release.Name, metav1.GetOptions{}))(t).Spec.Validations
-	release.SetRules(t, whole, policy.ManagedFields)
-	awaitDetail(t, s, "past rule managed-fields")
+	allRules := validationsOf(t, release)
+	release.SetRules(t, allRules, policy.ManagedFields)
+	awaitSelfTestDetail(t, s, "past rule managed-fields")
 
 	s.Stop(syscall.SIGKILL)
 	require.NoError(t, os.RemoveAll(s.StateDir))
 	require.Zero(t, s.Start(t).Metric(t, "nodeward_policy_enforced"))
 	t.Run("while another policy denies that dry run", func(t *testing.T) {
-		denyWith(t, release.Account, "!dyn(object.metadata).?managedFields.orValue([]).exists(m, m.operation == 'Apply')", "no appliers")
-		awaitDetail(t, s, "no appliers")
+		const hasNoApplier = "!dyn(object.metadata).?managedFields.orValue([]).exists(m, m.operation == 'Apply')"
+		addOtherPolicy(t, release.Account, hasNoApplier, "no appliers")
+		awaitSelfTestDetail(t, s, "no appliers")
 		require.Equal(t, nodewardv1.Proof_VERDICT_NOT_ENFORCED, s.Status(t).GetProof().GetVerdict())
-		require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
+		require.NoError(t, s.Change(t.Context(), rig.Set(ownedLabel)))
 	})
-	release.SetRules(t, whole, "")
+	release.SetRules(t, allRules, "")
 	s.AwaitVerdict(t, nodewardv1.Proof_VERDICT_ENFORCED)
 }
 
 func TestIdleLoadIsOneWatchAndOneRoundOfMarkedDryRuns(t *testing.T) {
 	t.Parallel()
-	s := stock.NewSidecar(t, binary, cluster.NewNode(t, nil))
+	s := defaultRelease.NewSidecar(t, binary, cluster.NewNode(t, nil))
 	s.Flags = []string{"--kubelet-dir", rig.TempDir(t)}
 	s.Start(t)
-	// Changes to the Node must reach it through the watch, and cause no request.
+	// Changes to the Node must reach the sidecar through the watch, and cause no request.
 	for _, key := range rig.Keys("fluid.io/f-", 5) {
 		cluster.Label(t, s.Node, rig.Set(key))
 	}
-	rig.Until(t, "the labels to show", func() bool { return len(s.Status(t).GetLabels()) == 5 })
-	rig.Until(t, "the audit log", func() bool { return len(cluster.Audit(t, s.Node)) >= 9 })
+	rig.AwaitValue(t, "the number of labels in the status", 5, func() int { return len(s.Status(t).GetLabels()) })
+	want := append(slices.Repeat([]string{"patch nodes"}, 6), "get nodes", "watch nodes", "create events")
+	rig.AwaitAtLeast(t, "the number of audited requests", len(want), func() int { return len(cluster.Audit(t, s.Node)) })
 
 	var requests []string
 	for _, event := range cluster.Audit(t, s.Node) {
@@ -227,5 +250,5 @@ func TestIdleLoadIsOneWatchAndOneRoundOfMarkedDryRuns(t *testing.T) {
 			require.Equal(t, s.Node, event.ObjectRef.Name)
 		}
 	}
-	require.ElementsMatch(t, append(slices.Repeat([]string{"patch nodes"}, 6), "get nodes", "watch nodes", "create events"), requests)
+	require.ElementsMatch(t, want, requests)
 }

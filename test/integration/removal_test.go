@@ -10,7 +10,6 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// CI runs this on both Helms.
 func TestRemovingARestrictionTakesAnExplicitStep(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -36,46 +35,46 @@ func TestRemovingARestrictionTakesAnExplicitStep(t *testing.T) {
 	rig.Must(upgrade(enforced))(t)
 
 	_, err := upgrade("{}")
-	for _, want := range []string{refusal, "kube-system/kured (agents.kured)", "tools/tuner", "kube-system/multus", "(unlisted)", "set to audit"} {
+	for _, want := range []string{
+		refusal, "kube-system/kured (agents.kured)", "tools/tuner", "kube-system/multus", "(unlisted)", "set to audit",
+	} {
 		require.ErrorContains(t, err, want)
 	}
 	// This is how a pipeline that renders the chart for Argo CD can make the same check.
 	_, err = helm("template --dry-run=server", "{}")
 	require.ErrorContains(t, err, refusal)
 
-	for name, change := range map[string][2]string{
-		"a null entry":                 {kured, "kured: null"},
-		"another agent under that key": {"profile: kured", "profile: flannel"},
-		"no action for unlisted":       {"unlisted: {action: enforce}", "unlisted: {except: [a/b]}"},
+	for name, change := range map[string]struct{ from, to string }{
+		"a null entry":                 {from: kured, to: "kured: null"},
+		"another agent under that key": {from: "profile: kured", to: "profile: flannel"},
+		"no action for unlisted":       {from: "unlisted: {action: enforce}", to: "unlisted: {except: [a/b]}"},
 	} {
-		_, err := tryChange(change[0], change[1])
+		_, err := tryChange(change.from, change.to)
 		require.ErrorContains(t, err, refusal, name)
 	}
 	rig.Must(tryChange("enforce", "audit"))(t)
 	rig.Must(tryChange("kured: {", "reboots: {"))(t)
 	rig.Must(upgrade("auditOnly: true", "--dry-run=server"))(t)
 
-	t.Run("a service account can be renamed, but not by losing its override", func(t *testing.T) {
-		renamed := strings.Replace(enforced, "profile: kured", "profile: kured, serviceAccount: {name: new}", 1)
-		require.Contains(t, rig.Must(upgrade(renamed))(t), "remove their RBAC permissions:\n  kube-system/kured (agents.kured)")
-		_, err := upgrade(enforced)
-		require.ErrorContains(t, err, "kube-system/new")
-	})
+	// A service account can be renamed, but not by removing its name so that the profile's default applies.
+	renamed := strings.Replace(enforced, "profile: kured", "profile: kured, serviceAccount: {name: new}", 1)
+	notes := rig.Must(upgrade(renamed))(t)
+	require.Contains(t, notes, "remove their RBAC permissions:\n  kube-system/kured (agents.kured)")
+	_, err = upgrade(enforced)
+	require.ErrorContains(t, err, "kube-system/new")
 
 	t.Run("the rollback guide is refused before it withholds a permission", func(t *testing.T) {
-		script := "helm get values nodeward -n nodeward-system -o yaml >values.yaml; cp -R chart earlier\n"
-		require.ErrorContains(t, s.follow(t, script+rig.ManualStep(t, "roll-back"), "REVISION=1"), refusal)
+		require.ErrorContains(t, s.runScript(t, prepareRollback+rig.ManualStep(t, "roll-back"), "REVISION=1"), refusal)
 		require.Contains(t, s.Kubectl(t, "", "get", "clusterrole", "nodeward", "-o", "yaml"), "- nodes")
 	})
 
-	t.Run("a new install meets the policy that an uninstall has left", func(t *testing.T) {
+	t.Run("a new install respects the policy that an uninstall has left", func(t *testing.T) {
 		rig.Must(s.Helm("uninstall", "nodeward", "-n", "nodeward-system"))(t)
 		_, err := upgrade("driver: {enabled: false}")
 		require.ErrorContains(t, err, refusal)
 	})
 
-	audited := strings.NewReplacer("enforce", "audit", "profile: kured", "profile: kured, serviceAccount: {name: new}").Replace(enforced)
-	rig.Must(upgrade(audited))(t)
+	rig.Must(upgrade(strings.ReplaceAll(renamed, "enforce", "audit")))(t)
 	rig.Must(upgrade("{}"))(t)
 
 	rig.Must(upgrade("{mode: policyOnly, driver: {serviceAccount: {namespace: storage}}}"))(t)
@@ -83,31 +82,35 @@ func TestRemovingARestrictionTakesAnExplicitStep(t *testing.T) {
 	require.ErrorContains(t, err, "storage/fluid-csi (driver.serviceAccount)")
 }
 
-func TestCheckAndScanNameWhatTheValuesWouldBreak(t *testing.T) {
+func TestCheckAndScanReportWhatTheValuesWouldBreak(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.CreateNamespace(t, s.Name)
-	const values = "restrictions: {pools: [{nodeSelector: {pool: ml}, maxLabels: 1}]}\nunlisted: {action: enforce, except: [%s]}\n"
+	const values = `
+restrictions:
+  pools: [{nodeSelector: {pool: ml}, maxLabels: 1}]
+unlisted: {action: enforce, except: [%s]}
+`
 	s.Upgrade(t, fmt.Sprintf(values, ""))
-	require.NotContains(t, s.await(t, "", "sidecars"), "Talos")
+	require.NotContains(t, s.awaitCheck(t, "", "sidecars"), "Talos")
 
-	for name, rule := range map[string]string{"controller": "nodes], verbs: [patch", "scraper": "nodes/proxy], verbs: [get"} {
-		who := rig.Account{Namespace: s.Name, Name: name}
-		s.Kubectl(t, grantTo(who, `{apiGroups: [""], resources: [`+rule+`]}`)+workload("Deployment", name, who, "x"), "create", "-f", "-")
+	for name, rule := range map[string]string{"controller": patchNodes, "scraper": getNodesProxy} {
+		who := s.accountNamed(name)
+		s.create(t, accountWith(who, rule), workload("Deployment", name, who, "x"))
 	}
-	await(t, s.Admin, "PATCH /api/v1/nodes/"+s.node+"/status", "{status: {nodeInfo: {osImage: Talos (v1.11.0)}}}", "")
+	awaitSuccess(t, s.Admin, "PATCH /api/v1/nodes/"+s.node+"/status", "status: {nodeInfo: {osImage: Talos (v1.11.0)}}")
 
-	said := s.await(t, "", "sidecars")
-	require.Regexp(t, "warn pools .*These Nodes run Talos: "+s.node+". Set such a label when the Node registers", said)
+	findings := s.awaitCheck(t, "", "sidecars")
+	require.Regexp(t, "warn pools .*These Nodes run Talos: "+s.node+". Set such a label when the Node registers", findings)
 	var notes strings.Builder
 	scan := s.Command(binary, "scan", "-o", "values")
 	scan.Stderr = &notes
 	require.NotContains(t, string(rig.Must(scan.Output())(t)), "controller", "only the user adds an exemption")
 	for _, name := range []string{"controller", "scraper"} {
-		require.Regexp(t, "warn unlisted .*add this line to unlisted.except.*: `- nodeward/"+name, said)
+		require.Regexp(t, "warn unlisted .*add this line to unlisted.except.*: `- nodeward/"+name, findings)
 		require.Contains(t, notes.String(), "add this line to unlisted.except: - nodeward/"+name)
 	}
 
 	s.Upgrade(t, fmt.Sprintf(values, "nodeward/controller, nodeward/scraper"))
-	require.Contains(t, s.await(t, "", "sidecars"), "pass unlisted")
+	require.Contains(t, s.awaitCheck(t, "", "sidecars"), "pass unlisted")
 }

@@ -18,41 +18,90 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-func TestRestrictionsHoldLiveOnBothAPIsAndPastThem(t *testing.T) {
+// A restriction takes effect without a restart. It applies to both of the sidecar's APIs, and also to a client that
+// takes the sidecar's token straight to the API server.
+func TestRestrictionsApplyInTheSidecarAndInThePolicy(t *testing.T) {
 	t.Parallel()
-	const present, leaving = "fluid.io/f-web-present", "fluid.io/f-web-leaving"
-	s := stock.Serve(t, binary, nil)
-	bypass := stock.Bearer(t, s.Node)
+	const (
+		present = "fluid.io/f-web-present"
+		leaving = "fluid.io/f-web-leaving"
+	)
+	s := defaultRelease.Serve(t, binary, nil)
+	bypass := defaultRelease.Bearer(t, s.Node)
 	for _, c := range []struct {
-		annotation, tight, loose string
-		code                     codes.Code
-		rule                     policy.Rule
+		annotation string
+		// With the value forbidding, ownedLabel is refused. With the value allowing, it is admitted.
+		forbidding, allowing string
+		code                 codes.Code
+		rule                 policy.Rule
 	}{
-		{policy.AllowedLabelsAnnotation, "fluid.io/f-web-x*, fluid.io/efc-sessmgr", "a,\r\n fluid.io/f-ml-* ,\n", codes.PermissionDenied, policy.AllowedLabels},
-		{policy.AllowedLabelsAnnotation, "", owned, codes.PermissionDenied, policy.AllowedLabels},
-		{policy.AllowedLabelsAnnotation, "*, fluid.io/*-data", "*", codes.FailedPrecondition, policy.AllowedSyntax},
-		{policy.AllowedLabelsAnnotation, strings.Repeat("* ", 101), strings.Repeat("* ", 100), codes.FailedPrecondition, policy.AllowedSyntax},
-		{policy.MaxLabelsAnnotation, "1", " 2\n", codes.ResourceExhausted, policy.MaxLabels},
-		{policy.MaxLabelsAnnotation, "0", "999999,", codes.ResourceExhausted, policy.MaxLabels},
-		{policy.MaxLabelsAnnotation, "1000000", "10", codes.FailedPrecondition, policy.MaxSyntax},
+		{
+			annotation: policy.AllowedLabelsAnnotation,
+			forbidding: "fluid.io/f-web-x*, fluid.io/efc-sessmgr",
+			allowing:   "a,\r\n fluid.io/f-ml-* ,\n",
+			code:       codes.PermissionDenied,
+			rule:       policy.AllowedLabels,
+		},
+		{
+			annotation: policy.AllowedLabelsAnnotation,
+			forbidding: "",
+			allowing:   ownedLabel,
+			code:       codes.PermissionDenied,
+			rule:       policy.AllowedLabels,
+		},
+		{
+			annotation: policy.AllowedLabelsAnnotation,
+			forbidding: "*, fluid.io/*-data",
+			allowing:   "*",
+			code:       codes.FailedPrecondition,
+			rule:       policy.AllowedSyntax,
+		},
+		{
+			annotation: policy.AllowedLabelsAnnotation,
+			forbidding: strings.Repeat("* ", 101),
+			allowing:   strings.Repeat("* ", 100),
+			code:       codes.FailedPrecondition,
+			rule:       policy.AllowedSyntax,
+		},
+		{
+			annotation: policy.MaxLabelsAnnotation,
+			forbidding: "1",
+			allowing:   " 2\n",
+			code:       codes.ResourceExhausted,
+			rule:       policy.MaxLabels,
+		},
+		{
+			annotation: policy.MaxLabelsAnnotation,
+			forbidding: "0",
+			allowing:   "999999,",
+			code:       codes.ResourceExhausted,
+			rule:       policy.MaxLabels,
+		},
+		{
+			annotation: policy.MaxLabelsAnnotation,
+			forbidding: "1000000",
+			allowing:   "10",
+			code:       codes.FailedPrecondition,
+			rule:       policy.MaxSyntax,
+		},
 	} {
-		t.Run(fmt.Sprintf("%s=%.40q", c.annotation, c.tight), func(t *testing.T) {
-			cluster.Label(t, s.Node, rig.Changes{present: new("true"), leaving: new("true"), owned: nil})
-			cluster.Annotate(t, s.Node, c.annotation, c.tight)
-			s.AwaitAnnotation(t, c.annotation, c.tight)
+		t.Run(fmt.Sprintf("%s=%.40q", c.annotation, c.forbidding), func(t *testing.T) {
+			cluster.Label(t, s.Node, rig.Changes{present: new("true"), leaving: new("true"), ownedLabel: nil})
+			cluster.Annotate(t, s.Node, c.annotation, c.forbidding)
+			s.AwaitAnnotation(t, c.annotation, c.forbidding)
 
-			requireCode(t, rig.Stage(t.Context(), s.Conn, "volume", rig.KeyAttribute(owned)), c.code, c.annotation)
-			err := s.Patch(t, rig.Set(owned))
+			requireCode(t, rig.Stage(t.Context(), s.Conn, "volume", rig.KeyAttribute(ownedLabel)), c.code, c.annotation)
+			err := s.Patch(t, rig.Set(ownedLabel))
 			require.True(t, apierrors.IsForbidden(err), err)
 			require.ErrorContains(t, err, c.annotation)
 			require.Less(t, len(err.Error()), 200)
-			requireDenied(t, rig.PatchLabels(t, bypass, s.Node, rig.Set(owned), rig.DryRun()), c.rule)
+			requireDenied(t, rig.PatchLabels(t, bypass, s.Node, rig.Set(ownedLabel), rig.DryRun()), c.rule)
 			requireLabels(t, s.Node, present, leaving)
 
 			require.NoError(t, s.Patch(t, rig.Set(present)))
 			require.NoError(t, s.Patch(t, rig.Remove(leaving)))
-			cluster.Annotate(t, s.Node, c.annotation, c.loose)
-			require.NoError(t, s.Patch(t, rig.Set(owned)))
+			cluster.Annotate(t, s.Node, c.annotation, c.allowing)
+			require.NoError(t, s.Patch(t, rig.Set(ownedLabel)))
 		})
 	}
 	require.Zero(t, s.Metric(t, `nodeward_writes_total{result="error"}`), "the sidecar must refuse first")
@@ -62,20 +111,20 @@ func TestRestrictionsHoldLiveOnBothAPIsAndPastThem(t *testing.T) {
 	requireDenied(t, rig.PatchLabels(t, bypass, s.Node, rig.Set("gpu"), rig.DryRun()), policy.LabelKey)
 }
 
-func TestALiftedLimitCountsBeforeTheWatchShowsIt(t *testing.T) {
+func TestARaisedLimitAppliesBeforeTheWatchShowsIt(t *testing.T) {
 	t.Parallel()
-	s := blindSidecar(t, stock)
+	s := startWithSilentWatch(t, defaultRelease)
 	cluster.Annotate(t, s.Node, policy.MaxLabelsAnnotation, "0")
 	rig.Must(s.API.GetNode(t.Context(), &nodewardv1.GetNodeRequest{}))(t)
-	requireCode(t, s.Change(t.Context(), rig.Set(owned)), codes.ResourceExhausted, "is 0")
+	requireCode(t, s.Change(t.Context(), rig.Set(ownedLabel)), codes.ResourceExhausted, "is 0")
 	cluster.Annotate(t, s.Node, policy.MaxLabelsAnnotation, "1")
-	require.NoError(t, s.Change(t.Context(), rig.Set(owned)))
+	require.NoError(t, s.Change(t.Context(), rig.Set(ownedLabel)))
 }
 
 func TestExactlyTheQuotaIsAdmitted(t *testing.T) {
 	t.Parallel()
-	s := stock.Serve(t, binary, nil)
-	bypass := stock.Bearer(t, s.Node)
+	s := defaultRelease.Serve(t, binary, nil)
+	bypass := defaultRelease.Bearer(t, s.Node)
 	cluster.Annotate(t, s.Node, policy.MaxLabelsAnnotation, "17")
 	var admitted atomic.Int32
 	var group sync.WaitGroup
@@ -102,7 +151,7 @@ func TestExactlyTheQuotaIsAdmitted(t *testing.T) {
 	require.Len(t, cluster.Node(t, s.Node).Labels, 17)
 }
 
-func TestDefaultsHoldOnNodesWithoutAnnotations(t *testing.T) {
+func TestDefaultsApplyOnNodesWithoutAnnotations(t *testing.T) {
 	t.Parallel()
 	release := cluster.Install(t, `
 restrictions:
@@ -117,15 +166,18 @@ restrictions:
 
 	cluster.Reregister(t, s.Node, nil)
 	require.NoError(t, s.Change(t.Context(), rig.Set("fluid.io/f-web-a")))
-	requireCode(t, s.Change(t.Context(), rig.Set(owned)), codes.ResourceExhausted, "is 1")
-	requireDenied(t, rig.PatchLabels(t, release.Bearer(t, s.Node), s.Node, rig.Set(owned), rig.DryRun()), policy.MaxLabels)
+	requireCode(t, s.Change(t.Context(), rig.Set(ownedLabel)), codes.ResourceExhausted, "is 1")
+	bypass := release.Bearer(t, s.Node)
+	requireDenied(t, rig.PatchLabels(t, bypass, s.Node, rig.Set(ownedLabel), rig.DryRun()), policy.MaxLabels)
 }
 
 func TestTheLargestRequestFitsTheCostLimit(t *testing.T) {
 	t.Parallel()
-	s := stock.Serve(t, binary, rig.Labels(rig.Keys("example.com/k", 2000)...))
+	s := defaultRelease.Serve(t, binary, rig.Labels(rig.Keys("example.com/k", 2000)...))
 	prefix := "fluid.io/f-" + strings.Repeat("n", 50)
-	cluster.Annotate(t, s.Node, policy.AllowedLabelsAnnotation, strings.Join(rig.Keys(prefix+"-no", 99), "*,")+"*,"+prefix+"*")
+	// The list has the most entries that are allowed, and only the last one matches.
+	patterns := strings.Join(append(rig.Keys(prefix+"-no", 99), prefix), "*,") + "*"
+	cluster.Annotate(t, s.Node, policy.AllowedLabelsAnnotation, patterns)
 	for _, group := range []string{"a", "b"} {
 		require.NoError(t, s.Change(t.Context(), rig.Set(rig.Keys(prefix+group, 500)...)))
 	}

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -42,7 +43,8 @@ func TestUpgradeFromEachRelease(t *testing.T) {
 }
 
 func upgradeFrom(t *testing.T, dir string) {
-	chart, released := filepath.Join(dir, "manifests", "chart"), rig.BuildIn(t, dir, "./cmd/nodeward", false)
+	chart := filepath.Join(dir, "manifests", "chart")
+	released := rig.BuildIn(t, dir, "./cmd/nodeward", false)
 	release := cluster.NewRelease(t)
 	t.Cleanup(release.Remove)
 	rig.Must(release.Helm("install", release.Name, chart, "--namespace", release.Name,
@@ -52,27 +54,35 @@ func upgradeFrom(t *testing.T, dir string) {
 	settings := string(release.Settings(t))
 
 	release.Upgrade(t, "", "--reuse-values")
-	release.Upgrade(t, "agents: {kured: {profile: kured, action: enforce, serviceAccount: {namespace: "+release.Name+"}}}", "--reuse-values")
+	release.Upgrade(t, fmt.Sprintf(`
+agents:
+  kured:
+    profile: kured
+    action: enforce
+    serviceAccount: {namespace: %s}
+`, release.Name), "--reuse-values")
 	require.Equal(t, settings, string(release.Settings(t)), "released sidecars parse their settings strictly")
 
 	kured := rig.Account{Namespace: release.Name, Name: "kured"}
 	cluster.CreateAccount(t, kured)
 	cluster.Grant(t, kured, []string{"nodes"}, "patch")
 	elsewhere := rig.Client(t, cluster.WithToken(cluster.Token(t, kured, cluster.NewNode(t, nil))))
-	rig.Until(t, "the new policy", func() bool { return merge(t, elsewhere, s.Node, `{}`) != nil })
-	requireDenied(t, merge(t, elsewhere, s.Node, `{}`), policy.OwnNode)
+	rig.AwaitError(t, "a denial by the new policy", func() error { return mergePatch(t, elsewhere, s.Node, `{}`) })
+	requireDenied(t, mergePatch(t, elsewhere, s.Node, `{}`), policy.OwnNode)
 
-	// The released sidecar proves the new policy by its denial.
+	// The released sidecar's policy self-test passes with the new policy.
 	s.Restart(t)
 	s.AwaitVerdict(t, nodewardv1.Proof_VERDICT_ENFORCED)
-	require.NoError(t, s.Patch(t, rig.Set(owned)))
-	requireDenied(t, merge(t, release.Bearer(t, s.Node), s.Node, `{"metadata":{"labels":{"fluid.io/f-second":"true"}}}`), policy.MaxLabels)
+	require.NoError(t, s.Patch(t, rig.Set(ownedLabel)))
+	const secondLabel = `{"metadata":{"labels":{"fluid.io/f-second":"true"}}}`
+	requireDenied(t, mergePatch(t, release.Bearer(t, s.Node), s.Node, secondLabel), policy.MaxLabels)
 
-	// Its state and its kubeconfig carry over to this release's sidecar, and back.
-	for _, s.Binary = range []string{binary, released} {
-		require.NoError(t, s.Patch(t, rig.Remove(owned)))
+	// The state and the kubeconfig carry over from the released sidecar to the current one, and back again.
+	for _, nextBinary := range []string{binary, released} {
+		s.Binary = nextBinary
+		require.NoError(t, s.Patch(t, rig.Remove(ownedLabel)))
 		pv := rig.Name("pv")
-		cluster.CreatePV(t, rig.PV{Name: pv, Attributes: rig.KeyAttribute(owned)})
+		cluster.CreatePV(t, rig.PV{Name: pv, Attributes: rig.KeyAttribute(ownedLabel)})
 		require.NoError(t, rig.Stage(t.Context(), s.Conn, pv, nil))
 		s.Restart(t)
 		require.NoError(t, rig.Unstage(t.Context(), s.Conn, pv))
@@ -80,43 +90,43 @@ func upgradeFrom(t *testing.T, dir string) {
 	}
 }
 
-// The command is upgraded before the chart.
+// Users upgrade the nodeward command before they upgrade the chart.
 func TestCheckOfTheLastRelease(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	for _, commit := range []string{secondRelease, lastRelease} {
 		rig.Must(s.Helm("upgrade", "--install", s.Name, filepath.Join(checkOut(t, commit), "manifests/chart"),
 			"--namespace", s.Name, "--create-namespace", "--set", "restrictions.confineKubelets=true"))(t)
-		require.Contains(t, s.await(t, "--policy"), "warn policy-rules The installed chart is another version")
+		require.Contains(t, s.awaitCheck(t, "--policy"), "warn policy-rules The installed chart is another version")
 	}
 }
 
-// CI runs this on both Helms.
 func TestNoAgentIsUnrestrictedDuringAnUpgrade(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	kured := rig.Account{Namespace: "kube-system", Name: "kured"}
 	s.CreateAccount(t, kured)
 	s.Grant(t, kured, []string{"nodes", "pods"}, "patch", "delete")
-	values := writeFile(t, "driver: {enabled: false}\nagents: {kured: {profile: kured, action: enforce}}")
+	values := writeFile(t, noDriver+"agents: {kured: {profile: kured, action: enforce}}")
 	rig.Must(s.Helm("install", "nodeward", filepath.Join(checkOut(t, lastRelease), "manifests/chart"),
 		"--namespace", "nodeward-system", "--create-namespace", "--values", values))(t)
 
 	s.Kubectl(t, "", "run", "victim", "-n", "kube-system", "--image", "none", "--overrides",
 		`{"spec":{"nodeName":"`+s.node+`","serviceAccountName":"kured"}}`)
-	deleteVictim := func(thief kubernetes.Interface) error {
+	deleteVictim := func(attacker kubernetes.Interface) error {
 		options := metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
-		return thief.CoreV1().Pods("kube-system").Delete(context.Background(), "victim", options)
+		return attacker.CoreV1().Pods("kube-system").Delete(context.Background(), "victim", options)
 	}
-	thief := rig.Client(t, s.WithToken(s.Token(t, kured, s.NewNode(t, nil))))
-	rig.Until(t, "the old policies", func() bool { return deleteVictim(thief) != nil && merge(t, thief, s.node, `{}`) != nil })
-	s.prowl(t, kured)
+	attacker := rig.Client(t, s.WithToken(s.Token(t, kured, s.NewNode(t, nil))))
+	rig.AwaitError(t, "the old policies to deny the deletion", func() error { return deleteVictim(attacker) })
+	rig.AwaitError(t, "the old policies to deny the patch", func() error { return mergePatch(t, attacker, s.node, `{}`) })
+	s.keepTryingToTaint(t, kured)
 	s.keepTrying(t, kured, "delete another node's pod", deleteVictim)
 
-	require.ErrorContains(t, s.follow(t, rig.ManualStep(t, "apply")), "kube-system/kured (agents.kured)")
-	require.NoError(t, s.follow(t, "nodeward scan -o values >values.yaml\n"+rig.ManualStep(t, "apply")))
-	rig.Until(t, "the new policy to take over", func() bool {
-		denial, _ := policy.DenialOf(deleteVictim(thief))
-		return denial.Policy == "nodeward-pod-deletion"
+	require.ErrorContains(t, s.runScript(t, rig.ManualStep(t, "apply")), "kube-system/kured (agents.kured)")
+	require.NoError(t, s.runScript(t, "nodeward scan -o values >values.yaml\n"+rig.ManualStep(t, "apply")))
+	rig.AwaitValue(t, "the policy that denies the deletion", "nodeward-pod-deletion", func() string {
+		denial, _ := policy.DenialOf(deleteVictim(attacker))
+		return denial.Policy
 	})
 }
