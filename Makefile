@@ -30,13 +30,17 @@ PLUGIN := test/policy/plugin
 GENERATED := sidecar/api/v1/nodeward.pb.go sidecar/api/v1/nodeward_grpc.pb.go manifests/install.yaml \
 	manifests/kustomize/sidecar.yaml manifests/reader.yaml docs/commands.md docs/values.md docs/profiles.md
 
-.PHONY: build demo test test-versions test-plugin e2e soak fuzz bench lint generate check-generated check-api image dist test-dist
+.PHONY: build demo unit test test-versions test-plugin e2e soak fuzz bench lint generate check-generated check-api image dist test-dist
 
 build:
 	$(BUILD) -o bin/nodeward ./cmd/nodeward
 
 demo:
 	go run ./test/demo
+
+# The tests beside the code. They need no API server.
+unit:
+	$(TEST) -short ./cmd/... ./csi/... ./internal/... ./sidecar/...
 
 # The race detector crashes if two threads fire timers of one synctest bubble (golang/go#78156). So the sidecar's tests
 # run with -cpu 1, which does not keep the detector from finding races.
