@@ -71,9 +71,3 @@ func AwaitError(t T, what string, try func() error) {
 		return nil
 	})
 }
-
-// Until is Await for a condition that has nothing to explain.
-func Until(t T, what string, condition func() bool) {
-	t.Helper()
-	AwaitValue(t, what, true, condition)
-}
