@@ -68,7 +68,7 @@ func (c connection) choose(name string) (choice installed.Choice, err error) {
 // withReadRole adds the fix to the error of a read that RBAC has refused.
 func withReadRole(err error) error {
 	if apierrors.IsForbidden(err) {
-		return fmt.Errorf("%w. %s", err, cluster.ReadRoleCure)
+		return fmt.Errorf("%w. %s", err, cluster.ReadRoleFix)
 	}
 	return err
 }

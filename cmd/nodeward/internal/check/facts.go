@@ -119,7 +119,7 @@ func (f facts) driverAccounts() []serviceaccount.Account {
 	}
 	accounts := slices.Concat(
 		[]serviceaccount.Account{f.release.DriverAccount, f.servingAccount()},
-		fleet.Accounts(slices.Concat(f.fleet.Own, f.fleet.Plugins)))
+		f.fleet.Accounts())
 	for _, binding := range f.release.NodeBindings() {
 		accounts = append(accounts, f.cluster.Roles.BoundBy(binding)...)
 	}

@@ -136,11 +136,13 @@ func (f facts) forbiddenWrite(ctx context.Context, risk rbac.Risk, resource char
 	if len(risk.Names) > 0 {
 		name = risk.Names[0]
 	}
-	at, object, err := f.client.SomeObject(ctx, resource.Group, resource.Name, risk.Grant.Namespace, name)
+	object, err := f.client.SomeObject(ctx, cluster.ObjectQuery{
+		Group: resource.Group, Resource: resource.Name, Namespace: risk.Grant.Namespace, Name: name,
+	})
 	if err != nil {
 		return nil, err
 	}
-	at = path.Join(at, resource.Subresource)
+	at := path.Join(object.Path, resource.Subresource)
 	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{checkManager: "true"}))
 	whole, err := object.MarshalJSON()
 	return func(c cluster.Client) *rest.Request {

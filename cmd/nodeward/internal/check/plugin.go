@@ -14,12 +14,12 @@ import (
 
 // findShape returns a message if the DaemonSet's template or one of its pods has such a shape, and "" otherwise. If
 // only old pods have it, their nodes complete the message.
-func findShape(set *fleet.DaemonSet, does string, has func(fluid.Shape) bool) (message string, nodes []string) {
-	if has(set.Shape) {
+func findShape(set *fleet.DaemonSet, does string, has func(fluid.Setup) bool) (message string, nodes []string) {
+	if has(set.Setup) {
 		return fmt.Sprintf("The DaemonSet %s %s.", set, does), nil
 	}
 	for _, pod := range set.Pods {
-		if has(pod.Shape) {
+		if has(pod.Setup) {
 			nodes = append(nodes, pod.Node)
 		}
 	}
@@ -44,9 +44,9 @@ func (f facts) howToUpgradeFluid() string {
 func (f facts) kubeletKey(context.Context) (findings []Finding, err error) {
 	for _, set := range f.fleet.Plugins {
 		usesCredential, credentialNodes := findShape(set, "still mounts the kubelet's credential",
-			func(s fluid.Shape) bool { return s.BorrowsCredential })
+			func(s fluid.Setup) bool { return s.UsesKubeletCredential })
 		seesKey, keyNodes := findShape(set, "mounts the kubelet's pki directory, which contains its private key",
-			func(s fluid.Shape) bool { return s.SeesKey })
+			func(s fluid.Setup) bool { return s.MountsKubeletKey })
 		switch {
 		case usesCredential != "":
 			findings = append(findings, fail(usesCredential, f.howToUpgradeFluid(), credentialNodes...))
@@ -65,18 +65,18 @@ func (f facts) kubeletKey(context.Context) (findings []Finding, err error) {
 }
 
 func (f facts) pluginKubeconfig(context.Context) (findings []Finding, err error) {
-	wanted := []fluid.Source{fluid.Generated, fluid.Socket}
+	wanted := []fluid.Source{fluid.GeneratedKubeconfig, fluid.Socket}
 	problem := "does not mount the kubeconfig that nodeward generates"
 	switch f.release.Mode {
 	case installed.SidecarMode:
-		wanted = []fluid.Source{fluid.Injected}
+		wanted = []fluid.Source{fluid.InjectedKubeconfig}
 	case installed.PolicyOnlyMode:
-		wanted = []fluid.Source{fluid.OwnAccount, fluid.Borrowed}
+		wanted = []fluid.Source{fluid.ServiceAccountToken, fluid.KubeletKubeconfig}
 		problem = "relies on nodeward's sidecar, but policyOnly mode has no sidecar"
 	}
 	for _, set := range f.fleet.Plugins {
 		message, nodes := findShape(set, problem,
-			func(s fluid.Shape) bool { return !slices.Contains(wanted, s.Source) })
+			func(s fluid.Setup) bool { return !slices.Contains(wanted, s.Source) })
 		if message != "" {
 			findings = append(findings, fail(message, f.howToUpgradeFluid(), nodes...))
 		} else if f.release.Mode != installed.PolicyOnlyMode {
@@ -91,7 +91,7 @@ func (f facts) pluginKubeconfig(context.Context) (findings []Finding, err error)
 func (f facts) pluginProxy(context.Context) ([]Finding, error) {
 	var nodes []string
 	for _, pod := range f.fleet.Pods() {
-		if pod.Proxied {
+		if pod.UsesProxy {
 			nodes = append(nodes, pod.Node)
 		}
 	}

@@ -21,7 +21,7 @@ func (f facts) dependents(context.Context) (findings []Finding, err error) {
 	}
 	for _, set := range users {
 		message, nodes := findShape(set, "still uses nodeward, and could not mount new volumes without it",
-			func(s fluid.Shape) bool { return s.NeedsNodeward })
+			func(s fluid.Setup) bool { return s.NeedsNodeward })
 		if message != "" {
 			findings = append(findings, fail(message,
 				"Before you uninstall, change the CSI driver back to the settings that it had without nodeward, "+

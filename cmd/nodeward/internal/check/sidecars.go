@@ -85,7 +85,7 @@ func (f facts) pluginAge(ctx context.Context) (findings []Finding, err error) {
 	unasked := 0
 	for i, s := range suspects {
 		switch answered := i < asked && errs[i] == nil; {
-		case answered && s.plugin.Started.Before(issued[i]), !answered && s.replaced:
+		case answered && s.plugin.StartedAt.Before(issued[i]), !answered && s.replaced:
 			stale = append(stale, s.plugin.String())
 		case i >= asked:
 			unasked++
@@ -129,21 +129,21 @@ func (f facts) suspects(ctx context.Context) (suspects []suspect, running int, e
 	sidecars := f.fleet.Sidecars()
 	var others []suspect
 	for _, plugin := range f.fleet.Pods() {
-		s := suspect{plugin, sidecars[plugin.Node], plugin.Started.Before(replaced[plugin.Node])}
+		s := suspect{plugin, sidecars[plugin.Node], plugin.StartedAt.Before(replaced[plugin.Node])}
 		hasReadySidecar := s.sidecar.Sidecar != nil && s.sidecar.Sidecar.Ready
-		usesCredential := plugin.Source == fluid.Generated || plugin.Source == fluid.Injected
-		if !hasReadySidecar || !usesCredential || plugin.Started.IsZero() {
+		usesCredential := plugin.Source == fluid.GeneratedKubeconfig || plugin.Source == fluid.InjectedKubeconfig
+		if !hasReadySidecar || !usesCredential || plugin.StartedAt.IsZero() {
 			continue
 		}
 		running++
 		if s.replaced {
 			suspects = append(suspects, s)
-		} else if plugin.Started.Before(s.sidecar.Sidecar.Started.Add(time.Minute)) {
+		} else if plugin.StartedAt.Before(s.sidecar.Sidecar.StartedAt.Add(time.Minute)) {
 			others = append(others, s)
 		}
 	}
 	// The earlier a plugin started before its sidecar, the more likely it is that its credential is outdated.
-	lead := func(s suspect) time.Duration { return s.sidecar.Sidecar.Started.Sub(s.plugin.Started) }
+	lead := func(s suspect) time.Duration { return s.sidecar.Sidecar.StartedAt.Sub(s.plugin.StartedAt) }
 	slices.SortStableFunc(others, func(a, b suspect) int { return cmp.Compare(lead(b), lead(a)) })
 	return append(suspects, others...), running, err
 }

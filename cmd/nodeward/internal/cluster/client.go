@@ -24,8 +24,8 @@ import (
 	"github.com/nodeward/nodeward/internal/version"
 )
 
-// ReadRoleCure says what to do when the API server refuses a read.
-const ReadRoleCure = "Ask a cluster administrator to bind you to the role in extras/reader.yaml, " +
+// ReadRoleFix says what to do when the API server refuses a read.
+const ReadRoleFix = "Ask a cluster administrator to bind you to the role in extras/reader.yaml, " +
 	"a file that `nodeward chart` writes."
 
 // Client is a plain REST client, because a clientset would double the size of the binary that runs on every node.
@@ -44,22 +44,24 @@ func NewClient(config *rest.Config, command string, progress func(string)) (Clie
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	config.Timeout = cmp.Or(config.Timeout, time.Minute)
 	config.WarningHandler = rest.NoWarnings{}
-	return Client{Progress: progress}.with(config)
+	return newClient(config, progress)
 }
 
-func (c Client) with(config *rest.Config) (Client, error) {
+func newClient(config *rest.Config, progress func(string)) (Client, error) {
 	client, err := kube.NewClient(config,
 		admissionv1.AddToScheme, appsv1.AddToScheme, authenticationv1.AddToScheme,
 		authorizationv1.AddToScheme, batchv1.AddToScheme, rbacv1.AddToScheme)
-	return Client{RESTClient: client, config: config, Progress: c.Progress}, err
+	return Client{RESTClient: client, config: config, Progress: progress}, err
 }
 
+// list builds the request for one page of a collection.
 func (c Client) list(collection string, options metav1.ListOptions) *rest.Request {
 	return c.Get().AbsPath(collection).
 		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
-// Each visits a collection page by page, so that only what visit keeps stays in memory.
+// Each calls visit for every object of a collection, such as /api/v1/pods. It reads one page at a time, so that only
+// what visit keeps stays in memory.
 func Each[T runtime.Object](
 	ctx context.Context, c Client, collection string, options metav1.ListOptions, visit func(T),
 ) error {

@@ -33,12 +33,12 @@ func (c Client) Self(ctx context.Context) (authenticationv1.UserInfo, error) {
 	return review.Status.UserInfo, err
 }
 
-// As returns a client that impersonates the user. It has the API server confirm that, because a dry run that was
-// really sent as the administrator would make a working policy look broken.
+// As returns a client that impersonates the user. It asks the API server to confirm the impersonation, because a dry
+// run that was really sent as the administrator would make a working policy look broken.
 func (c Client) As(ctx context.Context, user rest.ImpersonationConfig) (Client, error) {
 	config := rest.CopyConfig(c.config)
 	config.Impersonate = user
-	client, err := c.with(config)
+	client, err := newClient(config, c.Progress)
 	if err != nil {
 		return Client{}, err
 	}
@@ -46,15 +46,23 @@ func (c Client) As(ctx context.Context, user rest.ImpersonationConfig) (Client, 
 	if err != nil {
 		return Client{}, err
 	}
-	isComplete := seen.Username == user.UserName
-	for _, group := range user.Groups {
-		isComplete = isComplete && slices.Contains(seen.Groups, group)
-	}
-	for key, values := range user.Extra {
-		isComplete = isComplete && slices.Equal(seen.Extra[key], values)
-	}
-	if !isComplete {
+	if !isImpersonated(user, seen) {
 		return Client{}, ErrNotImpersonated
 	}
 	return client, nil
+}
+
+// isImpersonated reports whether the API server has seen the user's name, and all of its groups and extra information.
+func isImpersonated(user rest.ImpersonationConfig, seen authenticationv1.UserInfo) bool {
+	for _, group := range user.Groups {
+		if !slices.Contains(seen.Groups, group) {
+			return false
+		}
+	}
+	for key, values := range user.Extra {
+		if !slices.Equal(seen.Extra[key], values) {
+			return false
+		}
+	}
+	return seen.Username == user.UserName
 }

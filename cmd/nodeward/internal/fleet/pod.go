@@ -14,36 +14,48 @@ import (
 type Pod struct {
 	Name, Node string
 	Account    serviceaccount.Account
-	fluid.Shape
-	// Started is when the container that loads the kubeconfig started, if it runs.
-	Started time.Time
-	// Proxied is true if the plugin would call the generated kubeconfig's address through an HTTP proxy.
-	Proxied bool
+	fluid.Setup
+	// StartedAt is when the container that loads the kubeconfig started. It is zero unless that container runs.
+	StartedAt time.Time
+	// UsesProxy is true if the plugin would call the generated kubeconfig's address through an HTTP proxy.
+	UsesProxy bool
+	// Sidecar is nil if the pod does not have nodeward's container.
 	Sidecar *Sidecar
 }
 
 func (p Pod) String() string { return p.Account.Namespace + "/" + p.Name }
 
+// HasReadySidecar reports whether the pod has nodeward's container, and that container is ready.
+func (p Pod) HasReadySidecar() bool { return p.Sidecar != nil && p.Sidecar.Ready }
+
 // Sidecar is the state of nodeward's container in a pod.
 type Sidecar struct {
 	Ready bool
 	// Reason says, in whole sentences, why the sidecar is not ready and what to do about it.
-	Reason   string
-	Started  time.Time
-	HTTPPort int32
+	Reason string
+	// StartedAt is zero unless the container runs.
+	StartedAt time.Time
+	HTTPPort  int32
 }
 
 func summarize(pod *corev1.Pod, stateDir string) Pod {
-	summary := Pod{
-		Name: pod.Name, Node: pod.Spec.NodeName, Account: serviceaccount.OfPod(pod.Namespace, pod.Spec),
-		Shape: fluid.ShapeOf(pod.Spec, stateDir), Started: pluginStart(pod), Sidecar: sidecarOf(pod),
+	setup := fluid.SetupOf(pod.Spec, stateDir)
+	return Pod{
+		Name:      pod.Name,
+		Node:      pod.Spec.NodeName,
+		Account:   serviceaccount.OfPod(pod.Namespace, pod.Spec),
+		Setup:     setup,
+		StartedAt: pluginStart(pod),
+		// An injected sidecar listens on loopback, which is never proxied.
+		UsesProxy: setup.Source == fluid.GeneratedKubeconfig && callsNodeThroughProxy(pod),
+		Sidecar:   sidecarOf(pod),
 	}
-	// The injected sidecar is on loopback, which is never proxied.
-	summary.Proxied = summary.Source == fluid.Generated && pod.Status.HostIP != "" &&
-		slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
-			return fluid.UsesProxy(c, pod.Status.HostIP)
-		})
-	return summary
+}
+
+func callsNodeThroughProxy(pod *corev1.Pod) bool {
+	hostIP := pod.Status.HostIP
+	usesProxy := func(c corev1.Container) bool { return fluid.UsesProxy(c, hostIP) }
+	return hostIP != "" && slices.ContainsFunc(pod.Spec.Containers, usesProxy)
 }
 
 // pluginStart returns when the plugin's container started. Only Fluid's container is known by name, so for another
@@ -51,16 +63,16 @@ func summarize(pod *corev1.Pod, stateDir string) Pod {
 func pluginStart(pod *corev1.Pod) (newest time.Time) {
 	for _, status := range pod.Status.ContainerStatuses {
 		if status.Name == fluid.PluginContainer {
-			return started(status)
+			return startOf(status)
 		}
-		if started(status).After(newest) {
-			newest = started(status)
+		if startOf(status).After(newest) {
+			newest = startOf(status)
 		}
 	}
 	return newest
 }
 
-func started(status corev1.ContainerStatus) time.Time {
+func startOf(status corev1.ContainerStatus) time.Time {
 	if status.State.Running == nil {
 		return time.Time{}
 	}
@@ -80,19 +92,7 @@ func sidecarOf(pod *corev1.Pod) *Sidecar {
 		}
 	}
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		isSidecar := status.Name == fluid.SidecarContainer
-		waiting := status.State.Waiting
-		isStuck := waiting != nil && waiting.Reason != "PodInitializing"
-		switch {
-		// Any container that cannot start may be what keeps the sidecar from starting.
-		case isStuck && (isSidecar || sidecar.Started.IsZero()):
-			sidecar.Reason = "The container " + status.Name + " is waiting with the reason " + waiting.Reason +
-				". Look at the pod's Events and logs."
-		case isSidecar && (status.Ready || status.State.Running != nil):
-			sidecar.Ready = status.Ready
-			sidecar.Started = started(status)
-			sidecar.Reason = "To see why, run `nodeward status` in the pod's container " + status.Name + "."
-		}
+		sidecar.applyStatus(status)
 	}
 	if nodeHasStoppedReporting(pod) {
 		sidecar.Ready = false
@@ -101,14 +101,34 @@ func sidecarOf(pod *corev1.Pod) *Sidecar {
 	return sidecar
 }
 
+// applyStatus takes the status of any container in the sidecar's pod. Until the sidecar has started, any container that
+// is stuck may be what blocks it.
+func (s *Sidecar) applyStatus(status corev1.ContainerStatus) {
+	isSidecar := status.Name == fluid.SidecarContainer
+	mayBlockSidecar := isSidecar || s.StartedAt.IsZero()
+	waiting := status.State.Waiting
+	isStuck := waiting != nil && waiting.Reason != "PodInitializing"
+	isRunning := status.Ready || status.State.Running != nil
+	switch {
+	case isStuck && mayBlockSidecar:
+		s.Reason = "The container " + status.Name + " is waiting with the reason " + waiting.Reason +
+			". Look at the pod's Events and logs."
+	case isSidecar && isRunning:
+		s.Ready = status.Ready
+		s.StartedAt = startOf(status)
+		s.Reason = "To see why, run `nodeward status` in the pod's container " + status.Name + "."
+	}
+}
+
 // nodeHasStoppedReporting recognizes a pod on such a node: the pod loses its Ready condition, while its containers
-// keep their last statuses. A readiness gate can have the same effect, so a pod with one does not count.
+// keep their last statuses. A readiness gate can have the same effect, so a pod with a gate does not count.
 func nodeHasStoppedReporting(pod *corev1.Pod) bool {
 	has := func(kind corev1.PodConditionType, status corev1.ConditionStatus) bool {
 		return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == kind && c.Status == status
 		})
 	}
-	return has(corev1.PodReady, corev1.ConditionFalse) && has(corev1.ContainersReady, corev1.ConditionTrue) &&
-		len(pod.Spec.ReadinessGates) == 0
+	onlyContainersAreReady := has(corev1.ContainersReady, corev1.ConditionTrue) &&
+		has(corev1.PodReady, corev1.ConditionFalse)
+	return onlyContainersAreReady && len(pod.Spec.ReadinessGates) == 0
 }

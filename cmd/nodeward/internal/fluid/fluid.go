@@ -34,7 +34,7 @@ const (
 	PodsVolume       = "kubelet-pods"
 )
 
-// IsPlugin recognises Fluid's CSI DaemonSet, by its name or by its image.
+// IsPlugin recognizes Fluid's CSI DaemonSet, by its name or by its image.
 func IsPlugin(daemonSet string, pod corev1.PodSpec) bool {
 	return daemonSet == DaemonSet || slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
 		return strings.HasPrefix(path.Base(c.Image), "fluid-csi")
@@ -44,17 +44,18 @@ func IsPlugin(daemonSet string, pod corev1.PodSpec) bool {
 // CredentialPaths returns the host paths through which the plugin can read a kubeconfig or keys. A path maps to true
 // if the plugin uses it, and to false if it is only exposed.
 func CredentialPaths(pod corev1.PodSpec) map[string]bool {
-	_, exposed := KeyExposure(pod)
+	_, exposingVolume := KeyExposure(pod)
 	paths := map[string]bool{
-		hostpath.Of(pod, exposed):          false,
+		hostpath.Of(pod, exposingVolume):   false,
 		hostpath.Of(pod, KubeconfigVolume): true,
 		hostpath.Of(pod, CertDirVolume):    true,
 	}
-	delete(paths, "")
+	delete(paths, "") // The empty path stands for the volumes that the pod does not have.
 	return paths
 }
 
-// KubeletDir returns the kubelet's directory on the host, before or after injection, or "".
+// KubeletDir returns the kubelet's directory on the host, or "" if the pod does not mount it. Fluid's chart mounts the
+// whole directory, and `nodeward inject` replaces that with mounts of subdirectories.
 func KubeletDir(pod corev1.PodSpec) string {
 	if pods := hostpath.Of(pod, PodsVolume); pods != "" {
 		return path.Dir(pods)
@@ -62,8 +63,8 @@ func KubeletDir(pod corev1.PodSpec) string {
 	return hostpath.Of(pod, KubeletDirVolume)
 }
 
-// KeyExposure returns a container and the volume by which it sees the kubelet's
-// pki directory, or two empty strings.
+// KeyExposure returns a container that can read the kubelet's pki directory, and the volume through which it can. It
+// returns two empty strings if there is no such container.
 func KeyExposure(pod corev1.PodSpec) (container, volume string) {
 	kubeletDir := KubeletDir(pod)
 	if kubeletDir == "" {
@@ -72,8 +73,8 @@ func KeyExposure(pod corev1.PodSpec) (container, volume string) {
 	pki := hostpath.KubeletKeyDir(kubeletDir)
 	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
 		for _, mount := range c.VolumeMounts {
-			host := hostpath.Of(pod, mount.Name)
-			if seen := path.Join(host, mount.SubPath); host != "" && hostpath.Overlap(pki, seen) {
+			hostPath := hostpath.Of(pod, mount.Name)
+			if hostPath != "" && hostpath.Overlap(pki, path.Join(hostPath, mount.SubPath)) {
 				return c.Name, mount.Name
 			}
 		}
@@ -85,7 +86,7 @@ func KeyExposure(pod corev1.PodSpec) (container, volume string) {
 func CutKubeconfigFlag(args []string) (file string, rest []string) {
 	file = DefaultKubeconfig
 	for i := 0; i < len(args); i++ {
-		if value, joined := strings.CutPrefix(args[i], KubeconfigFlag+"="); joined {
+		if value, hasValue := strings.CutPrefix(args[i], KubeconfigFlag+"="); hasValue {
 			file = value
 		} else if args[i] == KubeconfigFlag && i+1 < len(args) {
 			i++
@@ -102,9 +103,4 @@ func PublishesBySymlink(pod corev1.PodSpec) bool {
 	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
 		return slices.Contains(c.Env, corev1.EnvVar{Name: "NODEPUBLISH_METHOD", Value: "symlink"})
 	})
-}
-
-// FollowsMounts reports whether the argument makes the sidecar read the mount table.
-func FollowsMounts(arg string) bool {
-	return strings.HasPrefix(arg, "--kubelet-dir=")
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -141,7 +142,8 @@ func (o Options) additions(kubeletDir string) (corev1.PodTemplateSpec, error) {
 	sidecar := &added.Spec.InitContainers[0]
 	sidecar.Image = o.Image
 	if !o.Mounts {
-		sidecar.Args = slices.DeleteFunc(sidecar.Args, fluid.FollowsMounts)
+		sidecar.Args = slices.DeleteFunc(sidecar.Args,
+			func(arg string) bool { return strings.HasPrefix(arg, "--kubelet-dir=") })
 		sidecar.VolumeMounts = slices.DeleteFunc(sidecar.VolumeMounts,
 			func(m corev1.VolumeMount) bool { return m.Name == fluid.PodsVolume })
 	}

@@ -1,4 +1,4 @@
-// Package serviceaccount names service accounts, in the forms that users, pods and the API server use.
+// Package serviceaccount converts between the ways in which users, pods and the API server refer to a service account.
 package serviceaccount
 
 import (
@@ -10,7 +10,7 @@ import (
 
 const usernamePrefix = "system:serviceaccount:"
 
-// Account is a service account.
+// Account identifies a service account.
 type Account struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
@@ -18,14 +18,15 @@ type Account struct {
 
 // OfPod returns the service account that a pod in the namespace runs as.
 func OfPod(namespace string, pod corev1.PodSpec) Account {
-	return Account{namespace, cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, "default")}
+	name := cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount, "default")
+	return Account{Namespace: namespace, Name: name}
 }
 
 // FromUsername returns the service account with that username, or false if the user is not a service account.
 func FromUsername(username string) (Account, bool) {
-	qualified, isAccount := strings.CutPrefix(username, usernamePrefix)
+	qualified, hasPrefix := strings.CutPrefix(username, usernamePrefix)
 	namespace, name, hasName := strings.Cut(qualified, ":")
-	return Account{namespace, name}, isAccount && hasName
+	return Account{Namespace: namespace, Name: name}, hasPrefix && hasName
 }
 
 // Parse reads a service account as users write it: as NAMESPACE/NAME, as NAMESPACE:NAME, or by its username.

@@ -175,7 +175,7 @@ func (c *Cluster) tolerateForbidden(what string, err error) error {
 	if !apierrors.IsForbidden(err) {
 		return err
 	}
-	c.Unread = append(c.Unread, Unread{what, fmt.Sprintf("could not be read (%v)", err), cluster.ReadRoleCure})
+	c.Unread = append(c.Unread, Unread{what, fmt.Sprintf("could not be read (%v)", err), cluster.ReadRoleFix})
 	return nil
 }
 
