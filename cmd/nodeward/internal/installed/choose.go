@@ -15,35 +15,48 @@ var ErrNone = errors.New("nodeward's admission policy is not installed in this c
 
 // Choice says which releases a command is about.
 type Choice struct {
-	// Namespace is where to look for releases. NamespaceGiven is false if it only comes from the kubeconfig. Releases
-	// that are all in one namespace are then chosen, whichever namespace that is. An empty Namespace matches any.
-	Namespace      string
+	// Namespace is where to look for releases. An empty Namespace matches any.
+	Namespace string
+	// NamespaceGiven is false if Namespace comes from the kubeconfig, and not from a flag. In that case, releases that
+	// are all in one namespace are chosen, whichever namespace that is.
 	NamespaceGiven bool
 	// Name, if set, picks one release by its name.
 	Name string
 }
 
-// Of returns the chosen releases, or an error that lists the releases that exist.
+// Of returns the chosen releases, or an error that lists the releases that exist. It takes the cluster's DaemonSets,
+// because a release also counts as being in the namespace to which Kustomize has moved its DaemonSet.
 func (c Choice) Of(releases []Release, sets []appsv1.DaemonSet) ([]Release, error) {
 	if len(releases) == 0 {
 		return nil, ErrNone
 	}
-	named := slices.DeleteFunc(slices.Clone(releases), func(r Release) bool {
-		return c.Name != "" && !r.IsNamed(c.Name)
-	})
-	inOneNamespace := !slices.ContainsFunc(named, func(r Release) bool { return r.Namespace != named[0].Namespace })
-	anyNamespaceWillDo := c.Namespace == "" || inOneNamespace && !c.NamespaceGiven
-	chosen := slices.DeleteFunc(named, func(r Release) bool {
-		wasMovedHere := slices.ContainsFunc(sets, func(set appsv1.DaemonSet) bool {
-			return set.Namespace == c.Namespace && r.Owns(set)
-		})
-		return r.Namespace != c.Namespace && !wasMovedHere && !anyNamespaceWillDo
-	})
-	if len(chosen) > 0 {
-		return chosen, nil
+	chosen := slices.Clone(releases)
+	if c.Name != "" {
+		chosen = slices.DeleteFunc(chosen, func(r Release) bool { return !r.IsNamed(c.Name) })
 	}
-	return nil, fmt.Errorf("namespace %s has no matching release of nodeward. The cluster has these releases: %s",
-		c.Namespace, Describe(releases))
+	if c.needsNamespace(chosen) {
+		chosen = slices.DeleteFunc(chosen, func(r Release) bool { return !r.isIn(c.Namespace, sets) })
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("namespace %s has no matching release of nodeward. The cluster has these releases: %s",
+			c.Namespace, Describe(releases))
+	}
+	return chosen, nil
+}
+
+// needsNamespace reports whether Namespace must decide among the candidates.
+func (c Choice) needsNamespace(candidates []Release) bool {
+	if c.Namespace == "" {
+		return false
+	}
+	isElsewhere := func(r Release) bool { return r.Namespace != candidates[0].Namespace }
+	areInSeveralNamespaces := slices.ContainsFunc(candidates, isElsewhere)
+	return c.NamespaceGiven || areInSeveralNamespaces
+}
+
+func (r Release) isIn(namespace string, sets []appsv1.DaemonSet) bool {
+	wasMovedThere := func(set appsv1.DaemonSet) bool { return set.Namespace == namespace && r.Owns(set) }
+	return r.Namespace == namespace || slices.ContainsFunc(sets, wasMovedThere)
 }
 
 // One returns the chosen release, for a command that cannot work on several.
@@ -61,9 +74,11 @@ func (c Choice) One(releases []Release) (Release, error) {
 
 // NamesNewRelease reports whether the user has given the name of a release that is not among these.
 func (c Choice) NamesNewRelease(releases []Release) bool {
-	return c.Name != "" && !slices.ContainsFunc(releases, func(r Release) bool {
-		return r.IsNamed(c.Name) && (!c.NamespaceGiven || r.Namespace == c.Namespace)
-	})
+	isMeant := func(r Release) bool {
+		isInNamespace := !c.NamespaceGiven || r.Namespace == c.Namespace
+		return r.IsNamed(c.Name) && isInNamespace
+	}
+	return c.Name != "" && !slices.ContainsFunc(releases, isMeant)
 }
 
 // Describe lists the releases with their namespaces.
@@ -73,9 +88,4 @@ func Describe(releases []Release) string {
 		names = append(names, r.Name+" in namespace "+r.Namespace)
 	}
 	return console.All(names)
-}
-
-// Owns reports whether the DaemonSet belongs to the release. It ignores the namespace, which Kustomize can change.
-func (r Release) Owns(set appsv1.DaemonSet) bool {
-	return set.Labels[SystemLabel] == "true" && set.Name == r.metadata.Name
 }

@@ -2,15 +2,12 @@ package installed
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 	"github.com/nodeward/nodeward/internal/policy"
@@ -31,7 +28,7 @@ type Policy struct {
 // Faults returns all the differences.
 func (p Policy) Faults() []string { return slices.Concat(p.ScopeFaults, p.RuleFaults) }
 
-// expected is a policy as the chart renders it.
+// expected is a policy as the chart renders it for one release.
 type expected struct {
 	chart.Policy
 	// objects contains the agents' `objects` entries by username, if the policy is for objects other than Nodes.
@@ -40,144 +37,70 @@ type expected struct {
 
 func (want expected) isForNodes() bool { return slices.Contains(want.Resources, "nodes") }
 
-func (o Objects) compare(name string, want expected, ownVersion string) *Policy {
-	result := &Policy{Name: name, Bound: want.isBound(name, o.Bindings)}
-	i := slices.IndexFunc(o.Policies, func(p admissionv1.ValidatingAdmissionPolicy) bool { return p.Name == name })
+// comparison compares the policies of one release with the chart that is built into this command.
+type comparison struct {
+	live  Objects
+	chart chart.Chart
+	// baseName is the name of the release's enforcing policy. The names of its other policies add a suffix.
+	baseName string
+}
+
+func (c comparison) nameOf(want expected) string { return c.baseName + want.Suffix }
+
+// isBound reports whether any binding applies the policy in full. One is enough, because others can only deny more.
+func (c comparison) isBound(want expected) bool {
+	return slices.ContainsFunc(c.live.Bindings, func(b admissionv1.ValidatingAdmissionPolicyBinding) bool {
+		return b.Spec.PolicyName == c.nameOf(want) && want.isAppliedInFullBy(b.Spec)
+	})
+}
+
+func (c comparison) compare(want expected) *Policy {
+	result := &Policy{Name: c.nameOf(want), Bound: c.isBound(want)}
+	i := slices.IndexFunc(c.live.Policies, func(p admissionv1.ValidatingAdmissionPolicy) bool {
+		return p.Name == result.Name
+	})
 	if i < 0 {
 		result.ScopeFaults = []string{"it does not exist"}
 		return result
 	}
-	live := o.Policies[i]
-	spec := live.Spec
-	// A condition that has lost what follows its first && only makes the policy deny more, so that is no fault.
-	isAsWide := func(live, whole admissionv1.MatchCondition) bool {
-		first, _, _ := strings.Cut(whole.Expression, " && ")
-		return live.Expression == whole.Expression || live.Expression == first
-	}
-	hasConditions := slices.EqualFunc(spec.MatchConditions, want.MatchConditions, isAsWide)
-	hasFailurePolicy := spec.FailurePolicy != nil && *spec.FailurePolicy == want.FailurePolicy
-	for _, c := range []struct {
-		ok    bool
-		fault string
-	}{
-		{want.matches(spec.MatchConstraints), "its matchConstraints have been changed"},
-		{hasConditions, "its match condition has been changed"},
-		{hasFailurePolicy, fmt.Sprint("its failurePolicy is not ", want.FailurePolicy)},
-		{spec.ParamKind == nil, "it has been given a paramKind"},
-		{result.Bound, fmt.Sprintf("no binding applies it everywhere with the action %s", want.ValidationActions[0])},
-		{want.isForNodes() || want.hasObjects(spec), "its resources differ from those in the release's values"},
-	} {
-		if !c.ok {
-			result.ScopeFaults = append(result.ScopeFaults, c.fault)
-		}
-	}
+	live := c.live.Policies[i]
+	result.ScopeFaults = want.scopeFaults(live.Spec, result.Bound)
 
-	differences := want.differences(spec)
-	switch unedited := live.Annotations["nodeward.io/checksum"] == checksum(spec); {
-	case unedited && (len(differences) == 0 || live.Labels[versionLabel] != ownVersion):
-		result.OtherRelease = len(differences) > 0
-	case len(differences) > 0:
-		result.RuleFaults = []string{"these parts have been changed: " + strings.Join(differences, ", ")}
-	default:
+	changed := want.changedParts(live.Spec)
+	matchesChecksum := live.Annotations[checksumAnnotation] == checksum(live.Spec)
+	isOtherVersion := live.Labels[versionLabel] != c.chart.AppVersion
+	switch {
+	case len(changed) > 0 && matchesChecksum && isOtherVersion:
+		result.OtherRelease = true
+	case len(changed) > 0:
+		result.RuleFaults = []string{"these parts have been changed: " + strings.Join(changed, ", ")}
+	case !matchesChecksum:
 		result.RuleFaults = []string{"a variable that contains the chart's values has been changed or added"}
 	}
 	return result
 }
 
-func (want expected) hasObjects(spec admissionv1.ValidatingAdmissionPolicySpec) bool {
-	var live map[string]chart.Resources
-	if len(spec.Variables) == 0 || json.Unmarshal([]byte(spec.Variables[0].Expression), &live) != nil {
-		return false
-	}
-	return maps.EqualFunc(live, want.objects, maps.Equal)
-}
-
-// matches reports whether the live policy matches every request that the chart's does.
-func (want expected) matches(live *admissionv1.MatchResources) bool {
-	if live == nil || want.narrows(*live) {
-		return false
-	}
-	if want.isForNodes() {
-		return len(live.ResourceRules) == 1 && want.hasRule(*live, "", want.Resources)
-	}
-	if len(want.objects) > 0 && len(want.Resources) > 0 {
-		return want.hasRule(*live, "", want.Resources)
-	}
-	for _, resources := range want.objects {
-		for key := range resources {
-			if r := chart.ParseResource(key); !want.hasRule(*live, r.Group, r.Matched()) {
-				return false
-			}
+// changedParts lists the variables, rules and audit annotations of the chart that the live policy lacks or has changed.
+// The variables that contain the chart's values are not among them. Only the checksum covers those.
+func (want expected) changedParts(live admissionv1.ValidatingAdmissionPolicySpec) (parts []string) {
+	for _, variable := range want.Variables {
+		if !slices.Contains(live.Variables, variable) {
+			parts = append(parts, "variable "+variable.Name)
 		}
 	}
-	return true
-}
-
-func (want expected) hasRule(live admissionv1.MatchResources, group string, resources []string) bool {
-	return slices.ContainsFunc(live.ResourceRules, func(rule admissionv1.NamedRuleWithOperations) bool {
-		// The core group has only one version.
-		isCoreV1 := group == "" && slices.Contains(rule.APIVersions, "v1")
-		hasEveryVersion := isCoreV1 || slices.Contains(rule.APIVersions, "*")
-		hasEveryScope := rule.Scope == nil || *rule.Scope == admissionv1.AllScopes ||
-			want.isForNodes() && *rule.Scope == admissionv1.ClusterScope
-		isSameRequest := slices.Equal(rule.Operations, want.Operations) &&
-			slices.Equal(rule.APIGroups, []string{group}) && slices.Equal(rule.Resources, resources)
-		return isSameRequest && hasEveryVersion && hasEveryScope && len(rule.ResourceNames) == 0
-	})
-}
-
-// isBound reports whether any binding applies the policy in full. One is enough, because others can only deny more.
-func (want expected) isBound(policy string, bindings []admissionv1.ValidatingAdmissionPolicyBinding) bool {
-	return slices.ContainsFunc(bindings, func(b admissionv1.ValidatingAdmissionPolicyBinding) bool {
-		hasAction := slices.Contains(b.Spec.ValidationActions, want.ValidationActions[0])
-		return b.Spec.PolicyName == policy && hasAction && b.Spec.ParamRef == nil &&
-			want.isWhole(b.Spec.MatchResources)
-	})
-}
-
-// isWhole reports whether a binding's matchResources leaves out no more than the chart's does.
-func (want expected) isWhole(live *admissionv1.MatchResources) bool {
-	if live == nil {
-		return true
-	}
-	others := *live
-	if equality.Semantic.DeepEqual(others.NamespaceSelector, want.BindingMatch.NamespaceSelector) {
-		others.NamespaceSelector = nil
-	}
-	if equality.Semantic.DeepEqual(others.ExcludeResourceRules, want.BindingMatch.ExcludeResourceRules) {
-		others.ExcludeResourceRules = nil
-	}
-	return !want.narrows(others) && len(others.ResourceRules) == 0
-}
-
-// narrows reports whether the selectors exempt some requests. A policy for Nodes may have a namespaceSelector: some
-// clusters add one to every policy, and it has no effect on Nodes.
-func (want expected) narrows(m admissionv1.MatchResources) bool {
-	selects := func(s *metav1.LabelSelector) bool { return s != nil && len(s.MatchLabels)+len(s.MatchExpressions) > 0 }
-	exemptsNamespaces := !want.isForNodes() && selects(m.NamespaceSelector)
-	return len(m.ExcludeResourceRules) > 0 || selects(m.ObjectSelector) || exemptsNamespaces
-}
-
-// differences lists the parts of the chart's files that the policy lacks or has changed.
-func (want expected) differences(spec admissionv1.ValidatingAdmissionPolicySpec) (parts []string) {
-	for _, v := range want.Variables {
-		if !slices.Contains(spec.Variables, v) {
-			parts = append(parts, "variable "+v.Name)
+	for _, rule := range want.Validations {
+		isSame := func(other admissionv1.Validation) bool { return equality.Semantic.DeepEqual(other, rule) }
+		if !slices.ContainsFunc(live.Validations, isSame) {
+			parts = append(parts, "rule "+string(policy.RuleIn(rule.Message)))
 		}
 	}
-	for _, v := range want.Validations {
-		isSame := func(live admissionv1.Validation) bool { return equality.Semantic.DeepEqual(live, v) }
-		if !slices.ContainsFunc(spec.Validations, isSame) {
-			name := string(policy.RuleIn(v.Message))
-			parts = append(parts, "rule "+name)
-		}
-	}
-	if len(spec.Validations) > len(want.Validations) {
+	if len(live.Validations) > len(want.Validations) {
 		parts = append(parts, "an added rule")
 	}
-	if !slices.Equal(spec.AuditAnnotations, want.AuditAnnotations) {
+	if !slices.Equal(live.AuditAnnotations, want.AuditAnnotations) {
 		parts = append(parts, "the audit annotations")
 	}
+	// Adjacent validations can have the same rule's name.
 	return slices.Compact(parts)
 }
 

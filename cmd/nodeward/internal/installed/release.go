@@ -4,14 +4,12 @@ package installed
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/accepted"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
@@ -24,6 +22,19 @@ const (
 	SystemLabel   = "nodeward.io/system"
 	instanceLabel = "app.kubernetes.io/instance"
 	versionLabel  = "app.kubernetes.io/version"
+)
+
+// The annotations of the chart's policies.
+const (
+	installationAnnotation = "nodeward.io/installation"
+	checksumAnnotation     = "nodeward.io/checksum"
+	valuesAnnotation       = "nodeward.io/values"
+)
+
+// The annotations that Helm adds to the objects of a release.
+const (
+	helmNameAnnotation      = "meta.helm.sh/release-name"
+	helmNamespaceAnnotation = "meta.helm.sh/release-namespace"
 )
 
 // The chart's modes.
@@ -41,12 +52,20 @@ const (
 
 // Installation is the record of its resolved values that the chart keeps in an annotation of its enforcing policy.
 type Installation struct {
-	Mode, Namespace, StateDir                string
-	ConfineKubelets, HoldsKubelets, NoDriver bool
+	Mode      string
+	Namespace string
+	StateDir  string
+	// NoDriver is true if the release serves no CSI driver, and only restricts agents.
+	NoDriver bool
+	// ConfineKubelets is the value restrictions.confineKubelets.
+	ConfineKubelets bool
+	// HasKubeletPolicy is true if any value asks for the policy for kubelets. The chart 0.1.0 did not record it.
+	HasKubeletPolicy bool `json:"holdsKubelets"`
 	// ReleaseName is empty in the records of charts before 0.3.0.
 	ReleaseName string
-	// TopChart is true unless the chart is a subchart. ValuesKey is then the key of its values in the top chart's.
-	TopChart      bool
+	// TopChart is false if the chart is installed as a subchart.
+	TopChart bool
+	// ValuesKey is the key of a subchart's values within those of the top chart.
 	ValuesKey     string
 	AuditOnly     bool
 	DriverAccount serviceaccount.Account
@@ -64,9 +83,11 @@ type Installation struct {
 // Entry is an agent's key in the chart's values, and its profile.
 type Entry struct{ Name, Profile string }
 
-// Unlisted is the chart's `unlisted`, with usernames.
+// Unlisted is the chart's value `unlisted`, which restricts the service accounts that no other value lists.
 type Unlisted struct {
+	// Action is Enforce, Audit, or "" if such service accounts are not restricted.
 	Action string
+	// Except contains the usernames of the service accounts that are exempt.
 	Except []string
 }
 
@@ -82,73 +103,8 @@ type Release struct {
 	// PodDeletion is the policy that judges the deletion of pods in place of ForObjects[Enforce], if there is one.
 	PodDeletion *Policy
 
+	// metadata is that of the enforcing policy.
 	metadata metav1.ObjectMeta
-}
-
-// Objects are a cluster's policies and bindings.
-type Objects struct {
-	Policies []admissionv1.ValidatingAdmissionPolicy
-	Bindings []admissionv1.ValidatingAdmissionPolicyBinding
-}
-
-// Releases returns the releases that the policies belong to, sorted by policy name. It compares each with the chart
-// that is built into this command.
-func (o Objects) Releases(own chart.Chart) (releases []Release) {
-	for _, p := range o.Policies {
-		r := Release{metadata: p.ObjectMeta}
-		record := []byte(p.Annotations["nodeward.io/installation"])
-		if p.Labels[SystemLabel] != "true" || json.Unmarshal(record, &r.Installation) != nil {
-			continue // Only the enforcing policy has that annotation.
-		}
-		// Argo CD can overwrite the label with the name of its Application, so that comes last.
-		r.Name = cmp.Or(r.ReleaseName, p.Annotations["meta.helm.sh/release-name"], p.Labels[instanceLabel], p.Name)
-		compare := func(want chart.Policy, objects map[string]chart.Resources) *Policy {
-			return o.compare(p.Name+want.Suffix, expected{want, objects}, own.AppVersion)
-		}
-		r.Enforcing = compare(own.Enforcing.For(r.usernames(Enforce), r.exempt(Enforce)), nil)
-		if audited := r.usernames(Audit); len(audited) > 0 || r.Unlisted.Action == Audit {
-			r.Auditing = compare(own.Auditing.For(audited, r.exempt(Audit)), nil)
-		}
-		if r.ConfineKubelets || r.HoldsKubelets {
-			r.Kubelets = compare(own.Kubelets, nil)
-		}
-		r.ForObjects = map[string]*Policy{}
-		for action, want := range map[string]chart.Policy{Enforce: own.Objects, Audit: own.ObjectsAuditing} {
-			objects := r.Objects[action]
-			// A bound policy counts even if the values list nothing for it, since a rollback can leave it behind.
-			if len(objects) > 0 || (expected{Policy: want}).isBound(p.Name+want.Suffix, o.Bindings) {
-				r.ForObjects[action] = compare(want.For(slices.Sorted(maps.Keys(objects)), nil), objects)
-			}
-		}
-		if pods := podEntries(r.Objects[Enforce]); o.hasPodDeletionPolicy(p.Name, own, len(pods) > 0) {
-			r.PodDeletion = compare(own.PodDeletion.For(slices.Sorted(maps.Keys(pods)), nil), pods)
-		}
-		releases = append(releases, r)
-	}
-	slices.SortFunc(releases, func(a, b Release) int { return cmp.Compare(a.metadata.Name, b.metadata.Name) })
-	return releases
-}
-
-// podEntries takes entries by username, and keeps those for pods, as the template nodeward.podEntries does.
-func podEntries(all map[string]chart.Resources) map[string]chart.Resources {
-	pods := map[string]chart.Resources{}
-	for username, resources := range all {
-		if limits, found := resources["pods"]; found {
-			pods[username] = chart.Resources{"pods": limits}
-		}
-	}
-	return pods
-}
-
-// hasPodDeletionPolicy reports whether the release needs that policy, or has one that is bound. It needs none if the
-// binding of its objects policy excludes nothing, as in the chart 0.2.0.
-func (o Objects) hasPodDeletionPolicy(policyName string, own chart.Chart, restrictsPods bool) bool {
-	excludingNothing := expected{Policy: own.Objects}
-	excludingNothing.BindingMatch = admissionv1.MatchResources{}
-	if restrictsPods && !excludingNothing.isBound(policyName+own.Objects.Suffix, o.Bindings) {
-		return true
-	}
-	return expected{Policy: own.PodDeletion}.isBound(policyName+own.PodDeletion.Suffix, o.Bindings)
 }
 
 // ObjectPolicies returns the policies that apply a service account's `objects` entries with this action.
@@ -169,28 +125,23 @@ func (r Release) Policies() []*Policy {
 // Exists is false for the zero value, which stands for a release that is not installed yet.
 func (r Release) Exists() bool { return r.Name != "" }
 
-// IsNamed reports whether installing the chart under this release name would replace the release's policy.
-// That also finds a release of 0.2.0 whose label has been overwritten, because the chart derives the policy's
-// name from the release's.
+// IsNamed reports whether installing the chart under this release name would replace the release's policy. Comparing
+// the policy's name also finds a release of 0.2.0 whose label has been overwritten.
 func (r Release) IsNamed(name string) bool {
-	if strings.Contains(name, "nodeward") {
-		return name == r.Name || name == r.metadata.Name
-	}
-	return name == r.Name || name+"-nodeward" == r.metadata.Name
+	return name == r.Name || policyNameOf(name) == r.metadata.Name
 }
 
-func (r Release) usernames(action string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(r.Actions)), func(username string) bool {
-		return r.Actions[username] != action
-	})
+// policyNameOf derives the enforcing policy's name from a release's name, as the chart does.
+func policyNameOf(release string) string {
+	if strings.Contains(release, "nodeward") {
+		return release
+	}
+	return release + "-nodeward"
 }
 
-// exempt returns the usernames that `unlisted` does not apply to. It returns nil if `unlisted` has another action.
-func (r Release) exempt(action string) []string {
-	if r.Unlisted.Action != action {
-		return nil
-	}
-	return sets.List(sets.KeySet(r.Actions).Insert(r.Unlisted.Except...))
+// Owns reports whether the DaemonSet belongs to the release. It ignores the namespace, which Kustomize can change.
+func (r Release) Owns(set appsv1.DaemonSet) bool {
+	return set.Labels[SystemLabel] == "true" && set.Name == r.metadata.Name
 }
 
 // Action returns Enforce, Audit, or "" for a service account that the release does not list.
@@ -248,7 +199,7 @@ func (r Release) Agents() []serviceaccount.Account {
 func (r Release) Stays() bool { return r.metadata.Annotations["helm.sh/resource-policy"] == "keep" }
 
 // Values returns the values that the chart was given, in JSON, or "" if the chart has not recorded them.
-func (r Release) Values() string { return r.metadata.Annotations["nodeward.io/values"] }
+func (r Release) Values() string { return r.metadata.Annotations[valuesAnnotation] }
 
 // Version is the appVersion of the chart that was installed.
 func (r Release) Version() string {
