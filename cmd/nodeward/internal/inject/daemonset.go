@@ -26,15 +26,20 @@ const (
 	csiPluginsVolume = "kubelet-csi-plugins"
 )
 
-// kubeletPart is a subdirectory of the kubelet's directory that a CSI plugin needs. Each one is mounted separately. The
-// alternative, a mount over pki/ that hides the kubelet's keys, would propagate to the host.
-type kubeletPart struct{ volume, dir string }
+// kubeletSubdir is a subdirectory of the kubelet's directory that a CSI plugin needs. Each one is mounted separately.
+// The alternative, a mount over pki/ that hides the kubelet's keys, would propagate to the host.
+type kubeletSubdir struct{ volume, dir string }
 
-func kubeletParts() []kubeletPart {
-	return []kubeletPart{{fluid.PodsVolume, "pods"}, {"kubelet-plugins", "plugins"}, {csiPluginsVolume, "csi-plugins"}}
+func kubeletSubdirs() []kubeletSubdir {
+	return []kubeletSubdir{
+		{volume: fluid.PodsVolume, dir: "pods"},
+		{volume: "kubelet-plugins", dir: "plugins"},
+		{volume: csiPluginsVolume, dir: "csi-plugins"},
+	}
 }
 
-type template struct {
+// podTemplate has the parts of a DaemonSet's pod template that an injection changes.
+type podTemplate struct {
 	Metadata struct{ Labels map[string]string }
 	Spec     struct {
 		InitContainers, Containers []item[corev1.Container]
@@ -42,16 +47,16 @@ type template struct {
 	}
 }
 
-func (o Options) daemonSet(set manifest.Object) (json.RawMessage, error) {
+// injectInto returns the DaemonSet with the sidecar added, and without the mounts of the kubelet's credential.
+func (o Options) injectInto(set manifest.Object) (json.RawMessage, error) {
 	before, err := podSpec(set)
 	if err != nil {
 		return nil, err
 	}
-	object := set.JSON
 	var parsed struct {
-		Spec struct{ Template template }
+		Spec struct{ Template podTemplate }
 	}
-	if err := json.Unmarshal(object, &parsed); err != nil {
+	if err := json.Unmarshal(set.JSON, &parsed); err != nil {
 		return nil, fmt.Errorf("DaemonSet %s is malformed: %w", o.DaemonSet, err)
 	}
 	kubeletDir := fluid.KubeletDir(before)
@@ -61,35 +66,45 @@ func (o Options) daemonSet(set manifest.Object) (json.RawMessage, error) {
 			"Use the manifests of Fluid's chart, v1.0.0 or later",
 			o.DaemonSet, fluid.PluginContainer, fluid.KubeletDirVolume)
 	}
+
 	// A volume that is published by a symbolic link is not in the mount table, so its label would look idle.
-	o.Mounts = o.Mounts && !fluid.PublishesBySymlink(before)
+	readsMounts := o.Mounts && !fluid.PublishesBySymlink(before)
+	added, err := additions(o.Image, kubeletDir, readsMounts)
+	if err != nil {
+		return nil, err
+	}
 	pod := &parsed.Spec.Template
-	if err := o.edit(pod, kubeletDir); err != nil {
+	if err := pod.add(added); err != nil {
+		return nil, err
+	}
+	if set.JSON, err = pod.writeInto(set.JSON); err != nil {
 		return nil, err
 	}
 
-	for field, containers := range map[string][]item[corev1.Container]{
-		"initContainers": pod.Spec.InitContainers,
-		"containers":     pod.Spec.Containers,
-	} {
-		if object, err = manifest.With(object, containers, "spec", "template", "spec", field); err != nil {
-			return nil, err
-		}
-	}
-	if object, err = manifest.With(object, pod.Spec.Volumes, "spec", "template", "spec", "volumes"); err != nil {
-		return nil, err
-	}
-	if object, err = manifest.With(object, pod.Metadata.Labels, "spec", "template", "metadata", "labels"); err != nil {
-		return nil, err
-	}
-
-	set.JSON = object
 	after, err := podSpec(set)
+	if err != nil {
+		return nil, err
+	}
 	if container, volume := fluid.KeyExposure(after); container != "" {
 		return nil, fmt.Errorf("container %q could still read the kubelet's private key through volume %q. "+
 			"Mount a narrower directory, or remove that mount", container, volume)
 	}
-	return object, err
+	return set.JSON, nil
+}
+
+// writeInto returns the DaemonSet with the template's fields in place of its own. All other fields stay as they are.
+func (pod *podTemplate) writeInto(set json.RawMessage) (json.RawMessage, error) {
+	set, err := manifest.With(set, pod.Spec.InitContainers, "spec", "template", "spec", "initContainers")
+	if err != nil {
+		return nil, err
+	}
+	if set, err = manifest.With(set, pod.Spec.Containers, "spec", "template", "spec", "containers"); err != nil {
+		return nil, err
+	}
+	if set, err = manifest.With(set, pod.Spec.Volumes, "spec", "template", "spec", "volumes"); err != nil {
+		return nil, err
+	}
+	return manifest.With(set, pod.Metadata.Labels, "spec", "template", "metadata", "labels")
 }
 
 func podSpec(set manifest.Object) (corev1.PodSpec, error) {
@@ -97,12 +112,9 @@ func podSpec(set manifest.Object) (corev1.PodSpec, error) {
 	return typed.Spec.Template.Spec, err
 }
 
-// edit adds the sidecar to the pod template. It first removes what an earlier run added, so that it is idempotent.
-func (o Options) edit(pod *template, kubeletDir string) error {
-	added, err := o.additions(kubeletDir)
-	if err != nil {
-		return err
-	}
+// add adds the sidecar to the pod template, and adapts the other containers to it. It first removes what an earlier run
+// added, so that it is idempotent.
+func (pod *podTemplate) add(added corev1.PodTemplateSpec) error {
 	spec := &pod.Spec
 	spec.InitContainers = slices.DeleteFunc(spec.InitContainers, func(c item[corev1.Container]) bool {
 		return c.typed.Name == fluid.SidecarContainer
@@ -118,7 +130,7 @@ func (o Options) edit(pod *template, kubeletDir string) error {
 
 	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v item[corev1.Volume]) bool {
 		isAdded := slices.ContainsFunc(added.Spec.Volumes, func(a corev1.Volume) bool { return a.Name == v.typed.Name })
-		return isRemoved(v.typed.Name) || isAdded
+		return exposesKubeletCredential(v.typed.Name) || isAdded
 	})
 	spec.Volumes = append(spec.Volumes, items(added.Spec.Volumes...)...)
 
@@ -129,92 +141,104 @@ func (o Options) edit(pod *template, kubeletDir string) error {
 	return nil
 }
 
-func isRemoved(volume string) bool {
+// exposesKubeletCredential recognizes the volumes of Fluid's chart that an injection removes.
+func exposesKubeletCredential(volume string) bool {
 	return volume == fluid.KubeletDirVolume || volume == fluid.KubeconfigVolume || volume == fluid.CertDirVolume
 }
 
-func (o Options) additions(kubeletDir string) (corev1.PodTemplateSpec, error) {
+// additions returns the sidecar, and the volumes and labels that come with it.
+func additions(image, kubeletDir string, readsMounts bool) (corev1.PodTemplateSpec, error) {
 	var patch appsv1.DaemonSet
 	if err := yaml.UnmarshalStrict([]byte(sidecarPatch), &patch); err != nil {
 		return corev1.PodTemplateSpec{}, err
 	}
 	added := patch.Spec.Template
 	sidecar := &added.Spec.InitContainers[0]
-	sidecar.Image = o.Image
-	if !o.Mounts {
+	sidecar.Image = image
+	if !readsMounts {
 		sidecar.Args = slices.DeleteFunc(sidecar.Args,
 			func(arg string) bool { return strings.HasPrefix(arg, "--kubelet-dir=") })
 		sidecar.VolumeMounts = slices.DeleteFunc(sidecar.VolumeMounts,
 			func(m corev1.VolumeMount) bool { return m.Name == fluid.PodsVolume })
 	}
-	for _, part := range kubeletParts() {
+	for _, subdir := range kubeletSubdirs() {
 		source := &corev1.HostPathVolumeSource{
-			Path: path.Join(kubeletDir, part.dir),
+			Path: path.Join(kubeletDir, subdir.dir),
 			Type: new(corev1.HostPathDirectory),
 		}
-		if part.volume == csiPluginsVolume {
+		if subdir.volume == csiPluginsVolume {
 			// The CSI plugin creates this directory, so it may not exist yet. The kubelet creates the others.
 			source.Type = new(corev1.HostPathDirectoryOrCreate)
 		}
 		added.Spec.Volumes = append(added.Spec.Volumes, corev1.Volume{
-			Name:         part.volume,
+			Name:         subdir.volume,
 			VolumeSource: corev1.VolumeSource{HostPath: source},
 		})
 	}
 	return added, nil
 }
 
-func editContainer(container *item[corev1.Container]) (err error) {
+// editContainer changes a container's mounts. It also makes the plugin's container load the sidecar's kubeconfig.
+func editContainer(container *item[corev1.Container]) error {
 	var parsed struct{ VolumeMounts []item[corev1.VolumeMount] }
 	if err := json.Unmarshal(container.raw, &parsed); err != nil {
 		return err
 	}
-	name := container.typed.Name
-	var mounts []item[corev1.VolumeMount]
-	for _, mount := range parsed.VolumeMounts {
-		switch volume := mount.typed.Name; {
-		case volume == fluid.KubeletDirVolume:
-			parts, err := narrow(name, mount.typed)
-			if err != nil {
-				return err
-			}
-			mounts = append(mounts, items(parts...)...)
-		case !isRemoved(volume) && (volume != fluid.StateVolume || name != fluid.PluginContainer):
-			mounts = append(mounts, mount)
-		}
+	mounts, err := editMounts(container.typed.Name, parsed.VolumeMounts)
+	if err != nil {
+		return err
 	}
-	if name == fluid.PluginContainer {
-		mounts = append(mounts, items(corev1.VolumeMount{
-			Name:      fluid.StateVolume,
-			MountPath: stateDir,
-			ReadOnly:  true,
-		})...)
+	if container.typed.Name == fluid.PluginContainer {
 		_, args := fluid.CutKubeconfigFlag(container.typed.Args)
 		args = append(args, fluid.KubeconfigFlag+"="+stateDir+"/kubeconfig")
 		if container.raw, err = manifest.With(container.raw, args, "args"); err != nil {
 			return err
 		}
 	}
-	if len(mounts)+len(parsed.VolumeMounts) > 0 {
-		container.raw, err = manifest.With(container.raw, mounts, "volumeMounts")
+	if len(parsed.VolumeMounts) == 0 && len(mounts) == 0 {
+		return nil // A container without mounts should not gain an empty field.
 	}
+	container.raw, err = manifest.With(container.raw, mounts, "volumeMounts")
 	return err
 }
 
-// narrow replaces a mount of the kubelet's whole directory with mounts of the subdirectories that the container needs.
-func narrow(container string, whole corev1.VolumeMount) ([]corev1.VolumeMount, error) {
+// editMounts removes the mounts of the kubelet's credential, and gives the plugin the sidecar's state directory.
+func editMounts(container string, before []item[corev1.VolumeMount]) (after []item[corev1.VolumeMount], err error) {
+	isPlugin := container == fluid.PluginContainer
+	for _, mount := range before {
+		volume := mount.typed.Name
+		isFromEarlierRun := isPlugin && volume == fluid.StateVolume
+		if volume == fluid.KubeletDirVolume {
+			subdirs, err := subdirMounts(container, mount.typed)
+			if err != nil {
+				return nil, err
+			}
+			after = append(after, items(subdirs...)...)
+		} else if !exposesKubeletCredential(volume) && !isFromEarlierRun {
+			after = append(after, mount)
+		}
+	}
+	if isPlugin {
+		state := corev1.VolumeMount{Name: fluid.StateVolume, MountPath: stateDir, ReadOnly: true}
+		after = append(after, items(state)...)
+	}
+	return after, nil
+}
+
+// subdirMounts returns the mounts that replace a container's mount of the kubelet's whole directory.
+func subdirMounts(container string, whole corev1.VolumeMount) ([]corev1.VolumeMount, error) {
 	if whole.SubPath != "" || whole.SubPathExpr != "" {
 		return nil, fmt.Errorf("container %q mounts a subPath of volume %q, "+
 			"but `nodeward inject` removes that volume. Give the container a hostPath volume of its own",
 			container, whole.Name)
 	}
 	var mounts []corev1.VolumeMount
-	for _, part := range kubeletParts() {
+	for _, subdir := range kubeletSubdirs() {
 		// The registrar needs only the plugin's socket, and should not be able to read every pod's token.
-		if container != fluid.RegistrarContainer || part.volume == csiPluginsVolume {
+		if container != fluid.RegistrarContainer || subdir.volume == csiPluginsVolume {
 			mount := whole
-			mount.Name = part.volume
-			mount.MountPath = path.Join(whole.MountPath, part.dir)
+			mount.Name = subdir.volume
+			mount.MountPath = path.Join(whole.MountPath, subdir.dir)
 			mounts = append(mounts, mount)
 		}
 	}

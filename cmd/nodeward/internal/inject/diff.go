@@ -16,66 +16,82 @@ type operation struct {
 	Value json.RawMessage `json:"value,omitempty"`
 }
 
+func addOp(path string, value json.RawMessage) operation {
+	return operation{Op: "add", Path: path, Value: value}
+}
+
+func testOp(path string, value json.RawMessage) operation {
+	return operation{Op: "test", Path: path, Value: value}
+}
+
+func removeOp(path string) operation { return operation{Op: "remove", Path: path} }
+
 // diff returns a JSON patch from before to after. It supports only what an injection does, so after must not remove a
-// field or reorder a list. The patch tests each value that it removes or overwrites, so that it fails on different
-// manifests instead of damaging them.
-func diff(path string, before, after json.RawMessage) (patch []operation) {
-	var oldFields, newFields map[string]json.RawMessage
-	var oldItems, newItems []json.RawMessage
-	switch {
-	case equal(before, after):
+// field or reorder a list. The patch tests each item that it removes, and that each field it adds is absent. It
+// therefore fails on different manifests instead of damaging them.
+func diff(path string, before, after json.RawMessage) []operation {
+	if equal(before, after) {
 		return nil
-	case json.Unmarshal(before, &oldFields) == nil && json.Unmarshal(after, &newFields) == nil && oldFields != nil:
-		for _, key := range slices.Sorted(maps.Keys(newFields)) {
-			escaped := strings.NewReplacer("~", "~0", "/", "~1").Replace(key)
-			patch = append(patch, diff(path+"/"+escaped, oldFields[key], newFields[key])...)
-		}
-		return patch
-	case json.Unmarshal(before, &oldItems) == nil && json.Unmarshal(after, &newItems) == nil && oldItems != nil:
+	}
+	var oldFields, newFields map[string]json.RawMessage
+	areObjects := json.Unmarshal(before, &oldFields) == nil && json.Unmarshal(after, &newFields) == nil
+	if areObjects && oldFields != nil {
+		return diffObject(path, oldFields, newFields)
+	}
+	var oldItems, newItems []json.RawMessage
+	areLists := json.Unmarshal(before, &oldItems) == nil && json.Unmarshal(after, &newItems) == nil
+	if areLists && oldItems != nil {
 		return diffList(path, oldItems, newItems)
 	}
-	return []operation{{"test", path, json.RawMessage("null")}, {"add", path, after}}
+	return []operation{testOp(path, json.RawMessage("null")), addOp(path, after)}
+}
+
+func diffObject(path string, before, after map[string]json.RawMessage) (patch []operation) {
+	escapeForPath := strings.NewReplacer("~", "~0", "/", "~1")
+	for _, key := range slices.Sorted(maps.Keys(after)) {
+		patch = append(patch, diff(path+"/"+escapeForPath.Replace(key), before[key], after[key])...)
+	}
+	return patch
 }
 
 func diffList(path string, before, after []json.RawMessage) (patch []operation) {
-	// Match containers by name and edit them in place, so that the patch does not depend on their images.
-	identity := func(item json.RawMessage) json.RawMessage {
-		var container struct{ Name json.RawMessage }
-		if strings.HasSuffix(strings.ToLower(path), "containers") && json.Unmarshal(item, &container) == nil {
-			return container.Name
+	// The patched list starts with the first `done` items of after. The remaining items of before follow them.
+	done := 0
+	nextPath := func() string { return fmt.Sprint(path, "/", done) }
+	for _, old := range before {
+		identity := identityOf(path, old)
+		insertions := slices.IndexFunc(after[done:], func(item json.RawMessage) bool {
+			return equal(identityOf(path, item), identity)
+		})
+		if insertions < 0 {
+			patch = append(patch, testOp(nextPath(), old), removeOp(nextPath()))
+			continue
 		}
-		return item
+		for range insertions {
+			patch = append(patch, addOp(nextPath(), after[done]))
+			done++
+		}
+		if edits := diff(nextPath(), old, after[done]); len(edits) > 0 {
+			patch = append(patch, testOp(nextPath()+"/name", identity))
+			patch = append(patch, edits...)
+		}
+		done++
 	}
-	// at is the index in the list as it has been patched so far.
-	for at := 0; len(before)+len(after) > 0; {
-		here := fmt.Sprint(path, "/", at)
-		kept := -1
-		if len(before) > 0 {
-			kept = slices.IndexFunc(after, func(item json.RawMessage) bool {
-				return equal(identity(item), identity(before[0]))
-			})
-		}
-		switch {
-		case len(before) == 0:
-			patch = append(patch, operation{"add", path + "/-", after[0]})
-			after = after[1:]
-		case kept < 0:
-			patch = append(patch, operation{"test", here, before[0]}, operation{"remove", here, nil})
-			before = before[1:]
-		case kept > 0:
-			patch = append(patch, operation{"add", here, after[0]})
-			after = after[1:]
-			at++
-		default:
-			if edits := diff(here, before[0], after[0]); len(edits) > 0 {
-				patch = slices.Concat(patch, []operation{{"test", here + "/name", identity(before[0])}}, edits)
-			}
-			before = before[1:]
-			after = after[1:]
-			at++
-		}
+	for _, item := range after[done:] {
+		patch = append(patch, addOp(path+"/-", item))
 	}
 	return patch
+}
+
+// identityOf returns what makes two items of the list at this path the same item. Containers are matched by name and
+// edited in place, so that the patch does not depend on their images. Other items must be equal.
+func identityOf(path string, item json.RawMessage) json.RawMessage {
+	isContainer := strings.HasSuffix(strings.ToLower(path), "containers")
+	var container struct{ Name json.RawMessage }
+	if isContainer && json.Unmarshal(item, &container) == nil {
+		return container.Name
+	}
+	return item
 }
 
 // equal ignores white space and escapes, which Marshal makes the same. A missing value equals null.

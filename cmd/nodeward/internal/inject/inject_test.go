@@ -21,7 +21,8 @@ func options() Options {
 	return Options{Image: "example.com/nodeward:v1", DaemonSet: fluid.DaemonSet, Mounts: true}
 }
 
-func run(t testing.TB, input string) string {
+// mustInject returns the manifests with the sidecar added.
+func mustInject(t testing.TB, input string) string {
 	t.Helper()
 	output, err := Stream(strings.NewReader(input), options())
 	require.NoError(t, err)
@@ -32,10 +33,11 @@ func run(t testing.TB, input string) string {
 func sample(t testing.TB) (all, daemonSet string) {
 	data, err := os.ReadFile("testdata/manifests.yaml")
 	require.NoError(t, err)
-	return string(data), ownDocument(string(data))
+	return string(data), daemonSetDocument(string(data))
 }
 
-func ownDocument(manifests string) string {
+// daemonSetDocument relies on the DaemonSet being the first document with a comment from `helm template`.
+func daemonSetDocument(manifests string) string {
 	_, rest, _ := strings.Cut(manifests, "# Source:")
 	document, _, _ := strings.Cut(rest, "---\n")
 	return "# Source:" + document
@@ -53,35 +55,52 @@ func injectedPod(t *testing.T, document string) corev1.PodSpec {
 	return pod
 }
 
+// refusal is an input, and a part of the error that it must cause.
+type refusal struct{ input, wantErr string }
+
 func TestInjects(t *testing.T) {
 	all, before := sample(t)
-	output := run(t, all)
-	after := ownDocument(output)
+	output := mustInject(t, all)
+	after := daemonSetDocument(output)
 	require.Equal(t, strings.Replace(all, before, after, 1), output, "other documents must keep their bytes")
-	require.Equal(t, output, run(t, output))
-	for _, kept := range []string{`"futureTop":9007199254740993`, `"futurePod":{"a":[1,null]}`, `"futureContainer":"on"`, `"futureMount":true`, `"futureVolume":{}`} {
-		require.Contains(t, toJSON(t, after), kept)
+	require.Equal(t, output, mustInject(t, output))
+	for _, unknownField := range []string{
+		`"futureTop":9007199254740993`,
+		`"futurePod":{"a":[1,null]}`,
+		`"futureContainer":"on"`,
+		`"futureMount":true`,
+		`"futureVolume":{}`,
+	} {
+		require.Contains(t, toJSON(t, after), unknownField)
 	}
 
 	pod := injectedPod(t, after)
 	sidecar := pod.InitContainers[0]
-	require.Equal(t, []string{"nodeward", "example.com/nodeward:v1", "Always", "/healthz", "setup"},
-		[]string{sidecar.Name, sidecar.Image, string(*sidecar.RestartPolicy), sidecar.StartupProbe.HTTPGet.Path, pod.InitContainers[1].Name})
+	require.Equal(t, "nodeward", sidecar.Name)
+	require.Equal(t, "example.com/nodeward:v1", sidecar.Image)
+	require.Equal(t, corev1.ContainerRestartPolicyAlways, *sidecar.RestartPolicy)
+	require.Equal(t, "/healthz", sidecar.StartupProbe.HTTPGet.Path)
+	require.Equal(t, "setup", pod.InitContainers[1].Name)
 	require.Equal(t, []string{"--v=5", "--kubelet-kube-config=/run/nodeward/kubeconfig"}, pod.Containers[1].Args)
+
 	var mounts []string
-	for _, c := range pod.Containers {
-		for _, m := range c.VolumeMounts {
-			if m.MountPropagation != nil {
-				require.Equal(t, m.MountPath, hostpath.Of(pod, m.Name))
-				m.MountPath += " " + string(*m.MountPropagation)
+	for _, container := range pod.Containers {
+		for _, mount := range container.VolumeMounts {
+			description := container.Name + " " + mount.MountPath
+			if mount.MountPropagation != nil {
+				require.Equal(t, mount.MountPath, hostpath.Of(pod, mount.Name))
+				description += " " + string(*mount.MountPropagation)
 			}
-			mounts = append(mounts, c.Name+" "+m.MountPath)
+			mounts = append(mounts, description)
 		}
 	}
 	require.Equal(t, []string{
 		"node-driver-registrar /data/kubelet/csi-plugins HostToContainer",
-		"plugins /data/kubelet/pods Bidirectional", "plugins /data/kubelet/plugins Bidirectional", "plugins /data/kubelet/csi-plugins Bidirectional",
-		"plugins /other", "plugins /run/nodeward",
+		"plugins /data/kubelet/pods Bidirectional",
+		"plugins /data/kubelet/plugins Bidirectional",
+		"plugins /data/kubelet/csi-plugins Bidirectional",
+		"plugins /other",
+		"plugins /run/nodeward",
 	}, mounts)
 	require.NotContains(t, after, "/etc/pki")
 	require.NotContains(t, after, "kubelet.conf")
@@ -89,9 +108,10 @@ func TestInjects(t *testing.T) {
 
 func TestInjectingAgainTakesTheNewOptions(t *testing.T) {
 	all, _ := sample(t)
-	output, err := Stream(strings.NewReader(run(t, all)), Options{Image: `a"b:{{c}}#`, DaemonSet: fluid.DaemonSet})
+	withoutMounts := Options{Image: `a"b:{{c}}#`, DaemonSet: fluid.DaemonSet}
+	output, err := Stream(strings.NewReader(mustInject(t, all)), withoutMounts)
 	require.NoError(t, err)
-	pod := injectedPod(t, ownDocument(string(output)))
+	pod := injectedPod(t, daemonSetDocument(string(output)))
 	require.Len(t, pod.InitContainers, 2)
 	require.Equal(t, `a"b:{{c}}#`, pod.InitContainers[0].Image)
 	require.NotContains(t, string(output), "/sealed")
@@ -99,78 +119,113 @@ func TestInjectingAgainTakesTheNewOptions(t *testing.T) {
 
 func TestSymlinkModeLeavesMountsUnknown(t *testing.T) {
 	_, document := sample(t)
-	require.Contains(t, run(t, document), "--kubelet-dir")
-	require.NotContains(t, run(t, strings.Replace(document, `futureContainer: "on"`, "env: [{name: NODEPUBLISH_METHOD, value: symlink}]", 1)), "--kubelet-dir")
+	require.Contains(t, mustInject(t, document), "--kubelet-dir")
+	const symlinkMode = "env: [{name: NODEPUBLISH_METHOD, value: symlink}]"
+	withSymlinks := strings.Replace(document, `futureContainer: "on"`, symlinkMode, 1)
+	require.NotContains(t, mustInject(t, withSymlinks), "--kubelet-dir")
 }
 
-func TestTakesInputAsPeopleHaveIt(t *testing.T) {
-	all, document := sample(t)
-	object, want := toJSON(t, document), toJSON(t, run(t, document))
+func TestTakesOtherEncodingsAndLineEndings(t *testing.T) {
+	all, _ := sample(t)
+	want := mustInject(t, all)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(all)
 	require.NoError(t, err)
 	crlf := func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") }
+
+	require.Equal(t, crlf(want), mustInject(t, crlf(all)))
+	require.Equal(t, want, mustInject(t, "\ufeff"+all))
+	require.Equal(t, want, mustInject(t, utf16))
+}
+
+func TestTakesJSONAndYAMLMarkers(t *testing.T) {
+	_, document := sample(t)
+	object := toJSON(t, document)
+	want := toJSON(t, mustInject(t, document))
+
+	require.JSONEq(t, want, mustInject(t, object))
+	require.JSONEq(t, want, strings.TrimPrefix(mustInject(t, "{}\n"+object), "{}"))
+	require.JSONEq(t, want, toJSON(t, mustInject(t, "--- # the driver\n"+strings.TrimSpace(document))))
+	require.JSONEq(t, want, toJSON(t, mustInject(t, "--- "+object+"\n...\n")))
+	require.JSONEq(t, want, toJSON(t, mustInject(t, "%YAML 1.1\n---\n"+document)))
+}
+
+func TestTakesLists(t *testing.T) {
+	_, document := sample(t)
+	object := toJSON(t, document)
+	want := toJSON(t, mustInject(t, document))
 	list := func(kind, item string) string {
 		return `{"kind":"` + kind + `","future":1,"items":[{"kind":"Secret"},` + item + `]}`
 	}
+	require.JSONEq(t, list("List", want), mustInject(t, list("List", object)))
+
 	listAsYAML, err := yaml.JSONToYAML([]byte(list("List", object)))
 	require.NoError(t, err)
-	bare := func(text string) string { return strings.Replace(text, `"kind":"DaemonSet",`, "", 1) }
+	require.JSONEq(t, list("List", want), toJSON(t, mustInject(t, string(listAsYAML))))
 
-	require.Equal(t, crlf(run(t, all)), run(t, crlf(all)))
-	require.Equal(t, run(t, all), run(t, "\ufeff"+all))
-	require.Equal(t, run(t, all), run(t, utf16))
-	require.JSONEq(t, want, run(t, object))
-	require.JSONEq(t, want, toJSON(t, run(t, "--- # the driver\n"+strings.TrimSpace(document))))
-	require.JSONEq(t, want, toJSON(t, run(t, "--- "+object+"\n...\n")))
-	require.JSONEq(t, want, toJSON(t, run(t, "%YAML 1.1\n---\n"+document)))
-	require.JSONEq(t, list("List", want), run(t, list("List", object)))
-	require.JSONEq(t, list("List", want), toJSON(t, run(t, string(listAsYAML))))
 	indented := "kind: List\nitems:\n  - {kind: Secret} # as it was\n  - " + object + "\nfuture: 1\n"
-	require.JSONEq(t, list("List", want), toJSON(t, run(t, indented)))
-	require.Contains(t, run(t, indented), "{kind: Secret} # as it was")
-	require.JSONEq(t, list("DaemonSetList", bare(want)), run(t, list("DaemonSetList", bare(object))))
-	require.JSONEq(t, want, strings.TrimPrefix(run(t, "{}\n"+object), "{}"))
+	require.JSONEq(t, list("List", want), toJSON(t, mustInject(t, indented)))
+	require.Contains(t, mustInject(t, indented), "{kind: Secret} # as it was")
+
+	// The items of a typed list have no kind.
+	typedList := func(item string) string {
+		return list("DaemonSetList", strings.Replace(item, `"kind":"DaemonSet",`, "", 1))
+	}
+	require.JSONEq(t, typedList(want), mustInject(t, typedList(object)))
 }
 
 func TestIsIdempotentAfterEveryMarker(t *testing.T) {
 	_, document := sample(t)
-	_, bare, _ := strings.Cut(document, "\n")
+	_, withoutComment, _ := strings.Cut(document, "\n")
 	for _, input := range []string{
-		"--- # Source: x\n" + bare, "---\t# Source: x\r\n" + document, "---  \n" + document, "--- " + toJSON(t, document),
-		"--- {note: flow, " + toJSON(t, document)[1:], "--- !!map\n" + bare,
+		"--- # Source: x\n" + withoutComment,
+		"---\t# Source: x\r\n" + document,
+		"---  \n" + document,
+		"--- " + toJSON(t, document),
+		"--- {note: flow, " + toJSON(t, document)[1:],
+		"--- !!map\n" + withoutComment,
 	} {
-		once := run(t, input)
-		require.Equal(t, once, run(t, once))
+		once := mustInject(t, input)
+		require.Equal(t, once, mustInject(t, once))
 	}
 }
 
 func TestNamesTheFaultOfAMalformedDaemonSetInJSON(t *testing.T) {
 	_, document := sample(t)
-	_, err := Stream(strings.NewReader(toJSON(t, strings.Replace(document, "image: setup", "image: [setup]", 1))), options())
+	malformed := strings.Replace(document, "image: setup", "image: [setup]", 1)
+	_, err := Stream(strings.NewReader(toJSON(t, malformed)), options())
 	require.ErrorContains(t, err, "initContainers.image")
 	require.NotContains(t, err.Error(), "end of JSON")
 }
 
 func TestRefusals(t *testing.T) {
 	all, document := sample(t)
-	for input, want := range map[string]string{
-		"":                         "has no DaemonSet csi-nodeplugin-fluid",
-		"kind: Secret\n---\n- a\n": "has no DaemonSet",
-		all + "---\na: [b\n":       "starts on line 42",
-		strings.Replace(document, "name: plugins", "name: main", 1):                     `lacks the container "plugins"`,
-		strings.Replace(document, "futureVolume: {}", "hostPath: {path: /}", 1):         `container "plugins" could still read the kubelet's private key through volume "other"`,
-		strings.Replace(document, "mountPropagation: HostToContainer", "subPath: a", 1): "subPath",
-		strings.Replace(document, "image: setup", "image: [setup]", 1):                  "malformed",
+	edited := func(old, changed string) string { return strings.Replace(document, old, changed, 1) }
+	for name, test := range map[string]refusal{
+		"no input":            {input: "", wantErr: "has no DaemonSet csi-nodeplugin-fluid"},
+		"only other objects":  {input: "kind: Secret\n---\n- a\n", wantErr: "has no DaemonSet"},
+		"malformed YAML":      {input: all + "---\na: [b\n", wantErr: "starts on line 42"},
+		"a malformed field":   {input: edited("image: setup", "image: [setup]"), wantErr: "malformed"},
+		"no plugin container": {input: edited("name: plugins", "name: main"), wantErr: `lacks the container "plugins"`},
+		"a mount of the host's root": {
+			input:   edited("futureVolume: {}", "hostPath: {path: /}"),
+			wantErr: `container "plugins" could still read the kubelet's private key through volume "other"`,
+		},
+		"a subPath of the kubelet's directory": {
+			input:   edited("mountPropagation: HostToContainer", "subPath: a"),
+			wantErr: "subPath",
+		},
 	} {
-		output, err := Stream(strings.NewReader(input), options())
-		require.ErrorContains(t, err, want)
-		require.Empty(t, output)
+		t.Run(name, func(t *testing.T) {
+			output, err := Stream(strings.NewReader(test.input), options())
+			require.ErrorContains(t, err, test.wantErr)
+			require.Empty(t, output)
+		})
 	}
 	_, err := Stream(strings.NewReader(all), Options{Image: "two words"})
 	require.ErrorContains(t, err, "is not an image reference")
 }
 
-// requirePatchDoesTheSame takes a document that is one DaemonSet, and returns the operations.
+// requirePatchDoesTheSame checks that Patch and Stream agree on a document with one DaemonSet, and returns the patch.
 func requirePatchDoesTheSame(t *testing.T, document string) jsonpatch.Patch {
 	output, err := Patch(strings.NewReader(document), options())
 	require.NoError(t, err)
@@ -180,7 +235,7 @@ func requirePatchDoesTheSame(t *testing.T, document string) jsonpatch.Patch {
 	require.NoError(t, err)
 	patched, err := patch.Apply([]byte(toJSON(t, document)))
 	require.NoError(t, err)
-	require.JSONEq(t, toJSON(t, run(t, document)), string(patched))
+	require.JSONEq(t, toJSON(t, mustInject(t, document)), string(patched))
 	return patch
 }
 
@@ -198,14 +253,25 @@ func TestPatch(t *testing.T) {
 	patched, err := apply("--v=5", "--v=2")
 	require.NoError(t, err)
 	require.Contains(t, patched, "--v=2", "the patch must not pin what it does not change")
-	for old, changed := range map[string]string{"/data/kubelet": "/var/lib/kubelet", "/etc/pki": "/etc/other", "name: plugins": "name: other"} {
+	for old, changed := range map[string]string{
+		"/data/kubelet": "/var/lib/kubelet",
+		"/etc/pki":      "/etc/other",
+		"name: plugins": "name: other",
+	} {
 		_, err := apply(old, changed)
 		require.ErrorIs(t, err, jsonpatch.ErrTestFailed, old)
 	}
+}
 
-	for input, want := range map[string]string{run(t, document): "has the sidecar already", document + "---\n" + document: "a second DaemonSet", "": "has no DaemonSet"} {
-		_, err := Patch(strings.NewReader(input), options())
-		require.ErrorContains(t, err, want)
+func TestPatchRefusals(t *testing.T) {
+	_, document := sample(t)
+	for _, test := range []refusal{
+		{input: mustInject(t, document), wantErr: "has the sidecar already"},
+		{input: document + "---\n" + document, wantErr: "a second DaemonSet"},
+		{input: "", wantErr: "has no DaemonSet"},
+	} {
+		_, err := Patch(strings.NewReader(test.input), options())
+		require.ErrorContains(t, err, test.wantErr)
 	}
 }
 
@@ -216,7 +282,7 @@ func FuzzStream(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input string) {
 		once, err := Stream(strings.NewReader(input), options())
 		if err == nil {
-			require.Equal(t, string(once), run(t, string(once)))
+			require.Equal(t, string(once), mustInject(t, string(once)))
 		}
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,8 +31,9 @@ type target struct {
 
 // Patch returns Kustomize patches that do to the input's DaemonSet what Stream does.
 func Patch(in io.Reader, options Options) ([]byte, error) {
+	daemonSet := target{Kind: "DaemonSet", Name: options.DaemonSet}
 	var patches []kustomizePatch
-	err := options.each(in, func(d manifest.Document, edits []edit) error {
+	err := options.eachDocument(in, func(d manifest.Document, edits []edit) error {
 		for _, e := range edits {
 			if patches != nil {
 				return fmt.Errorf(
@@ -45,7 +45,7 @@ func Patch(in io.Reader, options Options) ([]byte, error) {
 				return err
 			}
 			for _, text := range texts {
-				patches = append(patches, kustomizePatch{target{"DaemonSet", options.DaemonSet}, text})
+				patches = append(patches, kustomizePatch{Target: daemonSet, Patch: text})
 			}
 		}
 		return nil
@@ -57,26 +57,30 @@ func Patch(in io.Reader, options Options) ([]byte, error) {
 	return append([]byte(patchHeader), body...), err
 }
 
+// patches returns the texts of the patches that make the edit. The document is the one that contains the DaemonSet.
 func (e edit) patches(d manifest.Document) (texts []string, err error) {
 	pod, err := podSpec(e.before)
 	if err != nil {
 		return nil, err
 	}
-	isSidecar := func(c corev1.Container) bool { return c.Name == fluid.SidecarContainer }
-	if slices.ContainsFunc(pod.InitContainers, isSidecar) {
+	if fluid.HasSidecar(pod) {
 		return nil, errors.New("the DaemonSet has the sidecar already, " +
 			"so a patch made from it would not add the sidecar. " +
 			"Pass the output of `helm template`, without a post-renderer")
 	}
 	operations := diff("", e.before.JSON, e.after)
-	_, strictErr := yaml.YAMLToJSONStrict(d.Text)
-	if strictErr != nil && strings.Contains(strictErr.Error(), `key "imagePullPolicy" already set`) {
+	if repeatsImagePullPolicy(d) {
 		merge, restore := withoutRepeatedKey(e.before.Name, pod.Containers)
 		texts = append(texts, merge)
 		operations = append(operations, restore...)
 	}
 	text, err := yaml.Marshal(operations)
 	return append(texts, string(text)), err
+}
+
+func repeatsImagePullPolicy(d manifest.Document) bool {
+	_, err := yaml.YAMLToJSONStrict(d.Text)
+	return err != nil && strings.Contains(err.Error(), `key "imagePullPolicy" already set`)
 }
 
 // withoutRepeatedKey works around Fluid 1.0.7 and 1.0.8, whose plugin container has the key imagePullPolicy twice.
@@ -90,7 +94,7 @@ func withoutRepeatedKey(daemonSet string, containers []corev1.Container) (merge 
 		if c.Name == fluid.PluginContainer {
 			merge += "          imagePullPolicy: null\n"
 			path := fmt.Sprintf("/spec/template/spec/containers/%d/imagePullPolicy", i)
-			restore = append(restore, operation{"add", path, fmt.Appendf(nil, "%q", c.ImagePullPolicy)})
+			restore = append(restore, addOp(path, fmt.Appendf(nil, "%q", c.ImagePullPolicy)))
 		}
 	}
 	return merge, restore

@@ -25,12 +25,16 @@ type Options struct {
 // Stream reads manifests and returns them with the sidecar added. The DaemonSet keeps all of its fields, even unknown
 // ones. The other documents are returned byte for byte.
 func Stream(in io.Reader, options Options) (output []byte, err error) {
-	err = options.each(in, func(d manifest.Document, edits []edit) (err error) {
+	err = options.eachDocument(in, func(d manifest.Document, edits []edit) (err error) {
+		text := d.Text
 		if len(edits) > 0 {
-			d.Text, err = format(d)
+			if text, err = format(d); err != nil {
+				return err
+			}
 		}
-		output = append(append(output, d.Marker...), d.Text...)
-		return err
+		output = append(output, d.Marker...)
+		output = append(output, text...)
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -44,24 +48,27 @@ type edit struct {
 	after  json.RawMessage
 }
 
-// each visits every document. The sidecar has been added to the document's Values, but its Text is unchanged.
-func (o Options) each(in io.Reader, visit func(manifest.Document, []edit) error) error {
-	if o.Image == "" || strings.ContainsFunc(o.Image, func(r rune) bool { return r <= ' ' }) {
+// eachDocument adds the sidecar to each document's Values, and calls visit with the document and its edits. The
+// document's Text is still that of the input.
+func (o Options) eachDocument(in io.Reader, visit func(manifest.Document, []edit) error) error {
+	isSpaceOrControl := func(r rune) bool { return r <= ' ' }
+	if o.Image == "" || strings.ContainsFunc(o.Image, isSpaceOrControl) {
 		return fmt.Errorf(
 			"--image %q is not an image reference. Pass the nodeward image that you pushed, as REPOSITORY:TAG", o.Image)
 	}
 	found := false
 	err := manifest.Read(in, func(d manifest.Document) error {
 		var edits []edit
-		if _, err := d.Edit(func(object manifest.Object) (json.RawMessage, error) {
+		_, err := d.Edit(func(object manifest.Object) (json.RawMessage, error) {
 			if object.Kind != "DaemonSet" || object.Name != o.DaemonSet {
 				return nil, nil
 			}
-			injected, err := o.daemonSet(object)
-			edits = append(edits, edit{object, injected})
+			injected, err := o.injectInto(object)
+			edits = append(edits, edit{before: object, after: injected})
 			found = true
 			return injected, err
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 		return visit(d, edits)
@@ -75,30 +82,50 @@ func (o Options) each(in io.Reader, visit func(manifest.Document, []edit) error)
 
 // format encodes the document's values in the format of its original text, with the same line endings.
 func format(d manifest.Document) ([]byte, error) {
-	var text bytes.Buffer
+	encode := formatYAML
 	if d.IsJSON {
-		for _, value := range d.Values {
-			if err := json.Indent(&text, value, "", "    "); err != nil {
-				return nil, err
-			}
-			text.WriteByte('\n')
-		}
-	} else {
-		body, err := yaml.JSONToYAML(d.Values[0])
-		if err != nil {
+		encode = formatJSON
+	}
+	text, err := encode(d)
+	if err != nil {
+		return nil, err
+	}
+	if bytes.Contains(d.Text, []byte("\r\n")) {
+		return withCRLF(text), nil
+	}
+	return text, nil
+}
+
+func formatJSON(d manifest.Document) ([]byte, error) {
+	var text bytes.Buffer
+	for _, value := range d.Values {
+		if err := json.Indent(&text, value, "", "    "); err != nil {
 			return nil, err
 		}
-		if len(d.Marker) > 0 && !bytes.HasSuffix(d.Marker, []byte("\n")) {
-			text.WriteByte('\n') // A YAML block cannot start on the same line as "---".
-		}
-		text.Write(d.Preamble())
-		for line := range bytes.Lines(body) {
-			text.Write(d.Indent)
-			text.Write(line)
-		}
+		text.WriteByte('\n')
 	}
-	if !bytes.Contains(d.Text, []byte("\r\n")) {
-		return text.Bytes(), nil
+	return text.Bytes(), nil
+}
+
+func formatYAML(d manifest.Document) ([]byte, error) {
+	body, err := yaml.JSONToYAML(d.Values[0])
+	if err != nil {
+		return nil, err
 	}
-	return []byte(strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n").Replace(text.String())), nil
+	var text bytes.Buffer
+	if len(d.Marker) > 0 && !bytes.HasSuffix(d.Marker, []byte("\n")) {
+		text.WriteByte('\n') // A YAML block cannot start on the same line as "---".
+	}
+	text.Write(d.Preamble())
+	for line := range bytes.Lines(body) {
+		text.Write(d.Indent)
+		text.Write(line)
+	}
+	return text.Bytes(), nil
+}
+
+// withCRLF ends every line with CRLF. The lines that were copied from the input have that ending already.
+func withCRLF(text []byte) []byte {
+	withLF := bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	return bytes.ReplaceAll(withLF, []byte("\n"), []byte("\r\n"))
 }
