@@ -76,7 +76,8 @@ func hasPluginName(set appsv1.DaemonSet, r installed.Release, pluginName string)
 }
 
 func isDriverOfAny(releases []installed.Release, who serviceaccount.Account) bool {
-	return slices.ContainsFunc(releases, func(r installed.Release) bool { return !r.NoDriver && r.DriverAccount == who })
+	servesAccount := func(r installed.Release) bool { return !r.NoDriver && r.DriverAccount == who }
+	return slices.ContainsFunc(releases, servesAccount)
 }
 
 func (f Fleet) daemonSets() []*DaemonSet { return slices.Concat(f.Own, f.Plugins) }

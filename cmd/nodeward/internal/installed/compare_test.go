@@ -70,6 +70,10 @@ func weakenOwnNodeRule(p *livePolicy) {
 	}
 }
 
+func firstResourceRule(p *livePolicy) *admissionv1.NamedRuleWithOperations {
+	return &p.Spec.MatchConstraints.ResourceRules[0]
+}
+
 func someSelector() *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchLabels: map[string]string{"restricted": "true"}}
 }
@@ -120,16 +124,16 @@ func TestCompareTheEnforcingPolicy(t *testing.T) {
 			wantScopeFault: changedConstraints,
 		},
 		"only one Node": {
-			policy:         func(p *livePolicy) { p.Spec.MatchConstraints.ResourceRules[0].ResourceNames = []string{"a"} },
+			policy:         func(p *livePolicy) { firstResourceRule(p).ResourceNames = []string{"a"} },
 			wantScopeFault: changedConstraints,
 		},
 		"no subresources": {
-			policy:         func(p *livePolicy) { p.Spec.MatchConstraints.ResourceRules[0].Resources = []string{"nodes"} },
+			policy:         func(p *livePolicy) { firstResourceRule(p).Resources = []string{"nodes"} },
 			wantScopeFault: changedConstraints,
 		},
 		"only namespaced objects": {
 			policy: func(p *livePolicy) {
-				p.Spec.MatchConstraints.ResourceRules[0].Scope = new(admissionv1.NamespacedScope)
+				firstResourceRule(p).Scope = new(admissionv1.NamespacedScope)
 			},
 			wantScopeFault: changedConstraints,
 		},
@@ -222,7 +226,7 @@ func TestCompareThePolicyForKubelets(t *testing.T) {
 			policy: func(p *livePolicy) { p.Spec.MatchConditions[0].Expression = anyKubeletRequest },
 		},
 		"a narrower match condition": {
-			policy:         func(p *livePolicy) { p.Spec.MatchConditions[0].Expression = anyKubeletRequest + " && false" },
+			policy:         func(p *livePolicy) { p.Spec.MatchConditions[0].Expression += " && false" },
 			wantScopeFault: changedCondition,
 		},
 	} {
@@ -302,7 +306,7 @@ func TestCompareTheObjectsPolicy(t *testing.T) {
 			wantRuleFault:  changedValues,
 		},
 		"a resource is not matched": {
-			policy:         func(p *livePolicy) { p.Spec.MatchConstraints.ResourceRules[0].Resources = []string{"pods/*"} },
+			policy:         func(p *livePolicy) { firstResourceRule(p).Resources = []string{"pods/*"} },
 			wantScopeFault: changedConstraints,
 		},
 		"a binding for some namespaces": {

@@ -122,12 +122,13 @@ func (want expected) matchedResources() (matched []groupResources) {
 // isCoveredBy reports whether the live rule matches the policy's operations on all objects of the needed resources.
 func (want expected) isCoveredBy(rule admissionv1.NamedRuleWithOperations, needed groupResources) bool {
 	hasOperations := slices.Equal(rule.Operations, want.Operations)
-	hasResources := slices.Equal(rule.APIGroups, []string{needed.group}) && slices.Equal(rule.Resources, needed.resources)
+	hasGroup := slices.Equal(rule.APIGroups, []string{needed.group})
+	hasResources := slices.Equal(rule.Resources, needed.resources)
 	// The core group has only one version.
 	isCoreV1 := needed.group == "" && slices.Contains(rule.APIVersions, "v1")
 	hasEveryVersion := isCoreV1 || slices.Contains(rule.APIVersions, "*")
 	hasEveryObject := want.isCoveredByScope(rule.Scope) && len(rule.ResourceNames) == 0
-	return hasOperations && hasResources && hasEveryVersion && hasEveryObject
+	return hasOperations && hasGroup && hasResources && hasEveryVersion && hasEveryObject
 }
 
 func (want expected) isCoveredByScope(scope *admissionv1.ScopeType) bool {
