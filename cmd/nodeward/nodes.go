@@ -27,13 +27,15 @@ problem that keeps a volume from being mounted there. This only reads.`,
 	connection := addConnectionFlags(command, releaseNamespaceUsage)
 	command.RunE = work(func(command *cobra.Command) error {
 		var report nodes.Report
-		if err := connection.use(func(client cluster.Client) error {
+		err := connection.use(func(client cluster.Client) error {
 			choice, err := connection.choose(release)
-			if err == nil {
-				report, err = nodes.Read(command.Context(), client, choice, daemonSet)
+			if err != nil {
+				return err
 			}
+			report, err = nodes.Read(command.Context(), client, choice, daemonSet)
 			return withReadRole(err)
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 		return output.print(command.OutOrStdout(), report)

@@ -29,7 +29,8 @@ func (r Report) Print(out io.Writer) error {
 	return err
 }
 
-// rowNames returns a name for each row. With several releases, a Node has one row for each, so the name has both.
+// rowNames returns a name for each row. With several releases, a Node has a row for each release, so the
+// row's name includes the release.
 func (r Report) rowNames() (names []string) {
 	hasSeveralReleases := slices.ContainsFunc(r.Nodes, func(n Node) bool { return n.Release != r.Nodes[0].Release })
 	for _, node := range r.Nodes {
@@ -46,7 +47,7 @@ func (r Report) printTable(page *console.Page, names []string) {
 	var rows []console.Row
 	for i, node := range r.Nodes {
 		style := console.Good
-		if len(node.Problems) > 0 {
+		if node.hasProblems() {
 			style = console.Bad
 		}
 		labels := fmt.Sprintf("%d/%d", node.Labels, node.MaxLabels)
@@ -62,7 +63,7 @@ func (r Report) printTable(page *console.Page, names []string) {
 
 func (r Report) printProblems(page *console.Page, names []string) {
 	for i, node := range r.Nodes {
-		if len(node.Problems) == 0 {
+		if !node.hasProblems() {
 			continue
 		}
 		page.Heading("Problems on " + names[i])
@@ -81,7 +82,7 @@ func (r Report) printResult(page *console.Page) {
 	withProblems := sets.New[string]()
 	for _, node := range r.Nodes {
 		all.Insert(node.Name)
-		if len(node.Problems) > 0 {
+		if node.hasProblems() {
 			withProblems.Insert(node.Name)
 		}
 	}
