@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,10 +19,11 @@ import (
 type checkFlags struct {
 	connection connection
 	output     outputFlag[check.Report]
-	options    check.Options
 
 	policy, pre, preUninstall bool
+	wait                      time.Duration
 	manifests                 string
+	release, daemonSet        string
 }
 
 func newCheck() *cobra.Command {
@@ -51,11 +53,11 @@ Warnings do not affect it.`,
 		"check only the policies and the agents, and not the CSI driver or the sidecars")
 	flags.BoolVar(&f.pre, "pre", false, "check whether the cluster is ready for an install")
 	flags.BoolVar(&f.preUninstall, "pre-uninstall", false, "check whether it is safe to uninstall")
-	flags.DurationVar(&f.options.Wait, "wait", 0,
+	flags.DurationVar(&f.wait, "wait", 0,
 		"repeat the checks until they pass or this time is over, and print the last result")
 	flags.StringVar(&f.manifests, "manifests", "",
 		"with --pre, the rendered chart whose pod is tried in a dry run (default: the chart with its default values)")
-	addReleaseFlags(command, &f.options.Name, &f.options.DaemonSet)
+	addReleaseFlags(command, &f.release, &f.daemonSet)
 	flags.VarP(f.output, "output", "o", "output format")
 	f.connection = addConnectionFlags(command, releaseNamespaceUsage)
 	command.MarkFlagsMutuallyExclusive("policy", "pre", "pre-uninstall")
@@ -70,51 +72,70 @@ func addReleaseFlags(command *cobra.Command, release, daemonSet *string) {
 	command.Flags().StringVar(daemonSet, "daemonset", fluid.DaemonSet, "the name of the CSI plugin's DaemonSet")
 }
 
-func (f *checkFlags) run(command *cobra.Command) (err error) {
-	options := f.options
-	switch {
-	case f.policy:
-		options.Stage = check.PolicyOnly
-	case f.pre:
-		options.Stage = check.PreInstall
-	case f.preUninstall:
-		options.Stage = check.PreUninstall
+func (f *checkFlags) run(command *cobra.Command) error {
+	options, err := f.options()
+	if err != nil {
+		return err
 	}
-	if f.manifests != "" && !f.pre {
-		return errors.New("--manifests works only with the checks before an install. Add --pre")
-	}
-	if f.pre {
-		if options.Planned, err = f.plannedDaemonSet(); err != nil {
-			return fmt.Errorf("--manifests: %w", err)
-		}
-	}
-
 	var report check.Report
 	err = f.connection.use(func(client cluster.Client) (err error) {
-		if options.Choice, err = f.connection.choose(options.Name); err == nil {
-			report = check.Run(command.Context(), client, options)
+		if options.Choice, err = f.connection.choose(f.release); err != nil {
+			return err
 		}
-		return err
+		report = check.Run(command.Context(), client, options)
+		return nil
 	})
-	if err == nil {
-		err = f.output.print(command.OutOrStdout(), report)
+	if err != nil {
+		return err
 	}
-	if err == nil && !report.OK {
+	if err := f.output.print(command.OutOrStdout(), report); err != nil {
+		return err
+	}
+	if !report.OK {
 		return errors.New("at least one check failed")
 	}
-	return err
+	return nil
 }
 
-func (f *checkFlags) plannedDaemonSet() (set appsv1.DaemonSet, err error) {
-	var rendered io.ReadCloser
-	if f.manifests == "" {
-		rendered, err = manifests.FS().Open("install.yaml")
-	} else {
-		rendered, err = os.Open(f.manifests)
+// options returns all the options except the choice of a release, which depends on the kubeconfig.
+func (f *checkFlags) options() (options check.Options, err error) {
+	if f.manifests != "" && !f.pre {
+		return options, errors.New("--manifests works only with the checks before an install. Add --pre")
 	}
+	options = check.Options{Stage: f.stage(), DaemonSet: f.daemonSet, Wait: f.wait}
+	if f.pre {
+		if options.Planned, err = f.plannedDaemonSet(); err != nil {
+			return options, fmt.Errorf("--manifests: %w", err)
+		}
+	}
+	return options, nil
+}
+
+func (f *checkFlags) stage() check.Stage {
+	switch {
+	case f.policy:
+		return check.PolicyOnly
+	case f.pre:
+		return check.PreInstall
+	case f.preUninstall:
+		return check.PreUninstall
+	}
+	return check.Installed
+}
+
+func (f *checkFlags) plannedDaemonSet() (appsv1.DaemonSet, error) {
+	rendered, err := f.openManifests()
 	if err != nil {
-		return set, err
+		return appsv1.DaemonSet{}, err
 	}
 	defer rendered.Close()
 	return check.PlannedDaemonSet(rendered)
+}
+
+// openManifests opens the user's file, or else the chart as it renders with its default values.
+func (f *checkFlags) openManifests() (io.ReadCloser, error) {
+	if f.manifests == "" {
+		return manifests.FS().Open("install.yaml")
+	}
+	return os.Open(f.manifests)
 }

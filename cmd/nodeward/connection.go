@@ -15,7 +15,7 @@ import (
 
 // connection contains the values of kubectl's connection flags.
 type connection struct {
-	clientcmd.ClientConfig
+	config    clientcmd.ClientConfig
 	overrides *clientcmd.ConfigOverrides
 	command   *cobra.Command
 }
@@ -40,12 +40,16 @@ func addConnectionFlags(command *cobra.Command, namespaceUsage string) connectio
 		}
 	})
 	command.Flags().AddFlagSet(flags)
-	return connection{clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loading, overrides), overrides, command}
+	return connection{
+		config:    clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loading, overrides),
+		overrides: overrides,
+		command:   command,
+	}
 }
 
 // use runs the work with a client, and shows its progress meanwhile.
 func (c connection) use(work func(cluster.Client) error) error {
-	config, err := c.ClientConfig.ClientConfig()
+	config, err := c.config.ClientConfig()
 	if err != nil {
 		return fmt.Errorf("cannot tell which cluster to use (%w). Pass --kubeconfig, or set KUBECONFIG", err)
 	}
@@ -61,7 +65,7 @@ func (c connection) use(work func(cluster.Client) error) error {
 // choose returns the criteria for selecting a release, from --namespace and the given release name.
 func (c connection) choose(name string) (choice installed.Choice, err error) {
 	choice.Name = name
-	choice.Namespace, choice.NamespaceGiven, err = c.Namespace()
+	choice.Namespace, choice.NamespaceGiven, err = c.config.Namespace()
 	return choice, err
 }
 

@@ -18,65 +18,79 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
 
-func (f facts) agents(ctx context.Context) (findings []Finding, err error) {
-	agents := f.agentsToCheck()
+// checkAgents checks that each agent runs as the service account that the values list, and that the policy restricts
+// that service account.
+func checkAgents(ctx context.Context, client cluster.Client, f facts) ([]Finding, error) {
+	agents := agentsToCheck(f)
 	if len(agents) == 0 {
 		return nil, nil
 	}
+	dryRuns := newDryRunner(client, f.nodes)
+	var findings []Finding
 	var restricted []string
 	for _, who := range agents {
-		a := f.verdict.Of(who)
-		former, err := f.formerDaemonSets(ctx, a)
+		agent := f.verdict.Of(who)
+		former, err := formerDaemonSets(ctx, client, agent)
 		if err != nil {
 			return findings, err
 		}
-		found := f.whereItRuns(a, former)
+		problems := wrongServiceAccount(f, agent, former)
 		if f.release.Action(who) == installed.Audit {
-			found = append(found, f.inAudit(who, "the agent's action"))
+			problems = append(problems, inAudit(f, who, "the agent's action"))
 		} else {
-			found = append(found, f.testRestriction(ctx, who)...)
-			if a.Unaccepted.Reach == rbac.Cluster {
-				found = append(found, fail(
-					"The service account "+who.String()+" is in enforce mode, but its token can still reach the whole "+
-						"cluster. No policy restricts these permissions: ",
-					removeOrAccept(who),
-					f.unaccepted(who, func(found verdict.Finding) bool { return found.Reach == rbac.Cluster })...))
-			}
+			problems = append(problems, verifyRestriction(ctx, dryRuns, f, who)...)
+			problems = append(problems, unacceptedClusterReach(f, agent)...)
 		}
-		findings = append(findings, found...)
+		findings = append(findings, problems...)
 		// The check `reach` reports the agents that can do more.
-		if len(found) == 0 && a.Reach == rbac.Node {
+		if len(problems) == 0 && agent.Reach == rbac.Node {
 			restricted = append(restricted, who.String())
 		}
 	}
 	if len(restricted) > 0 {
-		passed := pass("These agents are restricted to their own node: ", restricted...)
-		findings = append([]Finding{passed}, findings...)
+		findings = slices.Insert(findings, 0, pass("These agents are restricted to their own node: ", restricted...))
 	}
 	return findings, f.cluster.RolesErr
 }
 
-// agentsToCheck returns the agents' service accounts. If a profile gives one entry several, it leaves out those that no
-// DaemonSet uses, but keeps at least one.
-func (f facts) agentsToCheck() []serviceaccount.Account {
-	keyOf := func(who serviceaccount.Account) string { return f.release.Entries[who.Username()].Name }
-	isCovered := map[string]bool{}
+// agentsToCheck returns the agents' service accounts. A profile can give one entry of the values several service
+// accounts, of which an installation uses only one. Those that no DaemonSet uses are therefore left out, unless that
+// would leave their entry with none.
+func agentsToCheck(f facts) (agents []serviceaccount.Account) {
+	entryOf := func(who serviceaccount.Account) string { return f.release.Entries[who.Username()].Name }
+	entryHasAccount := map[string]bool{}
 	for _, who := range f.release.Agents() {
-		isCovered[keyOf(who)] = isCovered[keyOf(who)] || f.verdict.Of(who).HasDaemonSet()
+		if f.verdict.Of(who).HasDaemonSet() {
+			entryHasAccount[entryOf(who)] = true
+		}
 	}
-	var agents []serviceaccount.Account
 	for _, who := range f.release.Agents() {
-		// The chart 0.1.0 did not record the entries' keys.
-		if key := keyOf(who); f.verdict.Of(who).HasDaemonSet() || key == "" || !isCovered[key] {
+		entry := entryOf(who)
+		isEntryUnknown := entry == "" // The chart 0.1.0 did not record the entries' names.
+		if f.verdict.Of(who).HasDaemonSet() || isEntryUnknown || !entryHasAccount[entry] {
 			agents = append(agents, who)
-			isCovered[key] = true
+			entryHasAccount[entry] = true
 		}
 	}
 	return agents
 }
 
-// whereItRuns returns nothing if the agent runs under the service account that the values list, and under no other.
-func (f facts) whereItRuns(agent verdict.Account, formerDaemonSets []snapshot.Workload) (findings []Finding) {
+// unacceptedClusterReach fails for an enforced agent whose token can reach the whole cluster, unless the values accept
+// that risk.
+func unacceptedClusterReach(f facts, agent verdict.Account) []Finding {
+	if agent.Unaccepted.Reach != rbac.Cluster {
+		return nil
+	}
+	reachesCluster := func(found verdict.Finding) bool { return found.Reach == rbac.Cluster }
+	return []Finding{fail(
+		"The service account "+agent.String()+" is in enforce mode, but its token can still reach the whole "+
+			"cluster. No policy restricts these permissions: ",
+		removeOrAccept(agent.Account), unacceptedPermissions(f, agent.Account, reachesCluster)...)}
+}
+
+// wrongServiceAccount returns nothing if the agent runs as the service account that the values list, and as no other.
+// former is the result of formerDaemonSets.
+func wrongServiceAccount(f facts, agent verdict.Account, former []snapshot.Workload) (findings []Finding) {
 	entry := f.release.Entries[agent.Username()]
 	for _, other := range f.verdict.Accounts {
 		if !other.HasDaemonSet() || other.IsListed {
@@ -84,14 +98,16 @@ func (f facts) whereItRuns(agent verdict.Account, formerDaemonSets []snapshot.Wo
 		}
 		fix := fmt.Sprintf("Set the agent's serviceAccount to namespace %s and name %s. "+
 			"If that is a different agent, give it an entry of its own.", other.Namespace, other.Name)
-		if evidence := evidenceOfMove(agent, entry, other, formerDaemonSets); evidence != "" {
-			findings = append(findings, fail(fmt.Sprintf("%s The values list the agent as %s, so its entry does not "+
-				"apply to %s.", evidence, agent, other), fix))
-		} else if hasSimilarName(agent, entry, other) {
-			findings = append(findings, warn(fmt.Sprintf(
-				"No DaemonSet runs as %s. Judging by names alone, that agent may run as %s, "+
-					"which the values do not list.",
-				agent, other), "If the agent is not installed yet, nothing is needed. Otherwise: "+fix))
+		if evidence := evidenceOfRunningAs(agent, entry, other, former); evidence != "" {
+			findings = append(findings, fail(
+				fmt.Sprintf("%s The values list the agent as %s, so its entry does not apply to %s.",
+					evidence, agent, other),
+				fix))
+		} else if mayBeRunningAs(agent, entry, other) {
+			findings = append(findings, warn(
+				fmt.Sprintf("No DaemonSet runs as %s. Judging by names alone, that agent may run as %s, "+
+					"which the values do not list.", agent, other),
+				"If the agent is not installed yet, nothing is needed. Otherwise: "+fix))
 		}
 	}
 	// A chart that names its service account after its release does not use the profile's default.
@@ -103,28 +119,46 @@ func (f facts) whereItRuns(agent verdict.Account, formerDaemonSets []snapshot.Wo
 	return findings
 }
 
-// evidenceOfMove says why the agent's DaemonSet must have the other service account now, or returns "".
-func evidenceOfMove(
+// evidenceOfRunningAs returns a sentence that shows that the agent's DaemonSet now runs as the other service account,
+// or "" if there is no such evidence.
+func evidenceOfRunningAs(
 	agent verdict.Account, entry installed.Entry, other verdict.Account, former []snapshot.Workload,
 ) string {
-	isOthers := func(w snapshot.Workload) bool {
+	runsAsOther := func(w snapshot.Workload) bool {
 		return agent.Namespace == other.Namespace && slices.Contains(other.DaemonSets, w)
 	}
+	otherHasAgentsImage := chart.IsAgentProfile(entry.Profile) && other.Profile == entry.Profile
 	switch {
-	case slices.ContainsFunc(agent.DaemonSets, isOthers):
+	case slices.ContainsFunc(agent.DaemonSets, runsAsOther):
 		return fmt.Sprintf("One DaemonSet has pods with both of the service accounts %s and %s.", agent, other)
-	case slices.ContainsFunc(former, isOthers):
+	case slices.ContainsFunc(former, runsAsOther):
 		return fmt.Sprintf("An earlier revision of a DaemonSet ran as %s, and the current one runs as %s.",
 			agent, other)
-	case !agent.HasDaemonSet() && chart.IsAgentProfile(entry.Profile) && other.Profile == entry.Profile:
+	case !agent.HasDaemonSet() && otherHasAgentsImage:
 		return fmt.Sprintf("A DaemonSet runs the image of the profile %s as the service account %s.",
 			entry.Profile, other)
 	}
 	return ""
 }
 
-// formerDaemonSets returns the DaemonSets that ran as the agent in an earlier revision, if none does now.
-func (f facts) formerDaemonSets(ctx context.Context, agent verdict.Account) (former []snapshot.Workload, err error) {
+// mayBeRunningAs guesses from names whether an agent that seems to be missing runs as the other service account.
+func mayBeRunningAs(agent verdict.Account, entry installed.Entry, other verdict.Account) bool {
+	isHarmless := other.Reach == rbac.Node && other.Nodes == verdict.NoNodeWrites
+	isAnotherAgent := other.IsFluid || chart.IsAgentProfile(other.Profile)
+	if agent.HasDaemonSet() || isHarmless || isAnotherAgent {
+		return false
+	}
+	isNamedAfterAgent := func(w snapshot.Workload) bool { return w.Name == agent.Name || w.Name == entry.Name }
+	hasSimilarName := other.Name == agent.Name || slices.ContainsFunc(other.Workloads, isNamedAfterAgent)
+	isNodeWriterInSameNamespace := other.Namespace == agent.Namespace && other.Nodes != verdict.NoNodeWrites
+	return hasSimilarName || isNodeWriterInSameNamespace
+}
+
+// formerDaemonSets returns the DaemonSets that ran as the agent in an earlier revision. It returns nothing while some
+// DaemonSet still runs as the agent.
+func formerDaemonSets(
+	ctx context.Context, client cluster.Client, agent verdict.Account,
+) (former []snapshot.Workload, err error) {
 	if agent.HasDaemonSet() {
 		return nil, nil
 	}
@@ -135,26 +169,14 @@ func (f facts) formerDaemonSets(ctx context.Context, agent verdict.Account) (for
 	collection := "/apis/apps/v1/namespaces/" + agent.Namespace + "/controllerrevisions"
 	// Only the revisions of DaemonSets have this label. Those of other controllers may have any content.
 	ofDaemonSets := metav1.ListOptions{LabelSelector: appsv1.DefaultDaemonSetUniqueLabelKey}
-	err = cluster.EachJSON(ctx, f.client, collection, cluster.Whole, ofDaemonSets, func(r revision) {
+	err = cluster.EachJSON(ctx, client, collection, cluster.Whole, ofDaemonSets, func(r revision) {
 		owner := metav1.GetControllerOfNoCopy(&r.Metadata)
 		if owner != nil && serviceaccount.OfPod(agent.Namespace, r.Data.Spec.Template.Spec) == agent.Account {
 			former = append(former, snapshot.Workload{Kind: owner.Kind, Name: owner.Name})
 		}
 	})
 	if apierrors.IsForbidden(err) {
-		return nil, nil // The caller warns of this agent in any case.
+		return nil, nil // Even without the revisions, wrongServiceAccount warns that the agent has no DaemonSet.
 	}
 	return former, err
-}
-
-// hasSimilarName guesses whether an agent that seems to be missing is the other DaemonSet.
-func hasSimilarName(agent verdict.Account, entry installed.Entry, other verdict.Account) bool {
-	isHarmless := other.Reach == rbac.Node && other.Nodes == verdict.NoNodeWrites
-	isAnotherAgent := other.IsFluid || chart.IsAgentProfile(other.Profile)
-	if agent.HasDaemonSet() || isHarmless || isAnotherAgent {
-		return false
-	}
-	hasAgentsName := func(w snapshot.Workload) bool { return w.Name == agent.Name || w.Name == entry.Name }
-	writesNodesNearby := other.Namespace == agent.Namespace && other.Nodes != verdict.NoNodeWrites
-	return other.Name == agent.Name || slices.ContainsFunc(other.Workloads, hasAgentsName) || writesNodesNearby
 }

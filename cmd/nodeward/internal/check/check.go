@@ -1,5 +1,11 @@
 // Package check implements `nodeward check`, which tells an operator whether an installation does what its values
 // say. It changes nothing: every create, update, patch or delete of a stored object that it sends is a dry run.
+//
+// A run first reads the cluster into facts, in facts.go. It then runs the checks that table.go lists, and collects
+// their findings in a Report. Most checks are pure functions of the facts. The others also ask the API server, mostly
+// through the dryRunner in dryrun.go, because only a denied request shows that a policy is really in force.
+//
+// To add a check, write its function, and add a row to the table. Then add its name to the list in docs/formats.md.
 package check
 
 import (
@@ -31,87 +37,28 @@ const (
 // Options say what to check.
 type Options struct {
 	Stage Stage
-	installed.Choice
-	// DaemonSet is the name of the CSI DaemonSet.
+	// Choice selects the releases. For PreInstall, its Namespace is the one to install into.
+	Choice installed.Choice
+	// DaemonSet is the name of the CSI plugin's DaemonSet.
 	DaemonSet string
 	// Planned is the DaemonSet that an install would create. PreInstall tries its pod in a dry run.
 	Planned appsv1.DaemonSet
-	// Wait is how long to repeat the checks while any of them fails.
+	// Wait is how long to repeat the checks while any of them fails. Whoever waits is about to grant RBAC permissions,
+	// so a wait also makes the checks stricter. See confirmation and check.mayBeSkipped.
 	Wait time.Duration
-}
-
-type check struct {
-	name string
-	run  func(facts, context.Context) ([]Finding, error)
-	// needsDriver is true if the check does not apply to a release without a CSI driver.
-	needsDriver bool
-	// isClusterWide is true if the check runs only once, after those of the last release.
-	isClusterWide bool
-}
-
-func checks(stage Stage) []check {
-	installation := check{name: "installation", run: facts.installation}
-	workloads := check{name: "workloads", run: facts.workloads}
-	nodeClaim := check{name: "node-claim", run: facts.nodeClaim}
-	nodeWriters := check{name: "node-writers", run: facts.nodeWriters}
-	agents := []check{
-		{name: "agents", run: facts.agents},
-		{name: "objects", run: facts.objects},
-		{name: "unlisted", run: facts.unlisted},
-	}
-	policies := []check{
-		{name: "policy-rules", run: facts.policyRules},
-		{name: "policy-accounts", run: facts.policyAccounts, needsDriver: true},
-		{name: "policy-scope", run: facts.policyScope},
-		{name: "kubelet-policy", run: facts.kubeletPolicy},
-	}
-	switch stage {
-	case PreInstall:
-		return []check{
-			workloads,
-			nodeClaim,
-			{name: "permissions", run: facts.permissions},
-			{name: "pod", run: facts.podDryRun},
-			nodeWriters,
-		}
-	case PreUninstall:
-		return []check{
-			installation,
-			workloads,
-			{name: "dependents", run: facts.dependents},
-			{name: "leftover-rights", run: facts.leftoverPermissions},
-		}
-	case PolicyOnly:
-		return slices.Concat([]check{installation}, policies, agents)
-	default:
-		nodeRestriction := check{name: "node-restriction", run: facts.nodeRestriction, isClusterWide: true}
-		return slices.Concat([]check{installation, workloads, nodeClaim, nodeRestriction}, policies, []check{
-			{name: "pools", run: facts.pools, needsDriver: true},
-			{name: "rbac", run: facts.driverPermissions, needsDriver: true},
-			{name: "sidecars", run: facts.sidecars, needsDriver: true},
-			{name: "kubelet-key", run: facts.kubeletKey, needsDriver: true},
-			{name: "plugin-kubeconfig", run: facts.pluginKubeconfig, needsDriver: true},
-			{name: "plugin-age", run: facts.pluginAge, needsDriver: true},
-			{name: "plugin-proxy", run: facts.pluginProxy, needsDriver: true},
-			{name: "mounts", run: facts.mounts, needsDriver: true},
-		}, agents, []check{
-			nodeWriters,
-			{name: "accepted", run: facts.accepted},
-			{name: "reach", run: facts.reach, isClusterWide: true},
-		})
-	}
 }
 
 // Run runs the checks of the stage until none fails or the wait is over, and returns the last report.
 func Run(ctx context.Context, client cluster.Client, options Options) Report {
-	for over := time.After(options.Wait); ; {
+	waitIsOver := time.After(options.Wait)
+	for {
 		report := runOnce(ctx, client, options).withSummary()
 		if report.OK || options.Wait <= 0 {
 			return report
 		}
 		client.Progress("waiting for the checks to pass")
 		select {
-		case <-over:
+		case <-waitIsOver:
 			return report
 		case <-ctx.Done():
 			return report
@@ -121,46 +68,77 @@ func Run(ctx context.Context, client cluster.Client, options Options) Report {
 }
 
 func runOnce(ctx context.Context, client cluster.Client, options Options) Report {
-	report := Report{OK: true}
-	if !report.add("version", "", []Finding{serverVersion(ctx, client)}, nil) {
-		return report
+	r := runner{checks: allChecks(), client: client, options: options, report: Report{OK: true}}
+	r.runPhase(ctx, prerequisite, []facts{{options: options}})
+	if !r.report.OK {
+		return r.report
 	}
-	all := gather(ctx, client, options, &report)
-	for i, f := range all {
-		for _, c := range checks(options.Stage) {
-			if c.needsDriver && f.release.NoDriver {
-				continue
-			}
-			if c.isClusterWide && i < len(all)-1 {
-				continue
-			}
-			client.Progress("checking " + c.name)
-			findings, err := c.run(f, ctx)
-			report.add(c.name, f.release.Name, findings, err)
-		}
+	releases, stopped := gather(ctx, client, options)
+	if stopped != nil {
+		r.report.add(stopped.check, "", stopped.finding)
+		return r.report
 	}
-	if options.Wait > 0 && (options.Stage == Installed || options.Stage == PolicyOnly) {
-		requireDenials(ctx, all, &report)
+	r.runPhase(ctx, regular, releases)
+	r.runPhase(ctx, confirmation, releases)
+	if r.report.OK {
+		// The verdict is about the whole cluster, so it is the same for every release.
+		r.report.coverage = describeCoverage(options.Stage, releases[0].verdict)
 	}
-	if report.OK {
-		report.coverage = describeCoverage(options.Stage, all[0].verdict)
-	}
-	return report
+	return r.report
 }
 
-// requireDenials makes --wait stricter. Whoever waits is about to grant RBAC permissions, so it is not enough that a
-// policy exists: a denied dry run must have shown that the API server applies it.
-func requireDenials(ctx context.Context, all []facts, report *Report) {
-	for i, f := range report.Findings {
-		// The chart grants nothing to kubelets, so a skipped test of their policy puts nothing at risk.
-		if f.LeftOut && len(all) > 0 && all[0].Stage == PolicyOnly && f.Check != "kubelet-policy" {
-			report.Findings[i].Status = Fail
-			report.OK = false
+// runner runs the checks of a table, and collects their findings.
+type runner struct {
+	checks  []check
+	client  cluster.Client
+	options Options
+	report  Report
+}
+
+// runPhase runs the checks of one phase for the first release, then for the second, and so on.
+func (r *runner) runPhase(ctx context.Context, p phase, releases []facts) {
+	for i, f := range releases {
+		isLastRelease := i == len(releases)-1
+		for _, c := range r.checks {
+			if c.phase == p && r.shouldRun(c, f.release, isLastRelease) {
+				r.runCheck(ctx, c, f)
+			}
 		}
 	}
-	for _, f := range all {
-		if report.OK {
-			report.add("in-force", f.release.Name, []Finding{f.inForce(ctx)}, nil)
-		}
+}
+
+func (r *runner) shouldRun(c check, release installed.Release, isLastRelease bool) bool {
+	if !slices.Contains(c.stages, r.options.Stage) {
+		return false
 	}
+	if c.needsDriver && release.NoDriver {
+		return false
+	}
+	if c.isClusterWide && !isLastRelease {
+		return false
+	}
+	if c.phase == confirmation {
+		return r.options.Wait > 0 && r.report.OK
+	}
+	return true
+}
+
+func (r *runner) runCheck(ctx context.Context, c check, f facts) {
+	r.client.Progress("checking " + c.name)
+	findings, err := c.run(ctx, r.client, f)
+	if err != nil {
+		findings = append(findings, couldNotFinish(err))
+	}
+	for _, finding := range findings {
+		if finding.Skipped && r.mustBeVerified(c) {
+			finding.Status = Fail
+		}
+		r.report.add(c.name, f.release.Name, finding)
+	}
+}
+
+// mustBeVerified reports whether a skipped part of the check is a failure, and not just a warning.
+func (r *runner) mustBeVerified(c check) bool {
+	isWaitingForPolicy := r.options.Stage == PolicyOnly && r.options.Wait > 0
+	return c.phase == confirmation || (isWaitingForPolicy && !c.mayBeSkipped)
 }

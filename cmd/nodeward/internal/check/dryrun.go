@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,97 +20,176 @@ import (
 )
 
 const (
-	// checkManager marks this command's dry runs in the audit log.
+	// checkManager is the field manager of this command's dry runs, which marks them in the audit log. It also serves
+	// wherever a request needs a name that nothing in the cluster has, such as that of a label, a node or a pod.
 	checkManager = "nodeward-check"
-	masters      = "system:masters"
+	mastersGroup = "system:masters"
 )
 
+// The reasons for which a dry run says nothing about nodeward's policies.
 var (
-	errNoNode    = errors.New("the cluster has no Linux Node to test with")
-	errNoMasters = errors.New(
+	errNoNode                 = errors.New("the cluster has no Linux Node to test with")
+	errCannotImpersonateGroup = errors.New(
 		"the service account may not patch Nodes, so the test must impersonate a group that may")
-	errAnsweredFirst = errors.New("something else, such as another policy or a webhook, refused the request first")
+	errRefusedByOther = errors.New("something else, such as another policy or a webhook, refused the request first")
 )
+
+// refusedByOther marks a refusal that does not come from the policy which is being tested.
+func refusedByOther(refusal error) error { return fmt.Errorf("%w: %w", errRefusedByOther, refusal) }
+
+// dryRunner sends every request by which this package would change an object, and sends each as a dry run.
+type dryRunner struct {
+	client cluster.Client
+	// node is the name of the Node to test with. It is "" if the cluster has no Linux Node.
+	node string
+}
+
+func newDryRunner(client cluster.Client, nodes []cluster.Node) dryRunner {
+	if len(nodes) == 0 {
+		return dryRunner{client: client}
+	}
+	return dryRunner{client: client, node: nodes[0].Name}
+}
+
+// otherNode returns the name of a node other than the one to test with. A token's node need not exist, so a cluster
+// with one Node is enough.
+func (d dryRunner) otherNode() string { return "not-" + d.node }
 
 // write builds a request that changes an object. It takes a client so that it can be sent as different users.
 type write func(cluster.Client) *rest.Request
 
-func patch(node string, body []byte, subresource ...string) write {
+// patchNode returns a JSON merge patch of the Node.
+func patchNode(node string, body []byte, subresource ...string) write {
 	return func(c cluster.Client) *rest.Request {
 		return c.Patch(types.MergePatchType).Resource("nodes").Name(node).SubResource(subresource...).Body(body)
 	}
 }
 
-// noChange returns a patch or an update of the Node that changes nothing.
-func (f facts) noChange(ctx context.Context, how rbac.Request, name string) (write, error) {
-	subresource := strings.Split(how.Resource, "/")[1:]
-	if how.Verb == "patch" {
-		return patch(name, []byte(`{}`), subresource...), nil
-	}
-	var node corev1.Node
-	err := f.client.Get().Resource("nodes").Name(name).Do(ctx).Into(&node)
-	node.ResourceVersion = ""
-	return func(c cluster.Client) *rest.Request {
-		return c.Put().Resource("nodes").Name(name).SubResource(subresource...).Body(&node)
-	}, err
+// emptyPatch returns a patch of the Node that changes nothing.
+func emptyPatch(node string, subresource ...string) write {
+	return patchNode(node, []byte(`{}`), subresource...)
 }
 
-func dryRun(request *rest.Request) *rest.Request {
+func asDryRun(request *rest.Request) *rest.Request {
 	return request.Param("dryRun", metav1.DryRunAll).Param("fieldManager", checkManager)
 }
 
-// try sends the request as a dry run, impersonating the user. It returns the denial by one of the chart's policies.
-// The denial's Rule is empty if the request was allowed.
-func (f facts) try(ctx context.Context, user rest.ImpersonationConfig, w write) (policy.Refusal, error) {
-	client, err := f.client.As(ctx, user)
-	if apierrors.IsForbidden(err) && slices.Contains(user.Groups, masters) {
-		err = fmt.Errorf("%w: %w", errNoMasters, err)
+// wasAllowed takes the result of a dry run that had no error, and reports whether none of the policies denied it.
+func wasAllowed(denial policy.Refusal) bool { return denial.Rule == "" }
+
+// isRefusal reports whether the API server received the request and refused it, as a policy or a webhook would.
+func isRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}
+
+// send impersonates the user, and returns the denial by one of the chart's policies. The denial is the zero value if
+// the request was allowed. A refusal by anything else is an error.
+func (d dryRunner) send(ctx context.Context, user rest.ImpersonationConfig, w write) (policy.Refusal, error) {
+	client, err := d.client.As(ctx, user)
+	if apierrors.IsForbidden(err) && slices.Contains(user.Groups, mastersGroup) {
+		return policy.Refusal{}, fmt.Errorf("%w: %w", errCannotImpersonateGroup, err)
 	}
 	if err != nil {
 		return policy.Refusal{}, err
 	}
-	err = dryRun(w(client)).Do(ctx).Error()
-	if denial, denied := policy.DenialOf(err); denied {
+	err = asDryRun(w(client)).Do(ctx).Error()
+	if denial, isDenial := policy.DenialOf(err); isDenial {
 		return denial, nil
 	}
-	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		return policy.Refusal{}, fmt.Errorf("%w: %w", errAnsweredFirst, err)
+	if isRefusal(err) {
+		return policy.Refusal{}, refusedByOther(err)
 	}
 	return policy.Refusal{}, err
 }
 
+// createPod tries to create the pod as the user who runs this command.
+func (d dryRunner) createPod(ctx context.Context, namespace string, pod *corev1.Pod) error {
+	return asDryRun(d.client.Post().Namespace(namespace).Resource("pods")).Body(pod).Do(ctx).Error()
+}
+
+// patchAsKubelet patches the Node as that Node's own kubelet.
+func (d dryRunner) patchAsKubelet(ctx context.Context, body []byte) (policy.Refusal, error) {
+	if d.node == "" {
+		return policy.Refusal{}, errNoNode
+	}
+	kubelet := rest.ImpersonationConfig{UserName: "system:node:" + d.node, Groups: []string{"system:nodes"}}
+	return d.send(ctx, kubelet, patchNode(d.node, body))
+}
+
+// emptyEditResult has the denials of one request that changes nothing in a Node, for tokens from two nodes.
+type emptyEditResult struct {
+	// fromOtherNode should be a denial, and fromOwnNode should not.
+	fromOtherNode, fromOwnNode policy.Refusal
+}
+
+// sendEmptyEdit uses one of the service account's own permissions, which is a patch or an update of Nodes.
+func (d dryRunner) sendEmptyEdit(
+	ctx context.Context, who serviceaccount.Account, how rbac.Request,
+) (result emptyEditResult, err error) {
+	if d.node == "" {
+		return result, errNoNode
+	}
+	edit, err := d.emptyEdit(ctx, how)
+	if err != nil {
+		return result, err
+	}
+	if result.fromOtherNode, err = d.send(ctx, cluster.PodUser(who, d.otherNode()), edit); err != nil {
+		return result, err
+	}
+	result.fromOwnNode, err = d.send(ctx, cluster.PodUser(who, d.node), edit)
+	return result, err
+}
+
+// emptyEdit returns a patch or an update of the Node that changes nothing.
+func (d dryRunner) emptyEdit(ctx context.Context, how rbac.Request) (write, error) {
+	subresource := strings.Split(how.Resource, "/")[1:]
+	if how.Verb == "patch" {
+		return emptyPatch(d.node, subresource...), nil
+	}
+	var node corev1.Node
+	if err := d.client.Get().Resource("nodes").Name(d.node).Do(ctx).Into(&node); err != nil {
+		return nil, err
+	}
+	node.ResourceVersion = "" // Otherwise the update could conflict with one by the kubelet.
+	return func(c cluster.Client) *rest.Request {
+		return c.Put().Resource("nodes").Name(d.node).SubResource(subresource...).Body(&node)
+	}, nil
+}
+
+// editFromOtherNode edits the Node with a token of the service account that comes from another node. It works whether
+// or not the service account has a permission on Nodes.
+func (d dryRunner) editFromOtherNode(ctx context.Context, f facts, who serviceaccount.Account) (policy.Refusal, error) {
+	if d.node == "" {
+		return policy.Refusal{}, errNoNode
+	}
+	if how, found := f.wayToEditNodes(who); found {
+		result, err := d.sendEmptyEdit(ctx, who, how)
+		return result.fromOtherNode, err
+	}
+	groups, err := d.groupsThatMayPatchNodes(ctx, who)
+	if err != nil {
+		return policy.Refusal{}, err
+	}
+	user := cluster.PodUser(who, d.otherNode())
+	user.Groups = groups
+	return d.send(ctx, user, emptyPatch(d.node))
+}
+
 // groupsThatMayPatchNodes returns groups to impersonate along with a service account that has no permission on Nodes.
-// They get the request past RBAC to the policy, which exempts no group. The caller's own groups come first, because
+// They get the request past RBAC to the policy, which exempts no group. The caller's own groups are preferred, because
 // some clusters forbid impersonating system:masters or raise an alarm on it.
-func (f facts) groupsThatMayPatchNodes(ctx context.Context, who serviceaccount.Account) ([]string, error) {
-	caller, err := f.client.Self(ctx)
+func (d dryRunner) groupsThatMayPatchNodes(ctx context.Context, who serviceaccount.Account) ([]string, error) {
+	caller, err := d.client.Self(ctx)
 	if err != nil {
 		return nil, err
 	}
 	groups := slices.DeleteFunc(caller.Groups, func(group string) bool { return strings.HasPrefix(group, "system:") })
-	if allowed, err := f.mayPatchNodesAs(ctx, who.Username(), groups); err != nil || allowed {
-		return groups, err
+	isAllowed, err := d.client.MayPatchNodes(ctx, who.Username(), groups)
+	if err != nil {
+		return nil, err
 	}
-	return []string{masters}, nil
-}
-
-// mayPatchNodesAs asks all of the cluster's authorizers.
-func (f facts) mayPatchNodesAs(ctx context.Context, user string, groups []string) (bool, error) {
-	review := authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User:               user,
-		Groups:             groups,
-		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "patch", Resource: "nodes"},
-	}}
-	err := cluster.Create(ctx, f.client.Post().AbsPath("/apis/authorization.k8s.io/v1/subjectaccessreviews"), &review)
-	return review.Status.Allowed, err
-}
-
-// mutation explains the denial of a request that changes nothing. The likely cause is that something added a change
-// before the policy saw the request.
-func mutation(who serviceaccount.Account, denial policy.Refusal) Finding {
-	what, _, _ := strings.Cut(denial.Message, ";")
-	return fail(
-		fmt.Sprintf("The policy denies every change that %s makes to its Node, because a mutating webhook or policy "+
-			"adds a change of its own. The denial says: %s.", who, strings.TrimSuffix(what, ".")),
-		"Exempt the service account "+who.String()+" from the mutating webhook or policy that makes this change.")
+	if isAllowed {
+		return groups, nil
+	}
+	return []string{mastersGroup}, nil
 }

@@ -3,7 +3,6 @@ package check
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -20,110 +19,145 @@ import (
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
+// maxParallelReviews limits the SubjectAccessReviews that are in flight at once.
+const maxParallelReviews = 8
+
 // facts are what has been read about the cluster and about one release. No check changes them.
 type facts struct {
-	Options
-	client  cluster.Client
+	options Options
 	cluster snapshot.Cluster
 	// nodes are the Nodes that run Linux.
-	nodes   []cluster.Node
-	release installed.Release
-	fleet   fleet.Fleet
-
-	// verdict is the result of `scan`, together with what authorizers other than RBAC allow. reviewsErr is set if
-	// those authorizers could not be asked.
-	verdict    verdict.Verdict
+	nodes []cluster.Node
+	// verdict is the result of `scan`, together with what authorizers other than RBAC allow.
+	verdict verdict.Verdict
+	// reviewsErr is set if the authorizers other than RBAC could not be asked.
 	reviewsErr error
+
+	// release has only the default settings in the stage PreInstall.
+	release installed.Release
+	// fleet contains the release's DaemonSets and their pods.
+	fleet fleet.Fleet
 }
 
-// gather returns the facts for each chosen release. If there are none, it adds the reason to the report.
-func gather(ctx context.Context, client cluster.Client, options Options, report *Report) (all []facts) {
-	stop := func(check string, why Finding) []facts {
-		report.add(check, "", []Finding{why}, nil)
-		return nil
-	}
-	f := facts{Options: options, client: client}
+// obstacle is a failure that leaves no facts to check. The report shows it as a finding of the named check.
+type obstacle struct {
+	check   string
+	finding Finding
+}
+
+// gather returns either the facts for each chosen release, or an obstacle.
+func gather(ctx context.Context, client cluster.Client, options Options) ([]facts, *obstacle) {
+	f := facts{options: options}
 	var err error
 	f.cluster, err = snapshot.FromCluster(ctx, client, options.DaemonSet)
 	if f.cluster.PoliciesErr != nil && options.Stage != PreInstall {
-		return stop("installation", unreadable(f.cluster.PoliciesErr))
+		return nil, &obstacle{check: installationCheck, finding: unreadable(f.cluster.PoliciesErr)}
 	}
 	if err == nil {
 		f.nodes, err = f.cluster.ReadNodes(ctx, client)
 	}
 	if err == nil {
-		err = f.judge(ctx)
+		err = f.addVerdict(ctx, client)
 	}
 	if err != nil {
-		return stop("workloads", unreadable(err))
+		return nil, &obstacle{check: workloadsCheck, finding: unreadable(err)}
 	}
-	if options.Stage == PreInstall {
-		f.release.Settings = settings.Default()
-		f.fleet = fleet.Of(f.release, f.cluster.Releases, f.cluster.DaemonSets, options.DaemonSet)
-		return []facts{f}
-	}
-	chosen, err := options.Of(f.cluster.Releases, f.cluster.DaemonSets)
-	switch {
-	case errors.Is(err, installed.ErrNone):
-		return stop("installation", fail(err.Error()+".",
-			"Install nodeward's chart. To see whether the cluster is ready for that, run: `nodeward check --pre`"))
-	case err != nil:
-		return stop("installation", fail(console.Sentence(err.Error()),
-			"Choose one of those releases with --namespace or --release."))
-	}
-	for _, f.release = range chosen {
-		f.fleet = f.cluster.Fleets[f.release.Enforcing.Name]
-		all = append(all, f)
-	}
-	return all
+	return forEachRelease(f)
 }
 
-// judge works out what each service account can do. Where RBAC gives a node's service account no way to write Nodes,
-// it asks the API server whether another authorizer does. A yes is added as one more permission, so it can only make
-// the result worse.
-func (f *facts) judge(ctx context.Context) (err error) {
+// forEachRelease takes the facts about the cluster, and returns a copy for each release that the options choose.
+func forEachRelease(f facts) ([]facts, *obstacle) {
+	if f.options.Stage == PreInstall {
+		f.release.Settings = settings.Default()
+		f.fleet = fleet.Of(f.release, f.cluster.Releases, f.cluster.DaemonSets, f.options.DaemonSet)
+		return []facts{f}, nil
+	}
+	chosen, err := f.options.Choice.Of(f.cluster.Releases, f.cluster.DaemonSets)
+	if err != nil {
+		return nil, &obstacle{check: installationCheck, finding: noRelease(err)}
+	}
+	var all []facts
+	for _, release := range chosen {
+		f.release = release
+		f.fleet = f.cluster.Fleets[release.Enforcing.Name]
+		all = append(all, f)
+	}
+	return all, nil
+}
+
+func noRelease(err error) Finding {
+	if errors.Is(err, installed.ErrNone) {
+		return fail(err.Error()+".",
+			"Install nodeward's chart. To see whether the cluster is ready for that, run: `nodeward check --pre`")
+	}
+	return fail(console.Sentence(err.Error()), "Choose one of those releases with --namespace or --release.")
+}
+
+// addVerdict works out what each service account can do. Where RBAC gives a node's service account no way to write
+// Nodes, it asks the API server whether another authorizer does. A yes is added as one more permission, so it can only
+// make the verdict worse.
+func (f *facts) addVerdict(ctx context.Context, client cluster.Client) (err error) {
 	gate := verdict.GateOfReleases(f.cluster.Snapshot, time.Now())
 	if f.verdict, err = verdict.Judge(f.cluster.Snapshot, gate); err != nil {
 		return err
 	}
-	asked := slices.DeleteFunc(f.verdict.All(), func(a verdict.Account) bool {
-		isRelevant := a.HasDaemonSet() || a.IsListed
-		return !isRelevant || len(a.NodeWrites) > 0
-	})
-	allowed := make([]bool, len(asked))
+	var withoutNodeWrites []serviceaccount.Account
+	for _, a := range f.verdict.All() {
+		if isOnNodesOrListed(a) && len(a.NodeWrites) == 0 {
+			withoutNodeWrites = append(withoutNodeWrites, a.Account)
+		}
+	}
+	authorized, reviewsErr := whoMayPatchNodes(ctx, client, withoutNodeWrites)
+	f.reviewsErr = reviewsErr
+	if len(authorized) == 0 {
+		return nil
+	}
+	for _, who := range authorized {
+		f.cluster.Roles.AddAuthorized(who, rbac.PatchNodes())
+	}
+	f.verdict, err = verdict.Judge(f.cluster.Snapshot, gate)
+	return err
+}
+
+// isOnNodesOrListed is true for the service accounts that the checks care about: those whose token is on every node,
+// and those that a release's values list.
+func isOnNodesOrListed(a verdict.Account) bool { return a.HasDaemonSet() || a.IsListed }
+
+// whoMayPatchNodes asks the API server about each service account. If a review fails, it returns the error together
+// with the service accounts that the other reviews have found.
+func whoMayPatchNodes(
+	ctx context.Context, client cluster.Client, accounts []serviceaccount.Account,
+) (authorized []serviceaccount.Account, err error) {
+	isAllowed := make([]bool, len(accounts))
 	reviews, ctx := errgroup.WithContext(ctx)
-	reviews.SetLimit(8)
-	for i, a := range asked {
+	reviews.SetLimit(maxParallelReviews)
+	for i, who := range accounts {
 		reviews.Go(func() (err error) {
-			allowed[i], err = f.mayPatchNodesAs(ctx, a.Username(), a.Groups())
+			isAllowed[i], err = client.MayPatchNodes(ctx, who.Username(), who.Groups())
 			return err
 		})
 	}
-	f.reviewsErr = reviews.Wait()
-	for i, a := range asked {
-		if allowed[i] {
-			f.cluster.Roles.AddAuthorized(a.Account, rbac.PatchNodes())
+	err = reviews.Wait()
+	for i, who := range accounts {
+		if isAllowed[i] {
+			authorized = append(authorized, who)
 		}
 	}
-	if slices.Contains(allowed, true) {
-		f.verdict, err = verdict.Judge(f.cluster.Snapshot, gate)
-	}
-	return err
+	return authorized, err
 }
 
 // driverAccounts returns the service accounts that the values list for the CSI driver, that its pods or nodeward's run
 // as, or that the chart's bindings grant permissions on Nodes.
 func (f facts) driverAccounts() []serviceaccount.Account {
-	if f.release.NoDriver || f.Stage == PreInstall {
+	if f.release.NoDriver || f.options.Stage == PreInstall {
 		return nil
 	}
-	accounts := slices.Concat(
-		[]serviceaccount.Account{f.release.DriverAccount, f.servingAccount()},
-		f.fleet.Accounts())
+	accounts := append(f.fleet.Accounts(), f.release.DriverAccount, f.servingAccount())
 	for _, binding := range f.release.NodeBindings() {
 		accounts = append(accounts, f.cluster.Roles.BoundBy(binding)...)
 	}
-	return slices.Compact(slices.SortedFunc(slices.Values(accounts), serviceaccount.Account.Compare))
+	slices.SortFunc(accounts, serviceaccount.Account.Compare)
+	return slices.Compact(accounts)
 }
 
 // servingAccount returns the service account that writes the driver's labels, even if its DaemonSet has been moved to
@@ -135,46 +169,21 @@ func (f facts) servingAccount() serviceaccount.Account {
 	return f.release.ServingAccount()
 }
 
+// nodeWrites returns the requests that change Nodes and that the service account is authorized to send.
+func (f facts) nodeWrites(who serviceaccount.Account) []rbac.Request {
+	return f.verdict.Of(who).NodeWrites
+}
+
 func (f facts) mayPatchNodes(who serviceaccount.Account) bool {
-	return slices.Contains(f.verdict.Of(who).NodeWrites, rbac.PatchNodes())
+	return slices.Contains(f.nodeWrites(who), rbac.PatchNodes())
 }
 
-func (f facts) installation(context.Context) ([]Finding, error) {
-	r := f.release
-	mode := "It is in " + r.Mode + " mode."
-	if r.NoDriver {
-		mode = "It serves no CSI driver."
+// wayToEditNodes returns a patch or an update of Nodes that the service account is authorized to send, if there is one.
+func (f facts) wayToEditNodes(who serviceaccount.Account) (how rbac.Request, found bool) {
+	for _, request := range f.nodeWrites(who) {
+		if request.Verb == "patch" || request.Verb == "update" {
+			return request, true
+		}
 	}
-	findings := []Finding{pass(fmt.Sprintf(
-		"The release %s is installed in namespace %s, with the admission policy %s. %s",
-		r.Name, r.Namespace, r.Enforcing.Name, mode))}
-	if r.AuditOnly {
-		findings = append(findings, warn(
-			"The value auditOnly is true, so no agent and no unlisted service account is restricted.",
-			setValues("auditOnly=false")+" Do that once the incident is over."))
-	}
-	if own := f.cluster.Chart.AppVersion; own != r.Version() {
-		findings = append(findings, info(
-			fmt.Sprintf("The installed chart has version %s, and this command has version %s.", r.Version(), own),
-			"Nothing is needed, unless a finding below asks for the same version."))
-	}
-	return findings, nil
-}
-
-func (f facts) workloads(context.Context) ([]Finding, error) {
-	nodes := "The cluster has " + console.Count(len(f.nodes), "Linux Node") + "."
-	var names []string
-	for _, set := range f.fleet.Plugins {
-		names = append(names, set.String())
-	}
-	switch {
-	case f.release.NoDriver:
-		return []Finding{pass(nodes + " The release serves no CSI driver.")}, nil
-	case len(names) == 0:
-		return []Finding{warn(
-			"The CSI plugin's DaemonSet "+f.DaemonSet+" was not found, so the CSI driver was not checked.",
-			"Install the driver, or give the name of its DaemonSet with --daemonset. "+
-				"If nodeward should serve no CSI driver, set driver.enabled=false in its Helm values.")}, nil
-	}
-	return []Finding{pass(nodes+" The CSI plugin runs as the DaemonSet ", names...)}, nil
+	return rbac.Request{}, false
 }

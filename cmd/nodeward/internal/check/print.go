@@ -21,14 +21,15 @@ func (r Report) Print(out io.Writer) error {
 	var page console.Page
 	previousRelease := ""
 	for _, f := range r.Findings {
-		if f.Check == "installation" && previousRelease != "" && previousRelease != f.Release {
+		startsAnotherRelease := f.Check == installationCheck && previousRelease != "" && previousRelease != f.Release
+		if startsAnotherRelease {
 			page.Break()
 		}
 		previousRelease = f.Release
 		label := fmt.Sprintf("%-4s  %s", strings.ToUpper(string(f.Status)), f.Check)
-		printField(&page, styleOf(f.Status), label, f.short)
-		if f.Cure != "" {
-			printField(&page, console.Strong, fmt.Sprintf("%*s", messageColumn, "Fix: "), f.Cure)
+		printField(&page, styleOf(f.Status), label, f.shortMessage)
+		if f.Fix != "" {
+			printField(&page, console.Strong, fmt.Sprintf("%*s", messageColumn, "Fix: "), f.Fix)
 		}
 	}
 	if r.coverage != "" {
@@ -58,8 +59,10 @@ func printField(page *console.Page, style console.Style, label, text string) {
 		page.Field(style, label, column, text)
 		return
 	}
-	page.Field(style, label, column, parts[1])
-	page.Command(strings.Repeat(" ", column) + parts[2])
+	introduction := parts[1]
+	command := parts[2]
+	page.Field(style, label, column, introduction)
+	page.Command(strings.Repeat(" ", column) + command)
 }
 
 func styleOf(status Status) console.Style {

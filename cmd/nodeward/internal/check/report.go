@@ -1,67 +1,35 @@
 package check
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/console"
-	"github.com/nodeward/nodeward/cmd/nodeward/internal/snapshot"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
-
-// Status says how serious a finding is. Only Fail makes the command fail.
-type Status string
-
-// The statuses.
-const (
-	Pass Status = "pass"
-	Info Status = "info"
-	Warn Status = "warn"
-	Fail Status = "fail"
-)
-
-// Finding is one thing that a check found. Message says what it is, and Cure says how to fix it.
-type Finding struct {
-	Check   string `json:"check"`
-	Status  Status `json:"status"`
-	Message string `json:"message"`
-	Cure    string `json:"cure,omitempty"`
-	// Release is the name of the Helm release that the finding is about, if any.
-	Release string `json:"release,omitempty"`
-	// LeftOut is true if the finding says that a part of the check was skipped.
-	LeftOut bool `json:"leftOut,omitempty"`
-
-	// short is Message with a long list of names truncated, for the text output.
-	short string
-}
 
 // Report is the outcome of a run.
 type Report struct {
+	// OK is true if no finding is a failure.
 	OK       bool      `json:"ok"`
 	Findings []Finding `json:"findings"`
 	// Summary gives the result. After a pass, it also says what the checks covered.
 	Summary string `json:"summary"`
 
-	// coverage is that last part of Summary.
+	// coverage is the part of Summary that says what the checks covered.
 	coverage string
 }
 
-// add records a check's result, and reports whether no check has failed so far.
-func (r *Report) add(check, release string, findings []Finding, err error) bool {
-	if err != nil {
-		findings = append(findings, couldNot("finish", err))
+// add records a finding of the named check about the named release.
+func (r *Report) add(check, release string, f Finding) {
+	f.Check = check
+	f.Release = release
+	r.Findings = append(r.Findings, f)
+	if f.isFailure() {
+		r.OK = false
 	}
-	for _, f := range findings {
-		f.Check = check
-		f.Release = release
-		r.Findings = append(r.Findings, f)
-		r.OK = r.OK && f.Status != Fail
-	}
-	return r.OK
 }
 
 // outcome returns the result in one word, and a sentence that counts the findings.
@@ -72,7 +40,7 @@ func (r Report) outcome() (word, counts string) {
 	}
 	counts = fmt.Sprintf("The checks found %s and %s.",
 		console.Count(byStatus[Fail], "failure"), console.Count(byStatus[Warn], "warning"))
-	if slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.LeftOut }) {
+	if slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Skipped }) {
 		counts += " Some parts were skipped."
 	}
 	if r.OK {
@@ -88,79 +56,28 @@ func (r Report) withSummary() Report {
 	return r
 }
 
-// pass, info, warn and fail build a finding. If there are names, they complete the message's last sentence.
-func pass(message string, names ...string) Finding      { return finding(Pass, message, "", names) }
-func warn(message, fix string, names ...string) Finding { return finding(Warn, message, fix, names) }
-func fail(message, fix string, names ...string) Finding { return finding(Fail, message, fix, names) }
-
-// info has no fix. Its advice ends the message, and either says what to do or that nothing is needed.
-func info(message, advice string, names ...string) Finding {
-	f := finding(Info, message, "", names)
-	f.Message = strings.TrimSpace(f.Message + " " + advice)
-	f.short = strings.TrimSpace(f.short + " " + advice)
-	return f
-}
-
-func finding(status Status, message, fix string, names []string) Finding {
-	f := Finding{Status: status, Message: message, Cure: fix, short: message}
-	if len(names) > 0 {
-		f.Message += console.All(names) + "."
-		f.short += console.Some(names) + "."
+// describeCoverage says what a pass has shown and what it has not, so that nobody takes it to mean "safe".
+func describeCoverage(stage Stage, judged verdict.Verdict) string {
+	var text string
+	switch stage {
+	case Installed:
+		text = "These checks cover nodeward's policies, the service accounts in enforce mode, and any CSI driver."
+	case PolicyOnly:
+		text = "These checks cover nodeward's policies and the agents in enforce mode, but not the CSI driver's pods."
+	case PreInstall:
+		text = "These checks cover what an install needs."
+	case PreUninstall:
+		text = "These checks cover what an uninstall would break or leave unrestricted."
 	}
-	return f
-}
-
-const nothingNeeded = "Nothing is needed."
-
-// setValues returns a sentence that asks for these values of the chart, each given as NAME=VALUE.
-func setValues(values ...string) string {
-	return "Set " + strings.Join(values, " and ") + " in nodeward's Helm values."
-}
-
-// quote ends a sentence with the text of an error.
-func quote(start string, err error) string {
-	return start + ": " + strings.TrimSuffix(err.Error(), ".") + "."
-}
-
-// skipped warns that a part of a check was not made. The task is what follows "could not".
-func skipped(task string, why error, fix string) Finding {
-	f := warn(quote("This check could not "+task, why), fix)
-	f.LeftOut = true
-	return f
-}
-
-// couldNot is a warning if the user's access or the state of the cluster explains the error. Otherwise it is a failure.
-func couldNot(task string, err error) Finding {
-	switch {
-	case errors.Is(err, cluster.ErrNotImpersonated):
-		return skipped(task, err, "Use a kubeconfig that reaches the API server directly.")
-	case errors.Is(err, snapshot.ErrNoRBAC):
-		return skipped(task, err, "Review the service accounts' permissions in that authorizer.")
-	case errors.Is(err, errAnsweredFirst):
-		return skipped(task, err,
-			"Make that policy or webhook allow dry-run requests with the field manager "+checkManager+".")
-	case errors.Is(err, errNoMasters):
-		return skipped(task, err, "Run this command as a user who may impersonate the group "+masters+
-			", or who is in a group that may patch Nodes.")
-	case errors.Is(err, errNoNode):
-		return skipped(task, err, "Run this command again once a Linux Node has joined the cluster.")
-	case apierrors.IsForbidden(err):
-		return skipped(task, err, "Run this command as a cluster administrator.")
+	beyondNode := 0
+	for _, a := range judged.Accounts {
+		if a.HasDaemonSet() && a.Reach != rbac.Node {
+			beyondNode++
+		}
 	}
-	return unreadable(err)
-}
-
-// unreadable is the failure for an error that leaves a check with nothing to go on.
-func unreadable(err error) Finding {
-	return fail(quote("This check could not get what it needs from the cluster", err),
-		"Make sure that your kubeconfig reaches the cluster. Run this command as a cluster administrator, or with "+
-			"the role in extras/reader.yaml, a file that `nodeward chart` writes.")
-}
-
-// orPass puts the passing finding before the others, unless one of them is a failure or a warning.
-func orPass(findings []Finding, passed Finding) []Finding {
-	if slices.ContainsFunc(findings, func(f Finding) bool { return f.Status == Fail || f.Status == Warn }) {
-		return findings
+	if beyondNode > 0 {
+		text += " They do not cover " + console.Count(beyondNode, "DaemonSet service account") +
+			" whose token may be able to act beyond its own node. For details, run: `nodeward scan`"
 	}
-	return append([]Finding{passed}, findings...)
+	return text
 }
