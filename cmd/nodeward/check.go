@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/check"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/cluster"
@@ -102,7 +103,15 @@ func (f *checkFlags) options() (options check.Options, err error) {
 	if f.manifests != "" && !f.pre {
 		return options, errors.New("--manifests works only with the checks before an install. Add --pre")
 	}
-	options = check.Options{Stage: f.stage(), DaemonSet: f.daemonSet, Wait: f.wait}
+	options = check.Options{
+		Stage:     f.stage(),
+		DaemonSet: f.daemonSet,
+		Wait:      f.wait,
+		ClusterFlags: check.ClusterFlags{
+			Context:    f.connection.wasGiven(clientcmd.FlagContext),
+			Kubeconfig: f.connection.wasGiven(clientcmd.RecommendedConfigPathFlag),
+		},
+	}
 	if f.pre {
 		if options.Planned, err = f.plannedDaemonSet(); err != nil {
 			return options, fmt.Errorf("--manifests: %w", err)

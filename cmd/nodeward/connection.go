@@ -28,7 +28,7 @@ func addConnectionFlags(command *cobra.Command, namespaceUsage string) connectio
 	loading := clientcmd.NewDefaultClientConfigLoadingRules()
 	overrides := &clientcmd.ConfigOverrides{}
 	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
-	flags.StringVar(&loading.ExplicitPath, "kubeconfig", "", "the path of the kubeconfig file")
+	flags.StringVar(&loading.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "the path of the kubeconfig file")
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	clientcmd.BindOverrideFlags(overrides, flags, names)
@@ -61,6 +61,9 @@ func (c connection) use(work func(cluster.Client) error) error {
 	}
 	return work(client)
 }
+
+// wasGiven reports whether the command line has the connection flag with this name.
+func (c connection) wasGiven(flag string) bool { return c.command.Flags().Changed(flag) }
 
 // choose returns the criteria for selecting a release, from --namespace and the given release name.
 func (c connection) choose(name string) (choice installed.Choice, err error) {

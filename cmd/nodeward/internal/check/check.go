@@ -46,6 +46,14 @@ type Options struct {
 	// Wait is how long to repeat the checks while any of them fails. Whoever waits is about to grant RBAC permissions,
 	// so a wait also makes the checks stricter. See confirmation and check.mayBeSkipped.
 	Wait time.Duration
+	// ClusterFlags affect only the text of the report.
+	ClusterFlags ClusterFlags
+}
+
+// ClusterFlags says which of the flags that choose a cluster the user has given.
+type ClusterFlags struct {
+	Context    bool
+	Kubeconfig bool
 }
 
 // Run runs the checks of the stage until none fails or the wait is over, and returns the last report.
@@ -68,7 +76,8 @@ func Run(ctx context.Context, client cluster.Client, options Options) Report {
 }
 
 func runOnce(ctx context.Context, client cluster.Client, options Options) Report {
-	r := runner{checks: allChecks(), client: client, options: options, report: Report{OK: true}}
+	report := Report{OK: true, clusterFlags: options.ClusterFlags}
+	r := runner{checks: allChecks(), client: client, options: options, report: report}
 	r.runPhase(ctx, prerequisite, []facts{{options: options}})
 	if !r.report.OK {
 		return r.report

@@ -16,7 +16,7 @@ const messageColumn = 24
 // command for the user to run.
 var closingCommand = regexp.MustCompile("^(.*:) `([^`]+)`$")
 
-// Print writes the report for a person. The last line is the result.
+// Print writes the report for a person. It ends with the result, which only the note about ClusterFlags can follow.
 func (r Report) Print(out io.Writer) error {
 	var page console.Page
 	previousRelease := ""
@@ -44,8 +44,30 @@ func (r Report) Print(out io.Writer) error {
 	word, counts := r.outcome()
 	page.Break()
 	page.Field(style, word, len(word)+1, counts)
+	if note := r.clusterFlags.note(); note != "" {
+		page.Break()
+		page.Text(note)
+	}
 	_, err := io.WriteString(out, page.String())
 	return err
+}
+
+// note reminds the user of the flags, or is "" if there are none. The commands that the findings suggest do not have
+// these flags, so a pasted command could reach another cluster.
+func (f ClusterFlags) note() string {
+	const (
+		purpose = " to any command that this report suggests, so that it reaches the same cluster."
+		forHelm = " For helm, write --kube-context in place of --context."
+	)
+	switch {
+	case f.Context && f.Kubeconfig:
+		return "You ran this check with --kubeconfig and --context. Add the same flags" + purpose + forHelm
+	case f.Context:
+		return "You ran this check with --context. Add the same flag" + purpose + forHelm
+	case f.Kubeconfig:
+		return "You ran this check with --kubeconfig. Add the same flag" + purpose
+	}
+	return ""
 }
 
 // printField wraps the text. A command at its end goes on a line of its own, unwrapped, so that it can be pasted.

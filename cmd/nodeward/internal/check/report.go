@@ -20,6 +20,8 @@ type Report struct {
 
 	// coverage is the part of Summary that says what the checks covered.
 	coverage string
+	// clusterFlags are those of the options, for the note at the end of the text output.
+	clusterFlags ClusterFlags
 }
 
 // add records a finding of the named check about the named release.
