@@ -15,7 +15,7 @@ import (
 
 // connection contains the values of kubectl's connection flags.
 type connection struct {
-	clientcmd.ClientConfig
+	config    clientcmd.ClientConfig
 	overrides *clientcmd.ConfigOverrides
 	command   *cobra.Command
 }
@@ -28,7 +28,7 @@ func addConnectionFlags(command *cobra.Command, namespaceUsage string) connectio
 	loading := clientcmd.NewDefaultClientConfigLoadingRules()
 	overrides := &clientcmd.ConfigOverrides{}
 	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
-	flags.StringVar(&loading.ExplicitPath, "kubeconfig", "", "the path of the kubeconfig file")
+	flags.StringVar(&loading.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "the path of the kubeconfig file")
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	clientcmd.BindOverrideFlags(overrides, flags, names)
@@ -40,12 +40,16 @@ func addConnectionFlags(command *cobra.Command, namespaceUsage string) connectio
 		}
 	})
 	command.Flags().AddFlagSet(flags)
-	return connection{clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loading, overrides), overrides, command}
+	return connection{
+		config:    clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loading, overrides),
+		overrides: overrides,
+		command:   command,
+	}
 }
 
 // use runs the work with a client, and shows its progress meanwhile.
 func (c connection) use(work func(cluster.Client) error) error {
-	config, err := c.ClientConfig.ClientConfig()
+	config, err := c.config.ClientConfig()
 	if err != nil {
 		return fmt.Errorf("cannot tell which cluster to use (%w). Pass --kubeconfig, or set KUBECONFIG", err)
 	}
@@ -58,17 +62,20 @@ func (c connection) use(work func(cluster.Client) error) error {
 	return work(client)
 }
 
+// wasGiven reports whether the command line has the connection flag with this name.
+func (c connection) wasGiven(flag string) bool { return c.command.Flags().Changed(flag) }
+
 // choose returns the criteria for selecting a release, from --namespace and the given release name.
 func (c connection) choose(name string) (choice installed.Choice, err error) {
 	choice.Name = name
-	choice.Namespace, choice.NamespaceGiven, err = c.Namespace()
+	choice.Namespace, choice.NamespaceGiven, err = c.config.Namespace()
 	return choice, err
 }
 
 // withReadRole adds the fix to the error of a read that RBAC has refused.
 func withReadRole(err error) error {
 	if apierrors.IsForbidden(err) {
-		return fmt.Errorf("%w. %s", err, cluster.ReadRoleCure)
+		return fmt.Errorf("%w. %s", err, cluster.ReadRoleFix)
 	}
 	return err
 }
