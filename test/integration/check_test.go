@@ -241,7 +241,7 @@ agents:
 	s.awaitCheck(t, s.reader(t)+" --policy --wait 1s", "agents")
 
 	rig.Must(s.Helm("uninstall", s.Name, "--namespace", s.Name))(t)
-	s.awaitCheck(t, "")
+	require.Contains(t, s.awaitCheck(t, ""), "info agents The policy is enforced for these agents, but they have other")
 	s.DeleteBinding(t)
 	require.Contains(t, s.awaitCheck(t, "", "policy-scope", "agents", "accepted"), who+" is not restricted")
 }

@@ -27,7 +27,7 @@ func checkAgents(ctx context.Context, client cluster.Client, f facts) ([]Finding
 	}
 	dryRuns := newDryRunner(client, f.nodes)
 	var findings []Finding
-	var restricted []string
+	var restricted, partlyRestricted []string
 	for _, who := range agents {
 		agent := f.verdict.Of(who)
 		former, err := formerDaemonSets(ctx, client, agent)
@@ -42,10 +42,18 @@ func checkAgents(ctx context.Context, client cluster.Client, f facts) ([]Finding
 			problems = append(problems, unacceptedClusterReach(f, agent)...)
 		}
 		findings = append(findings, problems...)
-		// The check `reach` reports the agents that can do more.
-		if len(problems) == 0 && agent.Reach == rbac.Node {
-			restricted = append(restricted, who.String())
+		if len(problems) > 0 {
+			continue
 		}
+		if agent.Reach == rbac.Node {
+			restricted = append(restricted, who.String())
+		} else {
+			partlyRestricted = append(partlyRestricted, who.String())
+		}
+	}
+	if len(partlyRestricted) > 0 {
+		findings = slices.Insert(findings, 0, info("The policy is enforced for these agents, but they have other "+
+			"permissions that go beyond their own node: ", "To see those, run: `nodeward scan`", partlyRestricted...))
 	}
 	if len(restricted) > 0 {
 		findings = slices.Insert(findings, 0, pass("These agents are restricted to their own node: ", restricted...))

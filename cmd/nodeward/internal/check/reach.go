@@ -88,7 +88,8 @@ func checkNodeWriters(f facts) (findings []Finding) {
 		findings = append(findings, couldNot("look for permissions on Nodes other than patch", f.cluster.RolesErr))
 	} else if len(findings) == 0 {
 		findings = append(findings,
-			info("No other DaemonSet has an unrestricted permission to write Nodes.", nothingNeeded))
+			info("No DaemonSet that the values do not list has an unrestricted permission to write Nodes.",
+				nothingNeeded))
 	}
 	if f.reviewsErr != nil {
 		findings = append(findings, couldNot("ask authorizers other than RBAC", f.reviewsErr))

@@ -59,7 +59,7 @@ func TestCheckReach(t *testing.T) {
 func TestCheckNodeWriters(t *testing.T) {
 	labeler := agentAccount("labeler")
 	patchesNodes := daemonSet(labeler) + grant(labeler, "patch", "nodes")
-	none := informs("No other DaemonSet")
+	none := informs("No DaemonSet that the values do not list")
 	runScenarios(t, checkNodeWriters, map[string]scenario{
 		"healthy": {want: expect(none)},
 		"an unlisted agent": {

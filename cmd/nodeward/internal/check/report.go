@@ -78,8 +78,8 @@ func describeCoverage(stage Stage, judged verdict.Verdict) string {
 		}
 	}
 	if beyondNode > 0 {
-		text += " They do not cover " + console.Count(beyondNode, "DaemonSet service account") +
-			" whose token may be able to act beyond its own node. For details, run: `nodeward scan`"
+		text += " Even so, " + console.Count(beyondNode, "DaemonSet service account") +
+			" may be able to act beyond one node. For details, run: `nodeward scan`"
 	}
 	return text
 }

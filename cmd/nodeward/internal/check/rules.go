@@ -144,7 +144,8 @@ func planLimitTrials(f facts) (trials []trial, findings []Finding) {
 	for _, rule := range []policy.Rule{policy.AllowedLabels, policy.MaxLabels} {
 		if !hasTrial[rule] {
 			findings = append(findings, info(
-				"The rule "+string(rule)+" was not tested, because no Node has a limit that a dry run can exceed.",
+				"The rule "+string(rule)+" was not tested, because no Node is restricted in a way that "+
+					"makes this rule deny a request.",
 				nothingNeeded))
 		}
 	}

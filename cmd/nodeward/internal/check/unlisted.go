@@ -20,8 +20,8 @@ func checkUnlisted(ctx context.Context, client cluster.Client, f facts) ([]Findi
 		notEnforced := warn(
 			"Service accounts that the values do not list are in audit mode, "+
 				"so the policy denies none of their requests.",
-			"Add each service account that `nodeward learn` reports to `agents` or to unlisted.except. "+
-				"Then set unlisted.action to enforce.")
+			"If enforcing would break a controller, a warning below names it. Deal with those warnings, and then set "+
+				"unlisted.action to enforce.")
 		return append([]Finding{notEnforced}, blockedControllers(f)...), nil
 	}
 	findings := slices.Concat(overlapWithOtherReleases(f), blockedControllers(f))

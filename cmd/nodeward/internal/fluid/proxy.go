@@ -27,10 +27,11 @@ func environmentOf(container corev1.Container, hostIP string) map[string]string 
 	for _, variable := range container.Env {
 		switch from := variable.ValueFrom; {
 		case from == nil:
-			env[variable.Name] = variable.Value
+			expanded := variable.Value
 			for name, value := range env {
-				env[variable.Name] = strings.ReplaceAll(env[variable.Name], "$("+name+")", value)
+				expanded = strings.ReplaceAll(expanded, "$("+name+")", value)
 			}
+			env[variable.Name] = expanded
 		case from.FieldRef != nil && from.FieldRef.FieldPath == "status.hostIP":
 			env[variable.Name] = hostIP
 		default:
