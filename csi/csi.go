@@ -1,5 +1,5 @@
-// Package csi contains the parts of the sidecar that deal with volumes. It implements the csi.v1 services, and finds
-// out which labels the mounted volumes need.
+// Package csi implements the sidecar's csi.v1 services. A driver forwards its NodeStageVolume and NodeUnstageVolume
+// calls to them, and they set and remove the Node labels that the volume needs.
 //
 // Only the sidecar should import this package, and its names may change in any release. A CSI driver should use package
 // delegate.

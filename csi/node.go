@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/nodeward/nodeward/internal/policy"
+	"github.com/nodeward/nodeward/internal/volume"
 )
 
 type nodeService struct {
@@ -135,7 +136,7 @@ func (s *nodeService) keysFromPV(ctx context.Context, id string) (keys []string,
 	if err == nil && pv.Spec.CSI.VolumeHandle == id {
 		keys, err = resolver.KeysOf(ctx, pv)
 	}
-	if code := status.Code(err); code == codes.NotFound || code == codes.FailedPrecondition {
+	if volume.IsUnresolvable(err) {
 		return nil, nil
 	}
 	return keys, err

@@ -23,6 +23,7 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/httpapi"
 	"github.com/nodeward/nodeward/sidecar/internal/identity"
 	"github.com/nodeward/nodeward/sidecar/internal/metrics"
+	"github.com/nodeward/nodeward/sidecar/internal/mountusage"
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
 	"github.com/nodeward/nodeward/sidecar/internal/proof"
 	"github.com/nodeward/nodeward/sidecar/internal/serving"
@@ -41,7 +42,7 @@ type agent struct {
 	events   *events.Recorder
 	metrics  *metrics.Metrics
 	gate     *serving.Gate
-	mounts   *csi.Mounts
+	mounts   *mountusage.Tracker
 	prover   *proof.Prover
 	writer   *writer.Writer
 	reporter *metrics.Reporter
@@ -62,7 +63,7 @@ func assemble(config Config, live *settings.Live, id *identity.Identity, api *ap
 		metrics:  metrics.New(),
 		volumes:  csi.Config{Settings: live, NodeName: id.Claims().Node, GetPV: api.PersistentVolume},
 	}
-	var table csi.Table
+	var table mountusage.Table
 	if config.KubeletDir != "" {
 		if table, err = mounttable.Open(config.KubeletDir); err != nil {
 			return nil, err
@@ -75,7 +76,7 @@ func assemble(config Config, live *settings.Live, id *identity.Identity, api *ap
 	}); err != nil {
 		return nil, err
 	}
-	a.mounts = csi.NewMounts(a.volumes, table)
+	a.mounts = mountusage.NewTracker(mountusage.Config{Settings: live, Table: table, GetPV: api.PersistentVolume})
 	a.prover = proof.New(api, a.view, a.events, live)
 	a.gate = serving.NewGate(func(via string, code codes.Code, took time.Duration) {
 		a.keeper.Confirm()

@@ -21,6 +21,13 @@ type Resolver struct {
 	GetPV  func(ctx context.Context, name string) (*corev1.PersistentVolume, error)
 }
 
+// IsUnresolvable reports whether an error of a Resolver means that the volume's PV is missing, or does not show the
+// volume's labels. Repeating the call would not help.
+func IsUnresolvable(err error) bool {
+	code := status.Code(err)
+	return code == codes.NotFound || code == codes.FailedPrecondition
+}
+
 // PV returns the named PersistentVolume. It returns NotFound if the PV does not exist or belongs to another driver.
 func (r Resolver) PV(ctx context.Context, name string) (*corev1.PersistentVolume, error) {
 	// The name may come from a volume handle, which can be any string.

@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/nodeward/nodeward/csi"
 	"github.com/nodeward/nodeward/internal/policy"
+	"github.com/nodeward/nodeward/sidecar/internal/mountusage"
 )
 
 var (
@@ -130,7 +130,7 @@ func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes
 			return pv == unstage || t.usage.Volumes[pv].Handle == unstage
 		})
 		switch {
-		case t.usage.Blind():
+		case t.usage.IsTableUnreadable():
 			return nil, usageUnknownError(t.usage)
 		case len(users) > 0 && (unstage == "" || own):
 			return nil, policy.Refusal{
@@ -138,7 +138,7 @@ func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes
 				Message: "label " + key + " is in use by " + describePods(podsOf(users, t.usage)) +
 					". The label can be removed once the volume is unmounted",
 			}
-		case overlap(users, t.usage.Unread):
+		case overlap(users, t.usage.UnreadPVs):
 			// The PV of that mount has not been read yet. Keep the removal, which waits or fails below.
 		case len(users) > 0 || unstage != "" && t.stagedByAnother(key, unstage):
 			// Another volume needs the label. Its mount shows that it is staged, even if its record was lost.
@@ -146,7 +146,7 @@ func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes
 		}
 	}
 	switch {
-	case len(changes.Removals()) == 0 || !t.usage.InDoubt():
+	case len(changes.Removals()) == 0 || !t.usage.IsUncertain():
 		return changes, nil
 	case t.usage.Err != nil:
 		return nil, usageUnknownError(t.usage)
@@ -154,7 +154,7 @@ func (t *turn) removable(changes policy.Changes, unstage string) (policy.Changes
 	return nil, errUnread
 }
 
-func usageUnknownError(usage csi.Usage) error {
+func usageUnknownError(usage mountusage.Usage) error {
 	cause := status.Convert(usage.Err)
 	return status.Errorf(cause.Code(), "nodeward cannot tell whether a mounted volume needs the label: %s",
 		cause.Message())
@@ -193,7 +193,7 @@ func (t *turn) completeRemovals(c *call, pendingRemovals []string) (policy.Chang
 	return changes, err
 }
 
-func podsOf(volumes []string, usage csi.Usage) (uids []string) {
+func podsOf(volumes []string, usage mountusage.Usage) (uids []string) {
 	for _, pv := range volumes {
 		uids = append(uids, usage.Volumes[pv].Pods...)
 	}

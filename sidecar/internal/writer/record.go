@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/nodeward/nodeward/csi"
+	"github.com/nodeward/nodeward/sidecar/internal/mountusage"
 )
 
 // This file decides when a label is restored, withdrawn or forgotten. To withdraw a label is to remove it although no
@@ -75,7 +75,7 @@ const longestDelay = time.Hour
 type facts struct {
 	now   time.Time
 	node  *corev1.Node
-	usage csi.Usage
+	usage mountusage.Usage
 	deletions
 	// lastSetters parses the Node's managedFields on its first call. Most decisions never need them.
 	lastSetters func() map[string]setter
@@ -115,17 +115,17 @@ const (
 func (r record) next(key string, f facts) (record, step) {
 	r = r.follow(key, f)
 	_, present := f.node.Labels[key]
-	needing := f.usage.Needing[key]
-	unused := len(r.users(key, f.usage)) == 0 && !f.usage.InDoubt()
+	needing := f.usage.VolumesByLabel[key]
+	unused := len(r.users(key, f.usage)) == 0 && !f.usage.IsUncertain()
 
 	switch {
 	case r.State == lost && overlap(needing, r.Volumes) && !r.allDeleted(needing, f):
 		return r, restore
 	case r.State == lost && f.usage.Err != nil:
 		return r, report
-	case r.State == restored && unused && f.usage.Visible && r.allDeleted(r.dependents(), f):
+	case r.State == restored && unused && f.usage.TableVisible && r.allDeleted(r.dependents(), f):
 		return r, withdraw
-	case r.State == restored && unused && f.usage.Visible:
+	case r.State == restored && unused && f.usage.TableVisible:
 		return r, poll
 	case r.State == removed && present && unused:
 		return r, withdraw
@@ -135,10 +135,10 @@ func (r record) next(key string, f facts) (record, step) {
 
 // follow updates the record with the changes that others have made to the Node and the mounts.
 func (r record) follow(key string, f facts) record {
-	needing := f.usage.Needing[key]
+	needing := f.usage.VolumesByLabel[key]
 	value, present := f.node.Labels[key]
 	// A changed value stops the FUSE pod just as a removal does, so it counts as a loss while the label is needed.
-	intact := present && (value == r.Value || len(needing) == 0 && !f.usage.InDoubt())
+	intact := present && (value == r.Value || len(needing) == 0 && !f.usage.IsUncertain())
 
 	switch {
 	case r.State == unseen && present, r.State == removed && present && !r.mayBeLateAddition(key, f):
@@ -186,9 +186,9 @@ func (r record) whileLost(needing []string, f facts) record {
 	atLoss := union(r.Volumes, r.Suspects)
 	// After a repair that got no response, the label may have been restored and lost again without being seen.
 	if slices.Contains(r.Suspects, anyVolume) || r.additionExpected() && len(r.Volumes) > 0 {
-		atLoss = union(atLoss, needing, f.usage.Unread)
+		atLoss = union(atLoss, needing, f.usage.UnreadPVs)
 	}
-	unread := func(pv string) bool { return f.usage.Blind() || slices.Contains(f.usage.Unread, pv) }
+	unread := func(pv string) bool { return f.usage.IsTableUnreadable() || slices.Contains(f.usage.UnreadPVs, pv) }
 	r.Volumes = filter(r.Volumes, unread)
 	r.Suspects = filter(atLoss, unread)
 	// Fluid removes a label on purpose after it has deleted the PV, even if the volume is still mounted.
@@ -245,10 +245,10 @@ func (r record) dependents() []string {
 
 // users returns the mounted volumes that prevent the removal of the label. A volume whose PV is deleted or cannot be
 // read counts if it was seen to need the label earlier.
-func (r record) users(key string, usage csi.Usage) []string {
-	return union(usage.Needing[key], filter(r.Volumes, func(pv string) bool {
+func (r record) users(key string, usage mountusage.Usage) []string {
+	return union(usage.VolumesByLabel[key], filter(r.Volumes, func(pv string) bool {
 		volume, mounted := usage.Volumes[pv]
-		return usage.Blind() || mounted && len(volume.Keys) == 0
+		return usage.IsTableUnreadable() || mounted && len(volume.Keys) == 0
 	}))
 }
 

@@ -163,7 +163,7 @@ func (r *repairer) work(ctx context.Context, key string) (settled bool) {
 	rec, step, f := r.decide(key, deletions{})
 	if step == restore || step == poll {
 		asked := time.Now()
-		rec, step, f = r.decide(key, deletions{r.config.Mounts.Deleted(ctx, rec.dependents()), asked})
+		rec, step, f = r.decide(key, deletions{r.config.Mounts.DeletedPVs(ctx, rec.dependents()), asked})
 	}
 	switch step {
 	case restore:

@@ -21,7 +21,7 @@ type Label struct {
 // read, or ctx ends.
 func (w *Writer) Labels(ctx context.Context) (labels []Label) {
 	usage, changed := w.config.Mounts.Scan()
-	for len(usage.Unread) > 0 && usage.Err == nil && ctx.Err() == nil {
+	for len(usage.UnreadPVs) > 0 && usage.Err == nil && ctx.Err() == nil {
 		select {
 		case <-changed:
 		case <-ctx.Done():

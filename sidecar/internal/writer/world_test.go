@@ -20,11 +20,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/nodeward/nodeward/csi"
 	"github.com/nodeward/nodeward/internal/mounttable"
 	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
+	"github.com/nodeward/nodeward/sidecar/internal/mountusage"
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
 )
 
@@ -191,7 +191,7 @@ func (w *world) start() {
 	s := &sidecar{world: w}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	live, _ := settings.Open("") // The defaults cannot fail.
-	view, mounts := nodeview.New(s), csi.NewMounts(csi.Config{Settings: live, GetPV: s.getPV}, s)
+	view, mounts := nodeview.New(s), mountusage.NewTracker(mountusage.Config{Settings: live, Table: s, GetPV: s.getPV})
 	s.Writer = New(Config{Settings: live, View: view, Mounts: mounts, Store: s, Events: s, Patch: s.patch, Permit: s.ctx.Err})
 	for _, run := range []func(context.Context){view.Run, mounts.Run, s.Run} {
 		s.ended.Go(func() { run(s.ctx) })

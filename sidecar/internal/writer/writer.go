@@ -16,9 +16,9 @@ import (
 	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodeward/nodeward/csi"
 	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/internal/settings"
+	"github.com/nodeward/nodeward/sidecar/internal/mountusage"
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
 )
 
@@ -35,7 +35,7 @@ type Events interface {
 type Config struct {
 	Settings *settings.Live
 	View     *nodeview.View
-	Mounts   *csi.Mounts
+	Mounts   *mountusage.Tracker
 	Store    Store
 	Events   Events
 	Patch    Patch
@@ -131,7 +131,7 @@ func (w *Writer) submit(ctx context.Context, c *call) (*corev1.Node, error) {
 		return nil, err
 	}
 	if c.removes() {
-		w.config.Mounts.Retry()
+		w.config.Mounts.RetryFailedReads()
 	}
 	c.ctx = ctx
 	c.answer = make(chan answer, 1)
