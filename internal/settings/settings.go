@@ -47,6 +47,9 @@ type Labels struct {
 	Values []string `json:"values"`
 }
 
+// StagedValue returns the value that a label gets when its volume is staged.
+func (l Labels) StagedValue() string { return l.Values[0] }
+
 // The admission policy contains the same regular expression.
 var reservedDomain = regexp.MustCompile(`(^|[.])(kubernetes|k8s|nodeward)[.]io/`)
 

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -16,124 +14,181 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 )
 
-// attempt checks the calls of the batch, sends one patch with the admitted changes, and records the result. The Node
-// and the verdicts are valid only if the error is nil.
-func (w *Writer) attempt(
-	ctx context.Context, batch []*call, reread bool,
-) (node *corev1.Node, verdicts []verdict, err error) {
-	if node, _ = w.config.View.Current(); node == nil || reread {
-		_, err = w.config.View.Refresh(ctx)
-		reread = true
-		// If the read fails, continue with the known Node, so that calls that did not need the read can succeed.
-		if node, _ = w.config.View.Current(); node == nil {
-			return nil, nil, cmp.Or(err, errors.New("the Node object has just been deleted"))
-		}
-	}
-	w.mu.Lock()
-	verdicts, patch := w.judge(node, batch)
-	// Only a patch that removes labels is conditional on the resource version. A conditional addition could conflict
-	// with other clients' updates, and that would delay a mount. If an addition arrives late, after its label has been
-	// removed, the repairer removes the label again.
-	version := ""
-	if len(patch.Removals()) > 0 {
-		version = node.ResourceVersion
-	}
-	if !reread && (version != "" && version == w.outdated || slices.ContainsFunc(verdicts, verdict.mayBeStale)) {
-		w.mu.Unlock()
-		return w.attempt(ctx, batch, true)
-	}
-	if len(patch) == 0 {
-		defer w.mu.Unlock()
-		w.recordCommitted(verdicts)
-		return node, verdicts, nil
-	}
-	before := w.recordUnanswered(node, verdicts, patch)
-	w.mu.Unlock()
+// plan is what one attempt will send.
+type plan struct {
+	// node is the state of the Node against which the calls were checked.
+	node     *corev1.Node
+	verdicts []verdict
+	// patch has the admitted changes of all verdicts. It is empty if no call has anything to send.
+	patch policy.Changes
+	// earlierMarks has the marks that each label of the patch had before this plan was recorded.
+	earlierMarks map[string]marks
+}
 
-	node, err = w.config.Patch(ctx, patch, version)
-	if apierrors.IsConflict(err) {
-		w.outdated = version
+// requiredVersion returns the resource version on which the patch is conditional, or "" if there is no condition.
+//
+// Only a patch that removes labels is conditional. A conditional addition could conflict with other clients' updates,
+// and that would delay a mount. If an addition arrives late, after its label has been removed, the repairer removes the
+// label again.
+func (p *plan) requiredVersion() string {
+	if len(p.patch.Removals()) == 0 {
+		return ""
 	}
-	if err != nil && apiserver.MayYetApply(err) {
+	return p.node.ResourceVersion
+}
+
+// attempt applies the batch with at most one patch, in three steps:
+//
+//  1. plan checks the calls, and marks in the records that a patch is about to be sent.
+//  2. send sends the patch. The records are not locked meanwhile.
+//  3. settle replaces the marks with what the response shows.
+//
+// The Node and the verdicts are valid only if the error is nil.
+func (w *Writer) attempt(ctx context.Context, batch []*call) (*corev1.Node, []verdict, error) {
+	p, err := w.plan(ctx, batch)
+	if err != nil {
 		return nil, nil, err
 	}
+	if len(p.patch) == 0 {
+		return p.node, p.verdicts, nil
+	}
+	patched, err := w.send(ctx, p)
+	w.settle(p, patched, err)
+	return patched, p.verdicts, err
+}
 
+// plan returns a plan that has been recorded. It reads the Node only if the known state of the Node is not good enough.
+func (w *Writer) plan(ctx context.Context, batch []*call) (*plan, error) {
+	if known, _ := w.config.View.Current(); known != nil {
+		if p, ok := w.planWithKnownNode(known, batch); ok {
+			return p, nil
+		}
+	}
+	// If the read fails, continue with the known Node, so that calls that did not need the read can succeed.
+	_, err := w.config.View.Refresh(ctx)
+	node, _ := w.config.View.Current()
+	if node == nil {
+		return nil, cmp.Or(err, errors.New("the Node object has just been deleted"))
+	}
+	return w.planAfterRead(node, batch), nil
+}
+
+// planWithKnownNode returns false, and records nothing, if the Node must be read first.
+func (w *Writer) planWithKnownNode(node *corev1.Node, batch []*call) (*plan, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for key, earlier := range before {
-		r := w.records[key]
-		r.unanswered = earlier.unanswered
-		r.Staged = earlier.Staged
-		w.records[key] = r
+	p := w.judgeLocked(node, batch)
+	version := p.requiredVersion()
+	wouldConflictAgain := version != "" && version == w.conflictedVersion
+	if wouldConflictAgain || slices.ContainsFunc(p.verdicts, verdict.needsCurrentNode) {
+		return nil, false
 	}
-	if err != nil {
-		w.records.save(w.config.Store)
-		return nil, nil, err
-	}
-	// Update the view and the records under the same lock, so that the repairer never sees one without the other.
-	w.config.View.Observe(node)
-	w.recordCommitted(verdicts)
-	notify(w.repairer.committed)
-	return node, verdicts, nil
+	w.recordPlanLocked(p)
+	return p, true
 }
 
-// mayBeStale reports whether a newer state of the Node could change the verdict. The watch may be behind, and a driver
-// must not be refused because of a limit that has been lifted. A repair can wait for the watch instead.
-func (v verdict) mayBeStale() bool {
-	refusal, refused := errors.AsType[policy.Refusal](v.err)
-	return v.repair == nil &&
-		(refused && refusal.Rule != policy.InUse || v.again || status.Code(v.err) == codes.Unavailable)
+func (w *Writer) planAfterRead(node *corev1.Node, batch []*call) *plan {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	p := w.judgeLocked(node, batch)
+	w.recordPlanLocked(p)
+	return p
 }
 
-// recordUnanswered records the patch as unanswered before it is sent, because the process may exit before the response
-// arrives. It returns the previous records.
-func (w *Writer) recordUnanswered(node *corev1.Node, verdicts []verdict, patch policy.Changes) records {
-	before := records{}
-	for key, value := range patch {
+func (w *Writer) send(ctx context.Context, p *plan) (*corev1.Node, error) {
+	version := p.requiredVersion()
+	patched, err := w.config.Patch(ctx, p.patch, version)
+	if apierrors.IsConflict(err) {
+		w.conflictedVersion = version
+	}
+	return patched, err
+}
+
+// settle records the outcome of the plan's patch. patched and err are the results of send.
+func (w *Writer) settle(p *plan, patched *corev1.Node, err error) {
+	if err != nil && apiserver.MayYetApply(err) {
+		// The outcome is unknown, which is what the saved marks already say.
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for key, earlier := range p.earlierMarks {
+		w.records[key] = w.records[key].withMarks(earlier)
+	}
+	if err == nil {
+		// Update the view and the records under the same lock, so that the repairer never sees one without the other.
+		w.config.View.Observe(patched)
+		w.recordResultsLocked(p.verdicts)
+		notify(w.repairer.committed)
+	}
+	w.records.save(w.config.Store)
+}
+
+// recordPlanLocked saves the plan before its patch is sent, because the process may exit before the response arrives.
+func (w *Writer) recordPlanLocked(p *plan) {
+	if len(p.patch) == 0 {
+		// Nothing will be sent, so the verdicts are already final. An unstage call still changes the records.
+		w.recordResultsLocked(p.verdicts)
+	} else {
+		w.markUnansweredLocked(p)
+	}
+	w.records.save(w.config.Store)
+}
+
+// markUnansweredLocked marks each label of the patch, and keeps the earlier marks in the plan.
+func (w *Writer) markUnansweredLocked(p *plan) {
+	p.earlierMarks = map[string]marks{}
+	for key, value := range p.patch {
 		r := w.records[key]
-		before[key] = r
-		if _, present := node.Labels[key]; value != nil {
+		p.earlierMarks[key] = r.marks()
+		_, isOnNode := p.node.Labels[key]
+		if value != nil {
 			r.AdditionUntil = time.Now().Add(longestDelay)
 			r.addedSinceStart = true
-		} else if present {
-			r.RemovalAt = node.ResourceVersion
+		} else if isOnNode {
+			r.RemovalAt = p.node.ResourceVersion
 		}
 		w.records[key] = r
 	}
-	for _, v := range verdicts {
-		for key, value := range v.admitted {
-			if v.stage != "" && value != nil {
-				w.records[key] = w.records[key].withStaged(v.stage, false)
-			}
+	for _, v := range p.verdicts {
+		for _, key := range v.stagedKeys() {
+			w.records[key] = w.records[key].withStaged(v.stageID, false)
 		}
 	}
-	w.records.save(w.config.Store)
-	return before
 }
 
-// recordCommitted records the calls that the API server has committed. A refused call changes no record.
-func (w *Writer) recordCommitted(verdicts []verdict) {
+// recordResultsLocked records the calls that have succeeded. A refused call changes no record.
+func (w *Writer) recordResultsLocked(verdicts []verdict) {
 	for _, v := range verdicts {
-		acknowledged := v.ctx.Err() == nil && !v.again
-		var restoredFor []string
-		if v.repair != nil {
-			restoredFor = v.repair.volumes
-		}
-		for key, value := range v.admitted {
-			// If the driver never learns that its removal succeeded, treat it like a removal by another client. The
-			// label is then restored if a volume that needs it has been mounted meanwhile.
-			if value != nil || acknowledged {
-				w.records[key] = w.records[key].written(value, restoredFor, time.Now())
-			}
-			if value != nil && v.stage != "" {
-				w.records[key] = w.records[key].withStaged(v.stage, acknowledged)
-			}
-		}
-		if v.unstage != "" && v.err == nil {
-			for key, r := range w.records {
-				w.records[key] = r.withoutStaged(v.unstage)
-			}
+		if v.err == nil {
+			w.recordSuccessLocked(v)
 		}
 	}
-	w.records.save(w.config.Store)
+}
+
+func (w *Writer) recordSuccessLocked(v verdict) {
+	// acknowledged is true if the caller is about to be told that this change has succeeded.
+	acknowledged := v.ctx.Err() == nil && !v.needsSecondPatch
+	for key, value := range v.admitted {
+		r := w.records[key]
+		switch {
+		case value != nil && v.isRepair():
+			r = r.afterRestore(*value, v.repair.volumes, time.Now())
+		case value != nil:
+			r = r.afterDriverSet(*value, time.Now())
+		case acknowledged:
+			// A removal is recorded only if its caller learns of it. Otherwise it counts as a removal by another
+			// client, so that the label is restored if a volume that needs it has been mounted meanwhile.
+			r = r.inState(stateRemoved, time.Now())
+		}
+		w.records[key] = r
+	}
+	for _, key := range v.stagedKeys() {
+		w.records[key] = w.records[key].withStaged(v.stageID, acknowledged)
+	}
+	if v.unstageID != "" {
+		for key, r := range w.records {
+			w.records[key] = r.withoutStaged(v.unstageID)
+		}
+	}
 }

@@ -5,63 +5,90 @@ import (
 	"io/fs"
 )
 
-// Release 0.1.0 kept the state of labels in these files.
+// Release 0.1.0 kept the state of labels in these files. The state files of every release must stay readable.
 const (
-	stagedDir     = "staged"
+	// restoredFile maps the key of each restored label to the PVs for which it was restored.
+	restoredFile = "restored.json"
+	// witnessedFile maps the name of each mounted PV to the labels that it needed, with their values.
 	witnessedFile = "witnessed.json"
-	restoredFile  = "restored.json"
-	removalsFile  = "removals.json"
+	// removalsFile has an oldRemovals.
+	removalsFile = "removals.json"
+	// stagedDir has a file with an oldStagedVolume for each staged volume.
+	stagedDir = "staged"
 )
 
-// migrate adds the contents of those files to the records. The files have a restored label's value only if the label is
-// also in witnessedFile. Otherwise migrate uses the given value.
-func (all records) migrate(dir fs.FS, value string) error {
-	update := func(key string, change func(*record)) {
+// oldRemovals describes a removal of labels that got no answer.
+type oldRemovals struct {
+	ResourceVersion string
+	Keys            []string
+}
+
+type oldStagedVolume struct {
+	VolumeID string
+	Keys     []string
+}
+
+// migrate adds the contents of the old files to the records. The files have a restored label's value only if the label
+// is also in witnessedFile. Otherwise migrate uses defaultValue.
+func (all records) migrate(dir fs.FS, defaultValue string) error {
+	restoredFor, restoredErr := loadIfExists[map[string][]string](dir, restoredFile)
+	for key, volumes := range restoredFor {
 		r := all[key]
-		change(&r)
+		r.State = stateRestored
+		r.Value = defaultValue
+		r.Volumes = volumes
 		all[key] = r
 	}
+	return errors.Join(
+		restoredErr,
+		all.migrateWitnessed(dir, restoredFor),
+		all.migrateRemovals(dir),
+		all.migrateStaged(dir),
+	)
+}
 
-	restoredFor, err := loadIfThere[map[string][]string](dir, restoredFile)
-	errs := []error{err}
-	for key, volumes := range restoredFor {
-		update(key, func(r *record) { r.State, r.Value, r.Volumes = restored, value, volumes })
-	}
-
-	witnessed, err := loadIfThere[map[string]map[string]string](dir, witnessedFile)
-	errs = append(errs, err)
-	for pv, labels := range witnessed {
+func (all records) migrateWitnessed(dir fs.FS, restoredFor map[string][]string) error {
+	labelsByPV, err := loadIfExists[map[string]map[string]string](dir, witnessedFile)
+	for pv, labels := range labelsByPV {
 		for key, value := range labels {
-			update(key, func(r *record) {
-				if _, was := restoredFor[key]; !was {
-					r.State = set
-				}
-				r.Value = value
-				r.Volumes = union(r.Volumes, []string{pv})
-				r.Mounted = true
-			})
+			r := all[key]
+			if _, isRestored := restoredFor[key]; !isRestored {
+				r.State = stateSet
+			}
+			r.Value = value
+			r.Volumes = union(r.Volumes, []string{pv})
+			r.WasMounted = true
+			all[key] = r
 		}
 	}
+	return err
+}
 
-	removals, err := loadIfThere[struct {
-		ResourceVersion string
-		Keys            []string
-	}](dir, removalsFile)
-	errs = append(errs, err)
+func (all records) migrateRemovals(dir fs.FS) error {
+	removals, err := loadIfExists[oldRemovals](dir, removalsFile)
 	for _, key := range removals.Keys {
-		update(key, func(r *record) { r.RemovalAt = removals.ResourceVersion })
+		r := all[key]
+		r.RemovalAt = removals.ResourceVersion
+		all[key] = r
 	}
+	return err
+}
 
-	names, _ := fs.Glob(dir, stagedDir+"/*.json") // Its only error is a bad pattern.
+func (all records) migrateStaged(dir fs.FS) error {
+	var errs []error
+	names, _ := fs.Glob(dir, stagedDir+"/*.json") // Glob fails only for a bad pattern.
 	for _, name := range names {
-		volume, err := loadIfThere[struct {
-			VolumeID string
-			Keys     []string
-		}](dir, name)
+		volume, err := loadIfExists[oldStagedVolume](dir, name)
 		errs = append(errs, err)
 		for _, key := range volume.Keys {
 			all[key] = all[key].withStaged(volume.VolumeID, true)
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func deleteMigratedFiles(store Store) {
+	for _, name := range []string{stagedDir, witnessedFile, restoredFile, removalsFile} {
+		store.Delete(name)
+	}
 }

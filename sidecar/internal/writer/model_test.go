@@ -185,9 +185,9 @@ func (m *model) call(d *dataset, set bool, acknowledged func()) {
 		case d.grpc:
 			err = s.Unstage(ctx, d.pvs[0], keys)
 		case set:
-			_, err = s.Change(ctx, each(keys, new("true")))
+			_, err = s.Change(ctx, setAll(keys, "true"))
 		default:
-			_, err = s.Change(ctx, each(keys, nil))
+			_, err = s.Change(ctx, removeAll(keys))
 		}
 		m.do(func() {
 			m.tell("the driver hears of %s: %v", d.key, err)

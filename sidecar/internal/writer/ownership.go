@@ -24,8 +24,10 @@ const (
 	// unknownSetter means that no manager lists the label. Once a Node's managedFields
 	// are empty, the API server records no further update or patch in them.
 	unknownSetter setter = iota
+	// nodewardAlone means that nodeward is the only manager that lists the label.
 	nodewardAlone
-	// anotherClient includes a client that has set nodeward's value again, with server-side apply.
+	// anotherClient means that another manager lists the label. That includes a client that has set nodeward's value
+	// again, with server-side apply.
 	anotherClient
 )
 
@@ -44,8 +46,8 @@ func lastSetters(node *corev1.Node) map[string]setter {
 	return setters
 }
 
-// lastSetByNodeward reports whether nodeward may treat the label on the Node as its own.
-func (r record) lastSetByNodeward(key string, f facts) bool {
+// wasLastSetByNodeward reports whether nodeward may treat the label on the Node as its own.
+func (r record) wasLastSetByNodeward(key string, f facts) bool {
 	last := f.lastSetters()[key]
 	if last == unknownSetter {
 		// This process has watched the Node since its own patch. A record from before a restart proves nothing.
@@ -54,6 +56,7 @@ func (r record) lastSetByNodeward(key string, f facts) bool {
 	return last == nodewardAlone
 }
 
+// labelKeysOf returns the labels that the entry lists, or nothing if the entry cannot be parsed.
 func labelKeysOf(entry metav1.ManagedFieldsEntry) []string {
 	var fields struct {
 		Metadata struct {

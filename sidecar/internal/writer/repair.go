@@ -17,31 +17,43 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/serving"
 )
 
+const (
+	// updateInterval is how often the records are updated if nothing changes, so that unanswered patches expire.
+	updateInterval = longestDelay / 4
+	// retryAfterChange is how soon an unfinished label is tried again after a change to the Node or the mounts.
+	retryAfterChange = 2 * time.Second
+)
+
 // repair is a step that waits in the writer's queue. The writer checks that it is still needed before sending it.
 type repair struct {
-	key     string
-	step    step
-	volumes []string
-	deletions
+	key string
+	// step is stepRestore or stepWithdraw.
+	step step
+	// volumes are the PVs for which the label is restored. The list is empty for a withdrawal.
+	volumes    []string
+	deletedPVs deletedPVs
 }
 
 // repairer restores and withdraws labels as their records require. Each label is handled in its own goroutine, so that
-// a slow read of one label's PVs does not delay another label.
+// a slow read of one label's PVs does not delay another label. The repairer shares the writer's records and its lock.
 type repairer struct {
 	*Writer
-	// due is the queue of the labels that need a step. The sidecar has no permission to watch PVs, and an obstacle can
-	// disappear without any change to the Node. An unfinished label is therefore retried with a backoff.
-	due workqueue.TypedRateLimitingInterface[string]
+	// dueLabels is the queue of the keys of the labels that need a step. The sidecar has no permission to watch PVs,
+	// and an obstacle can disappear without any change to the Node. An unfinished label is therefore retried with a
+	// backoff.
+	dueLabels workqueue.TypedRateLimitingInterface[string]
 	// repairBackoff slows down the repairs of a label if another client keeps undoing them.
 	repairBackoff *flowcontrol.Backoff
-
 	// committed signals that a patch was recorded. The watch may already have shown a later change, so the records must
 	// be compared with the Node again.
 	committed chan struct{}
 
 	// The writer's mu guards the fields below.
-	missing          map[string]reported
-	losses, restores int
+
+	// missing has the labels that have been reported as missing, and are not back yet.
+	missing       map[string]sentEvents
+	lostCount     int
+	restoredCount int
 }
 
 func newRepairer(w *Writer) *repairer {
@@ -49,59 +61,61 @@ func newRepairer(w *Writer) *repairer {
 		Writer:        w,
 		repairBackoff: flowcontrol.NewBackOff(time.Second, 5*time.Minute),
 		committed:     make(chan struct{}, 1),
-		missing:       map[string]reported{},
-		due: workqueue.NewTypedRateLimitingQueue(
+		missing:       map[string]sentEvents{},
+		dueLabels: workqueue.NewTypedRateLimitingQueue(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute)),
 	}
 }
 
+// run updates the records after each change of the Node, the mounts or the settings, until ctx ends.
 func (r *repairer) run(ctx context.Context) {
-	var workers sync.WaitGroup
-	defer workers.Wait()
-	defer r.due.ShutDown()
-	workers.Go(func() {
-		for key, ended := r.due.Get(); !ended; key, ended = r.due.Get() {
-			workers.Go(func() {
-				defer r.due.Done(key)
-				if r.work(ctx, key) {
-					r.due.Forget(key)
-				} else {
-					r.due.AddRateLimited(key)
-				}
-			})
-		}
-	})
+	var dispatcher sync.WaitGroup
+	defer dispatcher.Wait()
+	defer r.dueLabels.ShutDown()
+	dispatcher.Go(func() { r.dispatchDueLabels(ctx) })
 	for ctx.Err() == nil {
-		reconfigured := r.config.Settings.Changed()
+		settingsChanged := r.config.Settings.Changed()
 		_, nodeChanged := r.config.View.Current()
 		// Scanning here also keeps the slow read of the mount table outside the lock on the records.
 		_, mountsChanged := r.config.Mounts.Scan()
-		r.observe()
+		r.updateAllRecords()
 		select {
-		case <-reconfigured:
+		case <-settingsChanged:
 		case <-nodeChanged:
 		case <-mountsChanged:
 		case <-r.committed:
-		case <-time.After(longestDelay / 4):
+		case <-time.After(updateInterval):
 		case <-ctx.Done():
 		}
 	}
 }
 
-// currentFacts returns the current facts. Their Node is nil while it is unknown or deleted. The caller must hold mu.
-func (w *Writer) currentFacts() facts {
-	node, _ := w.config.View.Current()
-	f := factsAbout(node)
-	f.usage, _ = w.config.Mounts.Scan()
-	return f
+// dispatchDueLabels starts a goroutine for each label that is due. It returns once the queue has been shut down and
+// those goroutines have ended.
+func (r *repairer) dispatchDueLabels(ctx context.Context) {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	for {
+		key, shutDown := r.dueLabels.Get()
+		if shutDown {
+			return
+		}
+		workers.Go(func() {
+			defer r.dueLabels.Done(key)
+			if finished := r.performStep(ctx, key); finished {
+				r.dueLabels.Forget(key)
+			} else {
+				r.dueLabels.AddRateLimited(key)
+			}
+		})
+	}
 }
 
-// observe brings every record up to date, and queues the labels that have a step to take.
-func (r *repairer) observe() {
+// updateAllRecords brings every record up to date, and queues the labels that need a step.
+func (r *repairer) updateAllRecords() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f := r.currentFacts()
-	owned := r.config.Settings.Get().Driver.Labels
+	f := r.currentFactsLocked()
 	if f.node == nil {
 		return
 	}
@@ -110,113 +124,150 @@ func (r *repairer) observe() {
 			r.records[key] = record{}
 		}
 	}
+	driverLabels := r.config.Settings.Get().Driver.Labels
 	for key := range r.records {
-		if !owned.Owns(key) {
+		if !driverLabels.Owns(key) {
 			delete(r.records, key)
 			delete(r.missing, key)
 			continue
 		}
-		switch _, step := r.advance(key, f); {
-		case step == noStep:
-		case r.due.NumRequeues(key) == 0:
-			r.due.Add(key)
-		case step != poll:
-			// The change may have removed the obstacle, so retry sooner than the backoff would.
-			r.due.AddAfter(key, 2*time.Second)
-		}
+		r.schedule(key, r.updateRecordLocked(key, f).nextStep(key, f))
 	}
 	r.records.save(r.config.Store)
 	r.repairBackoff.GC()
 }
 
-// advance updates one record and returns its next step. The caller must hold mu, and must save the records.
-func (r *repairer) advance(key string, f facts) (record, step) {
-	rec, step := r.records[key].next(key, f)
-	r.records[key] = rec
-	if rec.State == restored {
-		r.announceRestored(key) // The patch that restored the label may have got no response.
-	} else if rec.State != lost {
+func (r *repairer) schedule(key string, next step) {
+	if next == stepNone {
+		return
+	}
+	if r.isFirstTry(key) {
+		r.dueLabels.Add(key)
+	} else if next != stepPoll {
+		// The change may have removed the obstacle, so retry sooner than the backoff would.
+		r.dueLabels.AddAfter(key, retryAfterChange)
+	}
+}
+
+func (r *repairer) isFirstTry(key string) bool {
+	return r.dueLabels.NumRequeues(key) == 0
+}
+
+// updateRecordLocked updates one record and returns it. The caller must save the records.
+func (r *repairer) updateRecordLocked(key string, f facts) record {
+	updated := r.records[key].updatedFrom(key, f)
+	r.records[key] = updated
+	if updated.State == stateRestored {
+		r.announceRestoredLocked(key) // The patch that restored the label may have got no answer.
+	} else if updated.State != stateLost {
 		delete(r.missing, key)
 	}
-	return rec, step
+	return updated
 }
 
-// decide calls advance for one label, with the current facts and the PVs that are known to be deleted.
-func (r *repairer) decide(key string, known deletions) (record, step, facts) {
+// decision is a label's next step, with the record and the facts from which the step follows.
+type decision struct {
+	key    string
+	step   step
+	record record
+	facts  facts
+}
+
+// decide updates the record of one label from the current facts and the deleted PVs, and returns its next step.
+func (r *repairer) decide(key string, deleted deletedPVs) decision {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f := r.currentFacts()
-	f.deletions = known
+	f := r.currentFactsLocked()
+	f.deletedPVs = deleted
 	if f.node == nil || !r.config.Settings.Get().Driver.Labels.Owns(key) {
-		return record{}, noStep, f
+		return decision{key: key, step: stepNone}
 	}
-	before := r.records[key].State
-	rec, step := r.advance(key, f)
-	if rec.State != before {
+	earlierState := r.records[key].State
+	updated := r.updateRecordLocked(key, f)
+	if updated.State != earlierState {
 		r.records.save(r.config.Store)
 	}
-	return rec, step, f
+	return decision{key: key, step: updated.nextStep(key, f), record: updated, facts: f}
 }
 
-// work performs the label's next step. It returns false if the label must be tried again later.
-func (r *repairer) work(ctx context.Context, key string) (settled bool) {
-	rec, step, f := r.decide(key, deletions{})
-	if step == restore || step == poll {
-		asked := time.Now()
-		rec, step, f = r.decide(key, deletions{r.config.Mounts.DeletedPVs(ctx, rec.dependents()), asked})
+// performStep performs the label's next step. It returns false if the label must be tried again later.
+func (r *repairer) performStep(ctx context.Context, key string) (finished bool) {
+	d := r.decide(key, deletedPVs{})
+	if d.step == stepRestore || d.step == stepPoll {
+		// These steps depend on whether the label's PVs still exist. Read the PVs, and then decide again.
+		deleted := deletedPVs{readAt: time.Now()}
+		deleted.names = r.config.Mounts.DeletedPVs(ctx, d.record.dependentPVs())
+		d = r.decide(key, deleted)
 	}
-	switch step {
-	case restore:
-		// The label may have been lost anew while its volumes were read.
-		return !f.asked.Before(rec.since) && r.restoreLabel(ctx, key, rec, f)
-	case report:
-		r.announceObstacle(key, usageUnknownError(f.usage))
-	case withdraw:
-		return r.withdrawLabel(ctx, key, rec, f)
+	switch d.step {
+	case stepRestore:
+		return r.restore(ctx, d)
+	case stepWithdraw:
+		return r.withdraw(ctx, d)
+	case stepReport:
+		r.announceObstacle(key, usageUnknownError(d.facts.usage))
+		return false
+	case stepPoll:
+		return false
+	default:
+		return true
 	}
-	return step == noStep
 }
 
-func (r *repairer) restoreLabel(ctx context.Context, key string, rec record, f facts) (settled bool) {
-	r.announceLoss(key, f.node.Name, podsOf(rec.Volumes, f.usage))
+func (r *repairer) restore(ctx context.Context, d decision) (finished bool) {
+	if !d.record.isCurrent(d.facts.deletedPVs) {
+		// The label was lost again while its PVs were being read, so they must be read once more.
+		return false
+	}
+	r.announceLoss(d.key, d.facts.node.Name, podsOf(d.record.Volumes, d.facts.usage))
 	if !r.config.Settings.Get().Mounts.Repair {
 		return false
 	}
-	switch _, err := r.propose(ctx, &repair{key, restore, rec.Volumes, f.deletions}, &rec.Value); {
-	case err == nil:
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.announceRestored(key)
-		return true
-	case errors.Is(err, errNotNow), ctx.Err() != nil:
-	// Nothing has gone wrong: the repair is not due, or the sidecar is stopping.
-	case status.Code(err) == codes.Unavailable && r.due.NumRequeues(key) == 0:
-		// A first attempt may come before the policy self-test has passed, which is not worth an Event.
-	default:
-		r.announceObstacle(key, err)
-	}
-	return false
-}
-
-func (r *repairer) withdrawLabel(ctx context.Context, key string, rec record, f facts) (settled bool) {
-	node, err := r.propose(ctx, &repair{key, withdraw, nil, f.deletions}, nil)
-	if err != nil {
-		klog.V(1).InfoS("Cannot yet remove a label that is no longer needed. nodeward will try again",
-			"key", key, "err", err)
+	restoration := &repair{key: d.key, step: stepRestore, volumes: d.record.Volumes, deletedPVs: d.facts.deletedPVs}
+	if _, err := r.submitRepair(ctx, restoration, &d.record.Value); err != nil {
+		if r.isWorthAnEvent(ctx, d.key, err) {
+			r.announceObstacle(d.key, err)
+		}
 		return false
 	}
-	r.repairBackoff.Next(key, time.Now())
-	if _, setAgain := node.Labels[key]; !setAgain {
-		r.announceWithdrawn(key, rec)
+	r.announceRestored(d.key)
+	return true
+}
+
+// isWorthAnEvent reports whether operators should be told that an attempt to restore the label ended in err.
+func (r *repairer) isWorthAnEvent(ctx context.Context, key string, err error) bool {
+	sidecarIsStopping := ctx.Err() != nil
+	if sidecarIsStopping || errors.Is(err, errRepairNotDue) {
+		return false
+	}
+	// The first attempt after a start may come before the policy self-test has passed.
+	mayBeTooEarly := status.Code(err) == codes.Unavailable && r.isFirstTry(key)
+	return !mayBeTooEarly
+}
+
+func (r *repairer) withdraw(ctx context.Context, d decision) (finished bool) {
+	withdrawal := &repair{key: d.key, step: stepWithdraw, deletedPVs: d.facts.deletedPVs}
+	node, err := r.submitRepair(ctx, withdrawal, nil)
+	if err != nil {
+		klog.V(1).InfoS("Cannot yet remove a label that is no longer needed. nodeward will try again",
+			"key", d.key, "err", err)
+		return false
+	}
+	r.repairBackoff.Next(d.key, time.Now())
+	// A driver's call in the same batch may have set the label again.
+	if _, isSetAgain := node.Labels[d.key]; !isSetAgain {
+		r.announceWithdrawn(d.key, d.record)
 	}
 	return true
 }
 
-// propose queues the repair in the same way as a driver's change, and waits for the result.
-func (r *repairer) propose(ctx context.Context, repair *repair, value *string) (*corev1.Node, error) {
+// submitRepair queues the repair in the same way as a driver's change, and waits for the result. value is the label's
+// new value, or nil to remove the label.
+func (r *repairer) submitRepair(ctx context.Context, repair *repair, value *string) (*corev1.Node, error) {
 	if r.repairBackoff.IsInBackOffSinceUpdate(repair.key, time.Now()) {
-		r.due.AddAfter(repair.key, r.repairBackoff.Get(repair.key)/4)
-		return nil, errNotNow
+		// The backoff does not say when it ends, so check a few times during its length.
+		r.dueLabels.AddAfter(repair.key, r.repairBackoff.Get(repair.key)/4)
+		return nil, errRepairNotDue
 	}
 	ctx, cancel := context.WithTimeout(ctx, serving.Timeout)
 	defer cancel()

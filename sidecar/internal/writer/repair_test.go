@@ -52,7 +52,7 @@ func (s scene) mount(pv string, mounted bool) {
 	s.then(time.Second, func() { s.setMounted("pod", pv, mounted) })
 }
 
-func (s scene) remove(keys ...string) { s.then(time.Second, func() { s.label(each(keys, nil)) }) }
+func (s scene) remove(keys ...string) { s.then(time.Second, func() { s.label(removeAll(keys)) }) }
 
 func (s scene) change(changes policy.Changes) error {
 	ctx, cancel := context.WithTimeout(s.t.Context(), 20*time.Second)

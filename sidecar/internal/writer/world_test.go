@@ -75,7 +75,7 @@ func newWorld(seed uint64, labels ...string) *world {
 		managers: map[string]string{},
 	}
 	w.history = []*corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "node", ResourceVersion: "1", Labels: map[string]string{}, Annotations: map[string]string{}}}}
-	w.label(each(labels, new("true")))
+	w.label(setAll(labels, "true"))
 	return w
 }
 

@@ -2,9 +2,11 @@
 // PATCH at a time, and puts whatever arrives meanwhile into the next: concurrent
 // patches of one Node would spend their time retrying each other's conflicts.
 //
-// A driver's call enters in writer.go and waits in queue.go. judge.go decides whether the call is allowed, and
-// attempt.go sends the patch and records it. commit.go returns the result to the caller, or tries again. repair.go
-// watches the Node and the mounts, and queues calls of its own when record.go decides that a label needs a repair.
+// The writer also repairs labels. It restores a label that another client removes while a mounted volume needs it, and
+// it withdraws a label that is on the Node only because of such a repair, or because a patch arrived late.
+//
+// Read DESIGN.md in this directory first. It follows a call through the files, gives the rules for locking, and has the
+// table of a label's states and transitions.
 package writer
 
 import (
@@ -46,38 +48,39 @@ type Config struct {
 // Writer checks and batches label changes. It also restores labels that others remove while a volume needs them.
 type Writer struct {
 	config   Config
-	queue    queue
+	queue    *queue
 	repairer *repairer
 
-	// mu guards the records. It is never held during a request.
+	// mu guards the records, and is never locked during a request to the API server. A method whose name ends in
+	// Locked needs its caller to have locked mu. A method that locks mu keeps it locked until the method returns.
 	mu      sync.Mutex
 	records records
 
-	// outdated is the last resource version that caused a conflict. Only the goroutine of Run uses it.
-	outdated string
+	// conflictedVersion is the last resource version that caused a conflict. Only the goroutine of Run uses it.
+	conflictedVersion string
 }
 
-// New loads the records, and returns a writer that works while Run does.
+// New loads the records, and returns a writer. The writer changes labels only while Run is running.
 func New(config Config) *Writer {
-	all, err := loadRecords(config.Store, config.Settings.Get().Driver.Labels.Values[0])
+	loaded, err := loadRecords(config.Store, config.Settings.Get().Driver.Labels.StagedValue())
 	if err != nil {
 		config.Events.Warn("StateDamaged", "nodeward ignored saved state that is damaged. "+
 			"It may not restore labels that were removed while it was stopped, "+
 			"or remove labels that it restored earlier. Run `nodeward nodes` to find missing or leftover labels. "+
 			"The damage: "+err.Error())
 	}
-	w := &Writer{config: config, queue: queue{arrived: make(chan struct{}, 1)}, records: all}
+	w := &Writer{config: config, queue: newQueue(), records: loaded}
 	w.repairer = newRepairer(w)
 	return w
 }
 
-// Run writes until ctx ends.
+// Run applies the queued calls and repairs labels until ctx ends.
 func (w *Writer) Run(ctx context.Context) {
 	var repairs sync.WaitGroup
 	defer repairs.Wait()
 	repairs.Go(func() { w.repairer.run(ctx) })
 	for ctx.Err() == nil {
-		batch, mountsChanged := w.queue.next()
+		batch, mountsChanged := w.queue.nextBatch()
 		if len(batch) > 0 {
 			w.commit(ctx, batch)
 			continue
@@ -97,32 +100,34 @@ func (w *Writer) Change(ctx context.Context, changes policy.Changes) (*corev1.No
 }
 
 // Stage sets the labels, and records that the volume needs them.
-func (w *Writer) Stage(ctx context.Context, id string, keys []string) error {
-	_, err := w.submit(ctx, &call{changes: each(keys, &w.config.Settings.Get().Driver.Labels.Values[0]), stage: id})
+func (w *Writer) Stage(ctx context.Context, volumeID string, keys []string) error {
+	value := w.config.Settings.Get().Driver.Labels.StagedValue()
+	_, err := w.submit(ctx, &call{changes: setAll(keys, value), stageID: volumeID})
 	return err
 }
 
 // Unstage records that the volume is no longer staged, and removes those of the labels that no other volume needs.
-func (w *Writer) Unstage(ctx context.Context, id string, keys []string) error {
-	_, err := w.submit(ctx, &call{changes: each(keys, nil), unstage: id})
+func (w *Writer) Unstage(ctx context.Context, volumeID string, keys []string) error {
+	_, err := w.submit(ctx, &call{changes: removeAll(keys), unstageID: volumeID})
 	return err
 }
 
 // Staged returns the labels that are recorded for the volume, and whether a driver was ever told that the volume had
 // been staged.
-func (w *Writer) Staged(id string) (keys []string, acknowledged bool) {
+func (w *Writer) Staged(volumeID string) (keys []string, acknowledged bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for key, r := range w.records {
-		if answered, staged := r.Staged[id]; staged {
+		if driverWasTold, isStaged := r.Staged[volumeID]; isStaged {
 			keys = append(keys, key)
-			acknowledged = acknowledged || answered
+			acknowledged = acknowledged || driverWasTold
 		}
 	}
 	slices.Sort(keys)
 	return keys, acknowledged
 }
 
+// submit queues the call, and waits for its result.
 func (w *Writer) submit(ctx context.Context, c *call) (*corev1.Node, error) {
 	if err := w.rules().Check(c.changes); err != nil {
 		return nil, err
@@ -130,22 +135,24 @@ func (w *Writer) submit(ctx context.Context, c *call) (*corev1.Node, error) {
 	if err := w.config.Permit(); err != nil {
 		return nil, err
 	}
-	if c.removes() {
+	if c.removesLabels() {
+		// A removal needs the PVs of all mounted volumes, and should not fail because of an old error.
 		w.config.Mounts.RetryFailedReads()
 	}
 	c.ctx = ctx
-	c.answer = make(chan answer, 1)
+	c.result = make(chan result, 1)
 	w.queue.add(c)
 	select {
-	case a := <-c.answer:
-		return a.node, a.err
+	case r := <-c.result:
+		return r.node, r.err
 	case <-ctx.Done():
 		w.queue.remove(c)
-		return nil, unconfirmed(ctx)
+		return nil, unconfirmedError(ctx)
 	}
 }
 
-func unconfirmed(ctx context.Context) error {
+// unconfirmedError is the result of a call whose context has ended.
+func unconfirmedError(ctx context.Context) error {
 	return status.Errorf(status.FromContextError(ctx.Err()).Code(),
 		"the API server has not confirmed the label change (%v). The change may yet be applied. "+
 			"Repeat the call to be sure", ctx.Err())
@@ -155,10 +162,18 @@ func (w *Writer) rules() policy.Rules {
 	return policy.NewRules(w.config.Settings.Get())
 }
 
-func each(keys []string, value *string) policy.Changes {
+func setAll(keys []string, value string) policy.Changes {
 	changes := policy.Changes{}
 	for _, key := range keys {
-		changes[key] = value
+		changes[key] = &value
+	}
+	return changes
+}
+
+func removeAll(keys []string) policy.Changes {
+	changes := policy.Changes{}
+	for _, key := range keys {
+		changes[key] = nil
 	}
 	return changes
 }
