@@ -10,64 +10,59 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodeward/nodeward/internal/policy"
 )
 
-const keyC, keyD = "fluid.io/f-c", "fluid.io/f-d"
-
-func (s scene) allowOnly(key string) {
-	s.then(time.Second, func() { s.edit(func(node *corev1.Node) { node.Annotations[policy.AllowedLabelsAnnotation] = key }) })
-}
-
-// inOneBatch starts the calls while the writer is busy. A refused one then has it read the Node again, which takes 6 s.
-func (s scene) inOneBatch(calls ...func()) {
+// startInOneBatch starts the call in the background, and makes its batch slow.
+//
+// A first call keeps the writer busy for 12 seconds. The given call and a forbidden call wait meanwhile, and so form
+// the next batch. The refusal of the forbidden call makes the writer read the Node, which takes another 6 seconds.
+func (s scenario) startInOneBatch(call func()) {
 	s.allowOnly(keyC)
-	s.then(0, func() { s.latency = 6 * time.Second })
-	for _, call := range append([]func(){
-		func() { assert.NoError(s.t, s.change(policy.Changes{keyA: new("true")})) },
-		func() {
-			_, err := s.sidecar.Change(s.t.Context(), policy.Changes{keyD: new("true")})
-			assert.Error(s.t, err)
-		},
-	}, calls...) {
-		go call()
+	s.do(func() { s.latency = 6 * time.Second })
+	firstCall := func() { assert.NoError(s.t, s.driverSets(keyA)) }
+	forbiddenCall := func() {
+		_, err := s.sidecar.Change(s.t.Context(), policy.Changes{keyD: new("true")})
+		assert.Error(s.t, err)
+	}
+	for _, next := range []func(){firstCall, forbiddenCall, call} {
+		go next()
 		synctest.Wait()
 	}
 }
 
 func TestARefusedCallFailsNoOtherWhileTheNodeCannotBeRead(t *testing.T) {
-	stage(t, func(t *testing.T, s scene) {
-		s.then(0, func() { s.brokenNode = true })
-		s.inOneBatch(func() { assert.NoError(t, s.sidecar.Stage(t.Context(), "c", []string{keyC})) })
-		s.then(time.Minute, func() {})
+	runScenario(t, func(t *testing.T, s scenario) {
+		s.do(func() { s.unreadableNode = true })
+		s.startInOneBatch(func() { assert.NoError(t, s.sidecar.Stage(t.Context(), "c", []string{keyC})) })
+		time.Sleep(time.Minute)
 		s.requireLabels(keyA, keyB, keyC)
 	})
 }
 
-func TestAStageWhoseCallerHasLeftIsNotSent(t *testing.T) {
-	stage(t, func(t *testing.T, s scene) {
+func TestAStageCallThatHasTimedOutIsNotSent(t *testing.T) {
+	runScenario(t, func(t *testing.T, s scenario) {
 		ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
 		defer cancel()
-		s.inOneBatch(func() { assert.Error(t, s.sidecar.Stage(ctx, "c", []string{keyC})) })
-		s.then(time.Minute, func() {})
+		s.startInOneBatch(func() { assert.Error(t, s.sidecar.Stage(ctx, "c", []string{keyC})) })
+		time.Sleep(time.Minute)
 		s.requireLabels(keyA, keyB)
 	})
 }
 
-func TestASetAfterAnUnansweredRemovalTakesNoLabelThatItCouldNotPutBack(t *testing.T) {
-	stage(t, func(t *testing.T, s scene) {
+func TestAnUnansweredRemovalIsNotCompletedIfTheLabelCouldNotBeSetAgain(t *testing.T) {
+	runScenario(t, func(t *testing.T, s scenario) {
 		s.allowOnly(keyB)
-		s.then(0, func() { s.dropPatches = true })
-		require.Error(t, s.change(policy.Changes{keyA: nil}))
-		s.then(0, func() { s.dropPatches = false })
-		require.Equal(t, codes.Unavailable, status.Code(s.change(policy.Changes{keyA: new("true")})))
+		s.do(func() { s.dropPatches = true })
+		require.Error(t, s.driverRemoves(keyA))
+		s.do(func() { s.dropPatches = false })
+		require.Equal(t, codes.Unavailable, status.Code(s.driverSets(keyA)))
 		s.requireLabels(keyA, keyB)
 	})
 }
 
-// Repair reads its copy of a record without the lock, while calls go on.
+// The repairer reads its copy of a record without the lock, while calls change the original.
 func TestACopyOfARecordKeepsItsStagedVolumes(t *testing.T) {
 	copied := record{}.withStaged("a", false)
 	require.Equal(t, map[string]bool{"a": true, "b": true}, copied.withStaged("a", true).withStaged("b", true).Staged)
