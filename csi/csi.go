@@ -31,15 +31,15 @@ func (c Config) resolver() volume.Resolver {
 // Labeler changes the Node's labels, and records which staged volume needs which labels.
 type Labeler interface {
 	// Stage sets the labels, and records that the volume needs them.
-	Stage(ctx context.Context, id string, keys []string) error
+	Stage(ctx context.Context, volumeID string, keys []string) error
 	// Unstage records that the volume is no longer staged, and removes those of the labels that no other volume needs.
-	Unstage(ctx context.Context, id string, keys []string) error
+	Unstage(ctx context.Context, volumeID string, keys []string) error
 	// Staged returns the labels that are recorded for the volume, and whether a driver was ever told that the volume
 	// had been staged.
-	Staged(id string) (keys []string, acknowledged bool)
+	Staged(volumeID string) (keys []string, acknowledged bool)
 }
 
-// Register adds csi.v1's Identity and Node services to server.
+// Register adds csi.v1's Identity and Node services to server. The result of ready answers the Probe call.
 func Register(server grpc.ServiceRegistrar, config Config, labeler Labeler, ready func() error) {
 	spec.RegisterIdentityServer(server, &identityService{ready: ready})
 	spec.RegisterNodeServer(server, &nodeService{config: config, labeler: labeler})

@@ -38,9 +38,9 @@ func (*nodeService) NodeGetCapabilities(
 func (s *nodeService) NodeStageVolume(
 	ctx context.Context, req *spec.NodeStageVolumeRequest,
 ) (*spec.NodeStageVolumeResponse, error) {
-	err := s.exclusively(req, func(id string) error {
+	err := s.runExclusively(req, func(id string) error {
 		if req.GetVolumeCapability() == nil {
-			return missing("volume_capability")
+			return missingFieldError("volume_capability")
 		}
 		return s.stage(ctx, id, req.GetVolumeContext())
 	})
@@ -53,7 +53,7 @@ func (s *nodeService) NodeStageVolume(
 func (s *nodeService) NodeUnstageVolume(
 	ctx context.Context, req *spec.NodeUnstageVolumeRequest,
 ) (*spec.NodeUnstageVolumeResponse, error) {
-	if err := s.exclusively(req, func(id string) error { return s.unstage(ctx, id) }); err != nil {
+	if err := s.runExclusively(req, func(id string) error { return s.unstage(ctx, id) }); err != nil {
 		return nil, err
 	}
 	return &spec.NodeUnstageVolumeResponse{}, nil
@@ -64,17 +64,17 @@ type stagingRequest interface {
 	GetStagingTargetPath() string
 }
 
-// exclusively checks the fields that both staging and unstaging require. It then runs work, unless another call for the
-// same volume is in progress.
-func (s *nodeService) exclusively(req stagingRequest, work func(id string) error) error {
+// runExclusively checks the fields that both staging and unstaging require. It then runs work, unless another call for
+// the same volume is in progress.
+func (s *nodeService) runExclusively(req stagingRequest, work func(id string) error) error {
 	id := req.GetVolumeId()
 	if id == "" {
-		return missing("volume_id")
+		return missingFieldError("volume_id")
 	}
 	if req.GetStagingTargetPath() == "" {
-		return missing("staging_target_path")
+		return missingFieldError("staging_target_path")
 	}
-	if _, taken := s.busy.LoadOrStore(id, true); taken {
+	if _, isBusy := s.busy.LoadOrStore(id, true); isBusy {
 		return status.Errorf(codes.Aborted,
 			"another operation on volume %.128q is in progress. Repeat the call when it has finished", id)
 	}
@@ -82,7 +82,7 @@ func (s *nodeService) exclusively(req stagingRequest, work func(id string) error
 	return work(id)
 }
 
-func missing(field string) error {
+func missingFieldError(field string) error {
 	return status.Errorf(codes.InvalidArgument,
 		"the request has no %s, which is required. Forward that field from the kubelet's request", field)
 }
@@ -92,38 +92,53 @@ func (s *nodeService) stage(ctx context.Context, id string, attributes map[strin
 	if err == nil {
 		err = s.labeler.Stage(ctx, id, keys)
 	}
-	if !refused(err) {
+	if !isRefusal(err) {
 		return err
 	}
 	// After most refusals the kubelet does not unstage the volume. An earlier attempt that timed out may have set
 	// labels, so remove them now.
-	if recorded, acknowledged := s.labeler.Staged(id); len(recorded) > 0 && !acknowledged {
-		undo := s.labeler.Unstage(ctx, id, recorded)
-		if refusal, _ := errors.AsType[policy.Refusal](undo); undo != nil && refusal.Rule != policy.InUse {
-			return status.Errorf(codes.Unavailable,
-				"%s. The labels that an earlier attempt set could not be removed yet: %s",
-				status.Convert(err).Message(), status.Convert(undo).Message())
-		}
+	if undoErr := s.undoUnacknowledgedStage(ctx, id); undoErr != nil {
+		return status.Errorf(codes.Unavailable,
+			"%s. The labels that an earlier attempt set could not be removed yet: %s",
+			status.Convert(err).Message(), status.Convert(undoErr).Message())
 	}
 	return err
 }
 
-// refused reports whether the error shows that staging has certainly changed nothing.
-func refused(err error) bool {
-	_, byRule := errors.AsType[policy.Refusal](err)
-	refusals := []codes.Code{codes.NotFound, codes.PermissionDenied, codes.FailedPrecondition}
-	return byRule || slices.Contains(refusals, status.Code(err))
+// isRefusal reports whether the error shows that staging has certainly changed nothing.
+func isRefusal(err error) bool {
+	_, refusedByRule := errors.AsType[policy.Refusal](err)
+	refusalCodes := []codes.Code{codes.NotFound, codes.PermissionDenied, codes.FailedPrecondition}
+	return refusedByRule || slices.Contains(refusalCodes, status.Code(err))
 }
 
-func (s *nodeService) unstage(ctx context.Context, id string) (err error) {
+// undoUnacknowledgedStage removes the volume's labels, unless the driver has ever been told that the volume is staged.
+func (s *nodeService) undoUnacknowledgedStage(ctx context.Context, id string) error {
+	keys, acknowledged := s.labeler.Staged(id)
+	if len(keys) == 0 || acknowledged {
+		return nil
+	}
+	err := s.labeler.Unstage(ctx, id, keys)
+	if refusal, ok := errors.AsType[policy.Refusal](err); ok && refusal.Rule == policy.InUse {
+		// A pod has the volume mounted, so the labels should stay.
+		return nil
+	}
+	return err
+}
+
+func (s *nodeService) unstage(ctx context.Context, id string) error {
 	keys, _ := s.labeler.Staged(id)
 	if len(keys) == 0 {
-		keys, err = s.keysFromPV(ctx, id)
+		var err error
+		if keys, err = s.keysFromPV(ctx, id); err != nil {
+			return err
+		}
 	}
 	// Leave alone any label that the driver no longer owns, for example after a change of the settings.
-	keys = slices.DeleteFunc(keys, func(key string) bool { return !s.config.Settings.Get().Driver.Labels.Owns(key) })
+	driverLabels := s.config.Settings.Get().Driver.Labels
+	keys = slices.DeleteFunc(keys, func(key string) bool { return !driverLabels.Owns(key) })
 	if len(keys) == 0 {
-		return err
+		return nil
 	}
 	return s.labeler.Unstage(ctx, id, keys)
 }

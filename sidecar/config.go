@@ -18,8 +18,7 @@ type Config struct {
 	StateDir string
 	// Listen is the HOST:PORT that the generated kubeconfig points at.
 	Listen string
-	// HTTPEndpoint is the HOST:PORT of /healthz, /readyz and /metrics. When
-	// empty, they are not served.
+	// HTTPEndpoint is the HOST:PORT of /healthz, /readyz and /metrics. When empty, they are not served.
 	HTTPEndpoint string
 	// KubeletDir is where this process finds the kubelet's directory. When empty, the mount table is not read.
 	KubeletDir string
@@ -28,7 +27,8 @@ type Config struct {
 	SettingsFile string
 }
 
-func (c *Config) complete() (err error) {
+// normalize makes the paths absolute, and checks the flags.
+func (c *Config) normalize() (err error) {
 	if c.StateDir == "" {
 		return errors.New("--state-dir is empty. Set it to a directory that is emptied at boot, such as /run/nodeward")
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/nodeward/nodeward/internal/settings"
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 	"github.com/nodeward/nodeward/sidecar/internal/identity"
-	"github.com/nodeward/nodeward/sidecar/internal/proof"
+	"github.com/nodeward/nodeward/sidecar/internal/selftest"
 )
 
 // Probe runs the policy self-test once, for the rules that do not depend on the Node's restrictions. It returns nil if
@@ -24,13 +24,17 @@ func Probe(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	findings := map[proof.Verdict]string{}
+	// firstDetail has the detail of the first request that had each verdict.
+	firstDetail := map[selftest.Verdict]string{}
 	for _, trial := range policy.NewRules(live.Get()).Trials() {
-		verdict, detail := proof.Interpret(trial.Rule, api.Try(ctx, trial), live.Get().PolicyName)
-		findings[verdict] = cmp.Or(findings[verdict], detail)
+		verdict, detail := selftest.Interpret(trial.Rule, api.DryRun(ctx, trial), live.Get().PolicyName)
+		firstDetail[verdict] = cmp.Or(firstDetail[verdict], detail)
 	}
-	if findings[proof.NotEnforced] != "" || findings[proof.Enforced] == "" {
-		return errors.New(cmp.Or(findings[proof.NotEnforced], findings[proof.Unproven]))
+	if detail, gotPastRule := firstDetail[selftest.NotEnforced]; gotPastRule {
+		return errors.New(detail)
+	}
+	if _, wasDenied := firstDetail[selftest.Enforced]; !wasDenied {
+		return errors.New(firstDetail[selftest.Unproven])
 	}
 	return nil
 }

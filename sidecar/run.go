@@ -15,7 +15,7 @@ import (
 // Run serves until ctx ends, and then lets running calls finish. It leaves the labels and the kubeconfig in place, so
 // that a restart of the sidecar does not disturb mounted volumes.
 func Run(ctx context.Context, config Config) error {
-	if err := config.complete(); err != nil {
+	if err := config.normalize(); err != nil {
 		return err
 	}
 	live, err := settings.Open(config.SettingsFile)
@@ -26,38 +26,43 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	a, err := assemble(config, live, id, api)
+	c, err := assemble(config, live, id, api)
 	if err != nil {
 		return err
 	}
-	defer a.close()
-	if err := a.listen(ctx); err != nil {
+	defer c.close()
+	if err := c.listen(ctx); err != nil {
 		return err
 	}
-	klog.InfoS("The sidecar has started", "version", version.String(), "node", a.volumes.NodeName,
-		"user", a.reporter.Identity.Claims().Username, "address", a.secure.Addr().String(), "stateDir", config.StateDir)
+	klog.InfoS("The sidecar has started", "version", version.String(), "node", c.nodeName,
+		"user", id.Claims().Username, "address", c.kubeconfigListener.Addr().String(),
+		"stateDir", config.StateDir)
 
 	// The workers stop after the servers, because the calls that are still finishing need them.
-	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
+	workCtx, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	defer stopWork()
-	for _, run := range []func(context.Context){
-		a.settings.Follow, a.view.Run, a.mounts.Run, a.writer.Run, a.prover.Run, a.events.Run, a.store.Run,
-	} {
-		workers.Go(func() { run(working) })
+	backgroundJobs := []func(context.Context){
+		c.settings.Follow, c.view.Run, c.mounts.Run, c.writer.Run, c.selfTest.Run, c.events.Run, c.store.Run,
+	}
+	for _, run := range backgroundJobs {
+		workers.Go(func() { run(workCtx) })
 	}
 
 	group, ctx := errgroup.WithContext(ctx)
-	a.startServers(ctx, group)
+	c.startServers(ctx, group)
 	remover := &taint.Remover{
 		Settings: live,
 		API:      api,
-		View:     a.view,
-		Ready:    a.ready,
-		Events:   a.events,
-		Present:  a.metrics.StartupTaint,
+		View:     c.view,
+		Ready:    c.ready,
+		Events:   c.events,
+		Present:  c.metrics.StartupTaint,
 	}
-	group.Go(func() error { remover.Run(ctx); return nil })
+	group.Go(func() error {
+		remover.Run(ctx)
+		return nil
+	})
 	return group.Wait()
 }

@@ -21,123 +21,197 @@ import (
 	"github.com/nodeward/nodeward/csi/delegate"
 )
 
-// listener stands in nodeward's place and notes what reaches it.
-type listener struct {
+// fakeSidecar takes the place of nodeward's sidecar, and records what reaches it.
+type fakeSidecar struct {
 	csi.UnimplementedNodeServer
-	calls  chan string
-	heard  chan string
-	answer error
+	// calls receives "nodeward" for each call.
+	calls chan string
+	// requests receives the text of each request, with its metadata.
+	requests chan string
+	// err is the result of every call.
+	err error
 }
 
-func (l *listener) hear(ctx context.Context, req proto.Message) error {
+func (s *fakeSidecar) record(ctx context.Context, req proto.Message) error {
 	md, _ := metadata.FromIncomingContext(ctx)
-	l.calls <- "nodeward"
-	l.heard <- prototext.Format(req) + fmt.Sprint(md)
-	return l.answer
+	s.calls <- "nodeward"
+	s.requests <- prototext.Format(req) + fmt.Sprint(md)
+	return s.err
 }
 
-func (l *listener) NodeStageVolume(ctx context.Context, req *csi.NodeStageVolumeRequest) (*csi.NodeStageVolumeResponse, error) {
-	return &csi.NodeStageVolumeResponse{}, l.hear(ctx, req)
+func (s *fakeSidecar) NodeStageVolume(
+	ctx context.Context, req *csi.NodeStageVolumeRequest,
+) (*csi.NodeStageVolumeResponse, error) {
+	return &csi.NodeStageVolumeResponse{}, s.record(ctx, req)
 }
 
-func (l *listener) NodeUnstageVolume(ctx context.Context, req *csi.NodeUnstageVolumeRequest) (*csi.NodeUnstageVolumeResponse, error) {
-	return &csi.NodeUnstageVolumeResponse{}, l.hear(ctx, req)
+func (s *fakeSidecar) NodeUnstageVolume(
+	ctx context.Context, req *csi.NodeUnstageVolumeRequest,
+) (*csi.NodeUnstageVolumeResponse, error) {
+	return &csi.NodeUnstageVolumeResponse{}, s.record(ctx, req)
 }
 
-func listen(t *testing.T, answer error) (*listener, string) {
-	socket := filepath.Join(t.TempDir(), "%s?")
-	l := &listener{calls: make(chan string, 4), heard: make(chan string, 4), answer: answer}
+func startFakeSidecar(t *testing.T, result error) (sidecar *fakeSidecar, socket string) {
+	// The socket's name would not survive being parsed as a URL.
+	socket = filepath.Join(t.TempDir(), "%s?")
+	sidecar = &fakeSidecar{calls: make(chan string, 4), requests: make(chan string, 4), err: result}
 	server := grpc.NewServer()
-	csi.RegisterNodeServer(server, l)
-	unix, err := net.Listen("unix", socket)
+	csi.RegisterNodeServer(server, sidecar)
+	listener, err := net.Listen("unix", socket)
 	require.NoError(t, err)
-	go func() { _ = server.Serve(unix) }()
+	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
-	return l, socket
+	return sidecar, socket
 }
 
-// intercept sends one request through the interceptor, and returns who was called, in order.
-func intercept(t *testing.T, req proto.Message, nodewardErr, driverErr error) (calls []string, heard string, err error) {
-	l, socket := listen(t, nodewardErr)
+// intercept sends one request through the interceptor. It returns who was called, in order, and the first request that
+// nodeward received.
+func intercept(
+	t *testing.T, req proto.Message, nodewardErr, driverErr error,
+) (calls []string, forwarded string, err error) {
+	sidecar, socket := startFakeSidecar(t, nodewardErr)
 	ctx := metadata.AppendToOutgoingContext(t.Context(), "authorization", "secret")
-	_, err = delegate.Interceptor(socket)(ctx, req, nil, func(context.Context, any) (any, error) {
-		l.calls <- "driver"
+	driver := func(context.Context, any) (any, error) {
+		sidecar.calls <- "driver"
 		return req, driverErr
-	})
-	close(l.calls)
-	close(l.heard)
-	for call := range l.calls {
+	}
+	_, err = delegate.Interceptor(socket)(ctx, req, nil, driver)
+	close(sidecar.calls)
+	close(sidecar.requests)
+	for call := range sidecar.calls {
 		calls = append(calls, call)
 	}
-	return calls, <-l.heard, err
+	return calls, <-sidecar.requests, err
 }
 
 func TestOrderAndFailures(t *testing.T) {
-	refusal, broken := status.Error(codes.ResourceExhausted, "quota"), status.Error(codes.Internal, "broken")
-	stage, unstage := &csi.NodeStageVolumeRequest{}, &csi.NodeUnstageVolumeRequest{}
-	for _, c := range []struct {
-		req              proto.Message
-		nodeward, driver error
-		calls            []string
-		code             codes.Code
+	refusal := status.Error(codes.ResourceExhausted, "quota")
+	broken := status.Error(codes.Internal, "broken")
+	stage := &csi.NodeStageVolumeRequest{}
+	unstage := &csi.NodeUnstageVolumeRequest{}
+	cases := map[string]struct {
+		req         proto.Message
+		nodewardErr error
+		driverErr   error
+		wantCalls   []string
+		wantCode    codes.Code
 	}{
-		{stage, nil, nil, []string{"nodeward", "driver"}, codes.OK},
-		{stage, refusal, nil, []string{"nodeward"}, codes.ResourceExhausted},
-		{stage, nil, broken, []string{"nodeward", "driver", "nodeward"}, codes.Internal},
-		{stage, nil, errors.New("plain"), []string{"nodeward", "driver", "nodeward"}, codes.Unknown},
-		// After these the kubelet sends an unstage itself. The server makes a code of the last.
-		{stage, nil, status.Error(codes.Unavailable, "not yet"), []string{"nodeward", "driver"}, codes.Unavailable},
-		{stage, nil, context.DeadlineExceeded, []string{"nodeward", "driver"}, codes.Unknown},
-		{unstage, nil, nil, []string{"driver", "nodeward"}, codes.OK},
-		{unstage, nil, broken, []string{"driver"}, codes.Internal},
-		{unstage, refusal, nil, []string{"driver", "nodeward"}, codes.ResourceExhausted},
-		{&csi.NodePublishVolumeRequest{}, nil, nil, []string{"driver"}, codes.OK},
-	} {
-		calls, _, err := intercept(t, c.req, c.nodeward, c.driver)
-		require.Equal(t, c.calls, calls)
-		require.Equal(t, c.code, status.Code(err))
+		"a stage call succeeds": {
+			req:       stage,
+			wantCalls: []string{"nodeward", "driver"},
+			wantCode:  codes.OK,
+		},
+		"nodeward refuses a stage call": {
+			req:         stage,
+			nodewardErr: refusal,
+			wantCalls:   []string{"nodeward"},
+			wantCode:    codes.ResourceExhausted,
+		},
+		"a final error of the driver removes the label": {
+			req:       stage,
+			driverErr: broken,
+			wantCalls: []string{"nodeward", "driver", "nodeward"},
+			wantCode:  codes.Internal,
+		},
+		"an error without a status is final": {
+			req:       stage,
+			driverErr: errors.New("plain"),
+			wantCalls: []string{"nodeward", "driver", "nodeward"},
+			wantCode:  codes.Unknown,
+		},
+		// After an error that is not final, the kubelet unstages the volume itself.
+		"Unavailable is not final": {
+			req:       stage,
+			driverErr: status.Error(codes.Unavailable, "not yet"),
+			wantCalls: []string{"nodeward", "driver"},
+			wantCode:  codes.Unavailable,
+		},
+		// The gRPC server converts this error to DeadlineExceeded, after the interceptor has returned.
+		"a context's error is not final": {
+			req:       stage,
+			driverErr: context.DeadlineExceeded,
+			wantCalls: []string{"nodeward", "driver"},
+			wantCode:  codes.Unknown,
+		},
+		"an unstage call succeeds": {
+			req:       unstage,
+			wantCalls: []string{"driver", "nodeward"},
+			wantCode:  codes.OK,
+		},
+		"the driver fails an unstage call": {
+			req:       unstage,
+			driverErr: broken,
+			wantCalls: []string{"driver"},
+			wantCode:  codes.Internal,
+		},
+		"nodeward refuses an unstage call": {
+			req:         unstage,
+			nodewardErr: refusal,
+			wantCalls:   []string{"driver", "nodeward"},
+			wantCode:    codes.ResourceExhausted,
+		},
+		"another call goes only to the driver": {
+			req:       &csi.NodePublishVolumeRequest{},
+			wantCalls: []string{"driver"},
+			wantCode:  codes.OK,
+		},
+	}
+	// The cases are not subtests, because a subtest's name would make the path of its socket too long.
+	for name, c := range cases {
+		calls, _, err := intercept(t, c.req, c.nodewardErr, c.driverErr)
+		require.Equal(t, c.wantCalls, calls, name)
+		require.Equal(t, c.wantCode, status.Code(err), name)
 	}
 }
 
 func TestARepeatedStageThatFailsKeepsTheLabel(t *testing.T) {
-	l, socket := listen(t, nil)
+	sidecar, socket := startFakeSidecar(t, nil)
 	interceptor := delegate.Interceptor(socket)
-	for _, outcome := range []error{nil, status.Error(codes.Internal, "broken")} {
-		_, err := interceptor(t.Context(), &csi.NodeStageVolumeRequest{}, nil, func(context.Context, any) (any, error) { return nil, outcome })
-		require.Equal(t, outcome, err)
+	for _, driverErr := range []error{nil, status.Error(codes.Internal, "broken")} {
+		driver := func(context.Context, any) (any, error) { return nil, driverErr }
+		_, err := interceptor(t.Context(), &csi.NodeStageVolumeRequest{}, nil, driver)
+		require.Equal(t, driverErr, err)
 	}
-	require.Len(t, l.calls, 2)
+	require.Len(t, sidecar.calls, 2, "nodeward must get the two stage calls, and no unstage call")
 }
 
 func TestALabelThatCannotBeRemovedMakesTheFailureNotFinal(t *testing.T) {
-	l, socket := listen(t, nil)
-	_, err := delegate.Interceptor(socket)(t.Context(), &csi.NodeStageVolumeRequest{}, nil, func(context.Context, any) (any, error) {
-		l.answer = status.Error(codes.Unavailable, "away")
+	sidecar, socket := startFakeSidecar(t, nil)
+	driver := func(context.Context, any) (any, error) {
+		sidecar.err = status.Error(codes.Unavailable, "away")
 		return nil, status.Error(codes.Internal, "broken")
-	})
-	require.EqualError(t, err, "rpc error: code = Unavailable desc = broken. The volume's label could not be removed afterwards: nodeward: away")
+	}
+	_, err := delegate.Interceptor(socket)(t.Context(), &csi.NodeStageVolumeRequest{}, nil, driver)
+	require.EqualError(t, err, "rpc error: code = Unavailable desc = broken. "+
+		"The volume's label could not be removed afterwards: nodeward: away")
 }
 
 func TestForwardsNoSecret(t *testing.T) {
 	req := &csi.NodeStageVolumeRequest{
-		VolumeId: "volume", StagingTargetPath: "/staging",
-		Secrets:        map[string]string{"password": "secret"},
-		PublishContext: map[string]string{"key": "secret"},
-		VolumeContext:  map[string]string{"runtime_name": "imagenet", "csi.storage.k8s.io/serviceAccount.tokens": "secret"},
+		VolumeId:          "volume",
+		StagingTargetPath: "/staging",
+		Secrets:           map[string]string{"password": "secret"},
+		PublishContext:    map[string]string{"key": "secret"},
+		VolumeContext: map[string]string{
+			"runtime_name": "imagenet",
+			"csi.storage.k8s.io/serviceAccount.tokens": "secret",
+		},
 		VolumeCapability: &csi.VolumeCapability{
-			AccessType: &csi.VolumeCapability_Mount{Mount: &csi.VolumeCapability_MountVolume{MountFlags: []string{"password=secret"}}},
+			AccessType: &csi.VolumeCapability_Mount{
+				Mount: &csi.VolumeCapability_MountVolume{MountFlags: []string{"password=secret"}},
+			},
 		},
 	}
 	original := proto.Clone(req)
-	_, heard, err := intercept(t, req, nil, nil)
+	_, forwarded, err := intercept(t, req, nil, nil)
 	require.NoError(t, err)
-	require.NotContains(t, heard, "secret")
-	require.Contains(t, heard, "imagenet")
-	require.Contains(t, heard, "volume_capability")
-	require.True(t, proto.Equal(original, req), "the driver must get its request whole")
+	require.NotContains(t, forwarded, "secret")
+	require.Contains(t, forwarded, "imagenet")
+	require.Contains(t, forwarded, "volume_capability")
+	require.True(t, proto.Equal(original, req), "the driver must get its request unchanged")
 }
 
-func TestAnAbsentSidecarIsNamed(t *testing.T) {
+func TestTheErrorForAnAbsentSidecarMentionsNodeward(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
 	_, err := delegate.Interceptor("/absent/nodeward.sock")(ctx, &csi.NodeStageVolumeRequest{}, nil, nil)

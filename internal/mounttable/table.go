@@ -9,17 +9,21 @@ import (
 	// The parser in k8s.io/mount-utils is not safe here. It splits fields at Unicode spaces, which the kernel does not
 	// escape, so a tenant could choose a subPath that looks like any other mount point.
 	"github.com/moby/sys/mountinfo"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Use identifies a pod and a volume that it uses. A pod's author chooses the name of an inline volume, so the name
-// alone does not prove that the volume is a certain PersistentVolume.
-type Use struct {
-	Pod, Volume string
+// PodVolume identifies a pod and a volume that it uses.
+type PodVolume struct {
+	// Pod is the pod's UID.
+	Pod string
+	// Volume is the name of a PersistentVolume or of an inline volume. A pod's author chooses the name of an inline
+	// volume, so the name alone does not prove that the volume is a certain PersistentVolume.
+	Volume string
 }
 
 // Mount is a mount by which a pod uses a volume.
 type Mount struct {
-	Use
+	PodVolume
 	// Filesystem is the mount's type, source and options.
 	Filesystem string
 }
@@ -28,41 +32,50 @@ type Mount struct {
 // run concurrently with each other.
 type Table struct {
 	podsDir string
-	// Changed and Watch each need their own descriptor, because a descriptor gets each notification only once.
-	polled, watched changes
-	visible         bool
+	// Changed and Watch each need their own notifier, because a notifier gets each notification only once.
+	changedNotifier notifier
+	watchNotifier   notifier
+	// visible is true once a volume of any pod has been seen.
+	visible bool
 	// confirmedSubPaths has the subPath mounts that were seen together with their pod's CSI mount.
-	confirmedSubPaths map[Mount]bool
+	confirmedSubPaths sets.Set[Mount]
 }
 
 // Open returns the mount table for the kubelet's directory. The directory itself need not be readable. The table stays
 // open until the process exits.
-func Open(kubeletDir string) (t *Table, err error) {
+func Open(kubeletDir string) (*Table, error) {
 	// The mount table contains paths without symbolic links. Resolving them fails if the chart has made the directory
 	// inaccessible, and in that case the chart passes the real path.
 	if resolved, err := filepath.EvalSymlinks(kubeletDir); err == nil {
 		kubeletDir = resolved
 	}
-	t = &Table{podsDir: filepath.Join(kubeletDir, "pods") + "/"}
-	if t.polled, err = openChanges(); err == nil {
-		t.watched, err = openChanges()
+	t := &Table{podsDir: filepath.Join(kubeletDir, "pods") + "/"}
+	var err error
+	if t.changedNotifier, err = openNotifier(); err != nil {
+		return nil, err
 	}
-	return t, err
+	if t.watchNotifier, err = openNotifier(); err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
 // Read returns each CSI mount once. visible is false until a volume of any pod has been seen. nodeward's own pod has a
 // volume, so a table without any means that the kubelet's directory is set wrongly.
 func (t *Table) Read() (mounts []Mount, visible bool, err error) {
-	csi := map[Mount]bool{}
-	subPaths := map[Mount]bool{}
+	csiMounts := sets.New[Mount]()
+	subPaths := sets.New[Mount]()
+	// The filter does the work and skips every entry, so that the whole table is never in memory.
 	_, err = mountinfo.GetMounts(func(info *mountinfo.Info) (skip, stop bool) {
-		kind, use := classify(t.podsDir, info.Mountpoint)
-		t.visible = t.visible || kind != elsewhere
+		kind, podVolume := classify(t.podsDir, info.Mountpoint)
+		if kind != notAPodVolume {
+			t.visible = true
+		}
 		switch kind {
 		case csiMount:
-			csi[describe(use, info)] = true
+			csiMounts.Insert(newMount(podVolume, info))
 		case subPathMount:
-			subPaths[describe(use, info)] = true
+			subPaths.Insert(newMount(podVolume, info))
 		}
 		return true, false
 	})
@@ -73,50 +86,50 @@ func (t *Table) Read() (mounts []Mount, visible bool, err error) {
 	// only once it has been seen together with the pod's CSI mount. It keeps counting if that CSI mount is removed
 	// first.
 	for mount := range subPaths {
-		if csi[mount] || t.confirmedSubPaths[mount] {
-			csi[mount] = true
+		if csiMounts.Has(mount) || t.confirmedSubPaths.Has(mount) {
+			csiMounts.Insert(mount)
 		} else {
-			delete(subPaths, mount)
+			subPaths.Delete(mount)
 		}
 	}
 	t.confirmedSubPaths = subPaths
-	mounts = make([]Mount, 0, len(csi))
-	for mount := range csi {
-		mounts = append(mounts, mount)
-	}
-	return mounts, t.visible, nil
+	return csiMounts.UnsortedList(), t.visible, nil
 }
 
-// describe copies its strings, because a substring would keep the whole line of the table in memory.
-func describe(use Use, info *mountinfo.Info) Mount {
+// newMount copies its strings, because a substring would keep the whole line of the table in memory.
+func newMount(podVolume PodVolume, info *mountinfo.Info) Mount {
 	return Mount{
-		Use:        Use{Pod: strings.Clone(use.Pod), Volume: strings.Clone(use.Volume)},
+		PodVolume:  PodVolume{Pod: strings.Clone(podVolume.Pod), Volume: strings.Clone(podVolume.Volume)},
 		Filesystem: info.FSType + " " + info.Source + " " + info.VFSOptions,
 	}
 }
 
-type kind int
+// mountKind says what a mount point is, according to its path below the kubelet's pods directory.
+type mountKind int
 
 const (
-	elsewhere kind = iota
+	notAPodVolume mountKind = iota
+	// otherVolume is POD/volumes/PLUGIN/VOLUME, or a path below it that is not a csiMount.
 	otherVolume
+	// csiMount is POD/volumes/kubernetes.io~csi/VOLUME/mount.
 	csiMount
+	// subPathMount is POD/volume-subpaths/VOLUME/CONTAINER/INDEX.
 	subPathMount
 )
 
 // classify matches the whole path from the pods directory down, because a tenant can create any path inside a volume.
-func classify(podsDir, mountPoint string) (kind, Use) {
+func classify(podsDir, mountPoint string) (mountKind, PodVolume) {
 	rest, ok := strings.CutPrefix(mountPoint, podsDir)
 	if !ok {
-		return elsewhere, Use{}
+		return notAPodVolume, PodVolume{}
 	}
 	switch path := strings.Split(rest, "/"); {
 	case len(path) == 5 && path[1] == "volumes" && path[2] == "kubernetes.io~csi" && path[4] == "mount":
-		return csiMount, Use{Pod: path[0], Volume: path[3]}
+		return csiMount, PodVolume{Pod: path[0], Volume: path[3]}
 	case len(path) == 5 && path[1] == "volume-subpaths":
-		return subPathMount, Use{Pod: path[0], Volume: path[2]}
+		return subPathMount, PodVolume{Pod: path[0], Volume: path[2]}
 	case len(path) >= 4 && path[1] == "volumes":
-		return otherVolume, Use{}
+		return otherVolume, PodVolume{}
 	}
-	return elsewhere, Use{}
+	return notAPodVolume, PodVolume{}
 }

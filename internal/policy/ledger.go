@@ -7,15 +7,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// QuotaCure is the fix for a Node that has reached its maximum number of labels. Under Fluid's default cleanPolicy,
-// maxLabels of those labels are idle.
+// QuotaCure is the fix for a Node that has reached its maximum number of labels. Under Fluid's default cleanPolicy, a
+// label stays after its volume is unmounted, so many of those labels may be idle.
 const QuotaCure = "raise that annotation, or set cleanPolicy OnDemand in Fluid to remove idle labels"
 
 // Ledger checks a series of requests against the restrictions of one Node. It checks each request as if the requests
 // that it admitted earlier had been applied.
 type Ledger struct {
 	limits Restrictions
-	owned  map[string]string
+	// owned has the driver's labels that the Node would have after the admitted requests.
+	owned map[string]string
 }
 
 // Open starts a ledger from the state of node.
@@ -26,19 +27,21 @@ func (r Rules) Open(node *corev1.Node) *Ledger {
 // Admit records all of the changes, or returns a Refusal and records none. The changes must have passed Rules.Check.
 func (l *Ledger) Admit(changes Changes) error {
 	var added []string
-	count := len(l.owned)
+	countAfter := len(l.owned)
 	for _, key := range slices.Sorted(maps.Keys(changes)) {
-		_, present := l.owned[key]
-		switch removal := changes[key] == nil; {
-		case removal && present:
-			count--
-		case !removal && !present:
-			count++
+		_, isPresent := l.owned[key]
+		isRemoval := changes[key] == nil
+		switch {
+		case isRemoval && isPresent:
+			countAfter--
+		case !isRemoval && !isPresent:
+			countAfter++
 			added = append(added, key)
 		}
 	}
+	// The restrictions apply only to additions, so a Node that is over its limit can still remove labels.
 	if len(added) > 0 {
-		if err := l.limits.admit(added, count); err != nil {
+		if err := l.limits.checkAdditions(added, countAfter); err != nil {
 			return err
 		}
 	}
@@ -52,7 +55,9 @@ func (l *Ledger) Admit(changes Changes) error {
 	return nil
 }
 
-func (r Restrictions) admit(added []string, count int) error {
+// checkAdditions returns a Refusal if the labels may not be added. countAfter is how many of the driver's labels the
+// Node would then have.
+func (r Restrictions) checkAdditions(added []string, countAfter int) error {
 	if r.Unreadable != nil {
 		return r.Unreadable
 	}
@@ -63,7 +68,7 @@ func (r Restrictions) admit(added []string, count int) error {
 				AllowedLabelsAnnotation, key)
 		}
 	}
-	if count > r.MaxLabels {
+	if countAfter > r.MaxLabels {
 		return refuse(MaxLabels, added[0], "%s on this Node is %d, so %s cannot be added: "+QuotaCure,
 			MaxLabelsAnnotation, r.MaxLabels, added[0])
 	}

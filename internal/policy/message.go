@@ -23,12 +23,13 @@ const rulePattern = MessagePrefix + `([a-z-]+):`
 
 var (
 	ruleText = regexp.MustCompile(rulePattern)
-	// messageText matches what the API server writes after the words "ValidatingAdmissionPolicy ".
+	// messageText matches what the API server writes after the words "ValidatingAdmissionPolicy ". Its groups are the
+	// policy's name, the words that only a denial has, the rule's name and the text.
 	messageText = regexp.MustCompile(`^'([^']+)' with binding '[^']+'( denied request)?: ` + rulePattern + ` (.*)`)
 )
 
-// FindMessages returns the denials and warnings in the text, which is an error or a line of a log. There can be several,
-// because some clients log all the warnings of a request on one line.
+// FindMessages returns the denials and warnings in the text, which is an error or a line of a log. There can be
+// several, because some clients log all the warnings of a request on one line.
 func FindMessages(text string) (messages []Message) {
 	for part := range strings.SplitSeq(text, "ValidatingAdmissionPolicy ") {
 		if match := messageText.FindStringSubmatch(part); match != nil {
@@ -39,8 +40,9 @@ func FindMessages(text string) (messages []Message) {
 	return messages
 }
 
-// RuleIn returns the first rule whose message starts somewhere in the text, or "". Unlike FindMessages, it does not need
-// the words that the API server adds, so it also reads a policy's own text, an audit annotation or a truncated line.
+// RuleIn returns the first rule whose message starts somewhere in the text, or "". Unlike FindMessages, it does not
+// need the words that the API server adds. It therefore also reads a policy's own text, an audit annotation or a
+// truncated line.
 func RuleIn(text string) Rule {
 	if match := ruleText.FindStringSubmatch(text); match != nil {
 		return Rule(match[1])

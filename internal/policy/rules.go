@@ -36,8 +36,9 @@ func (c Changes) Patch(resourceVersion string) []byte {
 		ResourceVersion string  `json:"resourceVersion,omitempty"`
 		Labels          Changes `json:"labels"`
 	}
-	patch, _ := json.Marshal(map[string]metadata{"metadata": {resourceVersion, c}}) // Strings always marshal.
-	return patch
+	patch := map[string]metadata{"metadata": {ResourceVersion: resourceVersion, Labels: c}}
+	encoded, _ := json.Marshal(patch) // Strings always marshal.
+	return encoded
 }
 
 // Rules checks label changes in the same way as the admission policy.

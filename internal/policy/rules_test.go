@@ -13,7 +13,7 @@ import (
 	"github.com/nodeward/nodeward/internal/settings"
 )
 
-func annotated(key, value string) *corev1.Node {
+func nodeWithAnnotation(key, value string) *corev1.Node {
 	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{key: value}}}
 }
 
@@ -22,28 +22,41 @@ func ruleOf(err error) Rule {
 	return refusal.Rule
 }
 
-func TestAnnotationsAsPeopleTypeThem(t *testing.T) {
-	r := NewRules(settings.Default())
-	for _, text := range []string{"a/b-*,c", " a/b-* c ", "a/b-*,\r\n  c,\r\n", "\ufeffa/b-*,\u00a0c\u200b", ",a/b-*,,\tc"} {
-		require.Equal(t, Restrictions{MaxLabels: 1000, AllowedLabels: []string{"a/b-*", "c"}}, r.Restrictions(annotated(AllowedLabelsAnnotation, text)), text)
+func restrictionsWith(annotation, text string) Restrictions {
+	return NewRules(settings.Default()).Restrictions(nodeWithAnnotation(annotation, text))
+}
+
+func TestAllowedLabelsAcceptsAnySeparators(t *testing.T) {
+	want := Restrictions{MaxLabels: 1000, AllowedLabels: []string{"a/b-*", "c"}}
+	texts := []string{"a/b-*,c", " a/b-* c ", "a/b-*,\r\n  c,\r\n", "\ufeffa/b-*,\u00a0c\u200b", ",a/b-*,,\tc"}
+	for _, text := range texts {
+		require.Equal(t, want, restrictionsWith(AllowedLabelsAnnotation, text), text)
 	}
-	for _, text := range []string{"10", " 10\n", "10,", "010"} {
-		require.Equal(t, Restrictions{MaxLabels: 10, AllowedLabels: []string{"*"}}, r.Restrictions(annotated(MaxLabelsAnnotation, text)), text)
+}
+
+func TestMaxLabelsMustBeOneNumber(t *testing.T) {
+	want := Restrictions{MaxLabels: 10, AllowedLabels: []string{"*"}}
+	for _, valid := range []string{"10", " 10\n", "10,", "010"} {
+		require.Equal(t, want, restrictionsWith(MaxLabelsAnnotation, valid), valid)
 	}
-	for _, text := range []string{"", "1,000", "1 0", "-1", "1e3", "1000000"} {
-		require.ErrorContains(t, r.Restrictions(annotated(MaxLabelsAnnotation, text)).Unreadable, MaxLabelsAnnotation, text)
+	for _, invalid := range []string{"", "1,000", "1 0", "-1", "1e3", "1000000"} {
+		err := restrictionsWith(MaxLabelsAnnotation, invalid).Unreadable
+		require.ErrorContains(t, err, MaxLabelsAnnotation, invalid)
 	}
 }
 
 func TestALedgerCountsWhatItHasAdmitted(t *testing.T) {
-	const a, b = "fluid.io/f-a", "fluid.io/f-b"
-	on := new("true")
-	ledger := NewRules(settings.Default()).Open(annotated(MaxLabelsAnnotation, "1"))
-	require.Equal(t, MaxLabels, ruleOf(ledger.Admit(Changes{a: on, b: on})))
-	require.NoError(t, ledger.Admit(Changes{a: on}), "a refused request must leave no trace")
-	require.NoError(t, ledger.Admit(Changes{a: on}))
-	require.Error(t, ledger.Admit(Changes{b: on}))
-	require.NoError(t, ledger.Admit(Changes{a: nil, b: on}))
+	const (
+		keyA = "fluid.io/f-a"
+		keyB = "fluid.io/f-b"
+	)
+	value := new("true")
+	ledger := NewRules(settings.Default()).Open(nodeWithAnnotation(MaxLabelsAnnotation, "1"))
+	require.Equal(t, MaxLabels, ruleOf(ledger.Admit(Changes{keyA: value, keyB: value})))
+	require.NoError(t, ledger.Admit(Changes{keyA: value}), "a refused request must leave no trace")
+	require.NoError(t, ledger.Admit(Changes{keyA: value}))
+	require.Error(t, ledger.Admit(Changes{keyB: value}))
+	require.NoError(t, ledger.Admit(Changes{keyA: nil, keyB: value}))
 }
 
 func FuzzAnnotations(f *testing.F) {
@@ -59,9 +72,9 @@ func FuzzAnnotations(f *testing.F) {
 			require.Equal(t, AllowedSyntax, ruleOf(err))
 			require.Less(t, len(err.Error()), 1024)
 		}
-		if quota, err := parseQuota(text); err == nil {
-			require.Contains(t, text, strconv.Itoa(quota))
-			require.True(t, 0 <= quota && quota <= 999999)
+		if limit, err := parseMaxLabels(text); err == nil {
+			require.Contains(t, text, strconv.Itoa(limit))
+			require.True(t, 0 <= limit && limit <= 999999)
 		}
 	})
 }

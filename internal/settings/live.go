@@ -17,9 +17,15 @@ type Live struct {
 	current atomic.Pointer[generation]
 }
 
+// generation is one version of the settings.
 type generation struct {
 	settings Settings
+	// replaced is closed when a newer generation takes the place of this one.
 	replaced chan struct{}
+}
+
+func newGeneration(s Settings) *generation {
+	return &generation{settings: s, replaced: make(chan struct{})}
 }
 
 // Open reads the file. An empty path gives the defaults.
@@ -29,7 +35,7 @@ func Open(path string) (*Live, error) {
 		return nil, err
 	}
 	l := &Live{path: path}
-	l.current.Store(&generation{settings: s, replaced: make(chan struct{})})
+	l.current.Store(newGeneration(s))
 	return l, nil
 }
 
@@ -45,16 +51,27 @@ func (l *Live) Changed() <-chan struct{} {
 
 // Follow rereads the file until ctx ends.
 func (l *Live) Follow(ctx context.Context) {
-	failing := false
+	wasFailing := false
 	wait.Until(func() {
-		s, err := load(l.path)
-		if err != nil && !failing {
+		err := l.reload()
+		if err != nil && !wasFailing {
 			klog.ErrorS(err,
 				"Cannot load the settings file. nodeward keeps its current settings until the file is fixed")
 		}
-		if failing = err != nil; !failing && !reflect.DeepEqual(s, l.Get()) {
-			close(l.current.Swap(&generation{settings: s, replaced: make(chan struct{})}).replaced)
-			klog.InfoS("The settings file has changed, and nodeward now uses the new settings")
-		}
+		wasFailing = err != nil
 	}, 5*time.Second, ctx.Done())
+}
+
+func (l *Live) reload() error {
+	s, err := load(l.path)
+	if err != nil {
+		return err
+	}
+	if reflect.DeepEqual(s, l.Get()) {
+		return nil
+	}
+	previous := l.current.Swap(newGeneration(s))
+	close(previous.replaced)
+	klog.InfoS("The settings file has changed, and nodeward now uses the new settings")
+	return nil
 }

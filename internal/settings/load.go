@@ -60,9 +60,9 @@ func (s Settings) validate() error {
 			"driver.labels lists no label. Add a prefix to driver.labels.prefixes, or a key to driver.labels.keys")
 	case len(owned.Values) == 0:
 		return errors.New("driver.labels.values is empty. List the value that a label gets when its volume is staged")
-	case owned.Owns(ProofLabel) || slices.Contains(owned.Prefixes, ""):
+	case owned.Owns(SelfTestLabel) || slices.Contains(owned.Prefixes, ""):
 		return fmt.Errorf("driver.labels includes %s, but the policy self-test needs that label to be forbidden. "+
-			"Use a longer prefix, or remove that key", ProofLabel)
+			"Use a longer prefix, or remove that key", SelfTestLabel)
 	case s.Proof.Interval.Duration < time.Second:
 		return fmt.Errorf("proof.interval is %s, which is too short. Set it to 1s or more", s.Proof.Interval.Duration)
 	}

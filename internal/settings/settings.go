@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// ProofLabel is a label that no driver may own. The policy self-test tries to set it, and expects a denial.
-const ProofLabel = "nodeward.io/policy-probe"
+// SelfTestLabel is a label that no driver may own. The policy self-test tries to set it, and expects a denial.
+const SelfTestLabel = "nodeward.io/policy-probe"
 
 // FluidDriver is the name of Fluid's CSI driver.
 const FluidDriver = "fuse.csi.fluid.io"
@@ -32,7 +32,7 @@ type Settings struct {
 	StartupTaint StartupTaint `json:"startupTaint"`
 }
 
-// Driver describes the CSI driver that is served.
+// Driver describes the CSI driver for which the sidecar sets labels.
 type Driver struct {
 	Name    string  `json:"name"`
 	Labels  Labels  `json:"labels"`
@@ -41,8 +41,10 @@ type Driver struct {
 
 // Labels are the Node labels that the driver owns.
 type Labels struct {
+	// Prefixes are the starts of the keys that the driver owns.
 	Prefixes []string `json:"prefixes"`
-	Keys     []string `json:"keys"`
+	// Keys are further keys that the driver owns.
+	Keys []string `json:"keys"`
 	// Values are the values that the labels may have. Staging a volume sets the first.
 	Values []string `json:"values"`
 }
@@ -59,20 +61,29 @@ func InReservedDomain(key string) bool { return reservedDomain.MatchString(key) 
 // Owns reports whether key belongs to the driver. A prefix matches a key in a reserved domain only if the prefix
 // includes that whole domain.
 func (l Labels) Owns(key string) bool {
-	return slices.Contains(l.Keys, key) || slices.ContainsFunc(l.Prefixes, func(prefix string) bool {
-		return strings.HasPrefix(key, prefix) && (len(prefix) >= strings.Index(key, "/") || !InReservedDomain(key))
+	if slices.Contains(l.Keys, key) {
+		return true
+	}
+	return slices.ContainsFunc(l.Prefixes, func(prefix string) bool {
+		if !strings.HasPrefix(key, prefix) {
+			return false
+		}
+		includesWholeDomain := len(prefix) >= strings.Index(key, "/")
+		return includesWholeDomain || !InReservedDomain(key)
 	})
 }
 
-// Volumes describes how to find the labels that a volume needs. Each method is off if its field is empty.
+// Volumes describes how to find the labels that a volume needs. The sidecar tries KeyAttribute, NameAttributes and
+// PVLabelPrefix in that order, and skips each of them that is empty.
 type Volumes struct {
 	// KeyAttribute is the volume attribute that contains the label's key.
 	KeyAttribute string `json:"keyAttribute"`
-	// If the volume lacks that attribute, the key is KeyPrefix followed by an ID. The ID is the values of
-	// NameAttributes joined by dashes, or else the rest of the PV's label that starts with PVLabelPrefix.
-	KeyPrefix      string   `json:"keyPrefix"`
+	// KeyPrefix starts the key of a volume that lacks KeyAttribute. An ID follows the prefix.
+	KeyPrefix string `json:"keyPrefix"`
+	// NameAttributes are the volume attributes whose values, joined by dashes, are the ID.
 	NameAttributes []string `json:"nameAttributes"`
-	PVLabelPrefix  string   `json:"pvLabelPrefix"`
+	// PVLabelPrefix starts the key of a label on the PersistentVolume. The rest of that key is the ID.
+	PVLabelPrefix string `json:"pvLabelPrefix"`
 	// ExtraLabels are further labels. A volume needs each of them whose attribute it has.
 	ExtraLabels []ExtraLabel `json:"extraLabels"`
 	// TypeAttribute and PathAttribute are the volume attributes with the filesystem's type and the path where its
@@ -83,6 +94,7 @@ type Volumes struct {
 
 // ExtraLabel is a label that several volumes share.
 type ExtraLabel struct {
+	// Attribute is the volume attribute that shows that a volume needs the label.
 	Attribute string `json:"attribute"`
 	Key       string `json:"key"`
 }
@@ -104,6 +116,7 @@ type Pool struct {
 
 // Proof configures the policy self-test.
 type Proof struct {
+	// Interval is the usual time between two dry-run requests. The default is 10 minutes.
 	Interval metav1.Duration `json:"interval"`
 	// Strict makes the sidecar refuse label changes while the self-test is not passing.
 	Strict bool `json:"strict"`
@@ -111,17 +124,22 @@ type Proof struct {
 
 // Mounts configures the protection of labels that mounts depend on.
 type Mounts struct {
+	// Repair makes the sidecar restore a label that another client removes while a mount needs it. The default is true.
 	Repair bool `json:"repair"`
 }
 
-// StartupTaint names the taint to remove once the driver has registered.
+// StartupTaint describes the taint to remove once the driver has registered.
 type StartupTaint struct {
+	// Key is the taint's key. By default it is empty, and no taint is removed.
 	Key string `json:"key"`
 }
 
 // Default returns the settings for Fluid. A test checks that they equal the chart's defaults.
 func Default() Settings {
-	const fusePrefix, sessionManager = "fluid.io/f-", "fluid.io/efc-sessmgr"
+	const (
+		fusePrefix     = "fluid.io/f-"
+		sessionManager = "fluid.io/efc-sessmgr"
+	)
 	return Settings{
 		Driver: Driver{
 			Name:   FluidDriver,

@@ -6,9 +6,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestAPrefixMustSpellOutAReservedDomain(t *testing.T) {
+func TestAPrefixMatchesInAReservedDomainOnlyIfItIncludesTheDomain(t *testing.T) {
 	labels := Labels{Prefixes: []string{"k", "node", "topology.kubernetes.io/r"}, Keys: []string{"k8s.io/named"}}
-	for key, owned := range map[string]bool{
+	wantOwned := map[string]bool{
 		"kubernetes.io/hostname":                false,
 		"k8s.io/a":                              false,
 		"node-role.kubernetes.io/control-plane": false,
@@ -19,7 +19,8 @@ func TestAPrefixMustSpellOutAReservedDomain(t *testing.T) {
 		"kubernetes.io.example.com/a":           true,
 		"know-k8s.io/a":                         true,
 		"kind":                                  true,
-	} {
+	}
+	for key, owned := range wantOwned {
 		require.Equal(t, owned, labels.Owns(key), key)
 	}
 }

@@ -10,6 +10,7 @@ import (
 // format is the version of every JSON file in the state directory.
 const format = 1
 
+// envelope is the top level of each JSON file.
 type envelope[T any] struct {
 	Format int `json:"format"`
 	Data   T   `json:"data"`

@@ -20,13 +20,16 @@ import (
 // Store manages the state directory. It remembers what each file should contain. It writes a file again if the write
 // failed, or if the file is later removed or damaged.
 type Store struct {
+	// FS reads the files in the directory.
 	fs.FS
 	dir  string
 	lock *os.File
 	warn func(error)
 
-	mu       sync.Mutex
-	files    map[string][]byte
+	mu sync.Mutex
+	// files has the content that each file should have.
+	files map[string][]byte
+	// obsolete has the files and directories that should be deleted, and still exist.
 	obsolete sets.Set[string]
 	// failed has the error of each file whose last write failed.
 	failed map[string]error
@@ -72,19 +75,28 @@ func Unwritable(err error) error {
 func (s *Store) Put(name string, data []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	before, known := s.files[name]
+	isUnchanged := s.isUnchanged(name, data)
 	s.files[name] = data
 	s.obsolete.Delete(name)
 	// Do not replace a file that is already correct. Fluid's pod bind-mounts the kubeconfig, and so keeps the old
 	// inode.
-	if known && bytes.Equal(before, data) || !known && s.hasContent(name, data) {
+	if isUnchanged {
 		return s.failed[name]
 	}
 	return s.recordResult(name, s.write(name, data))
 }
 
-// Delete removes a file or directory. It waits until all other files are saved, because they may contain data that was
-// migrated from the deleted one.
+// isUnchanged reports whether the last Put of the file had the same data. Before the first Put, it compares the data
+// with the file that an earlier process has left.
+func (s *Store) isUnchanged(name string, data []byte) bool {
+	if previous, known := s.files[name]; known {
+		return bytes.Equal(previous, data)
+	}
+	return s.hasContent(name, data)
+}
+
+// Delete removes a file or directory. The removal is put off until all other files are saved, because they may
+// contain data that was migrated from the deleted one.
 func (s *Store) Delete(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -106,27 +118,35 @@ func (s *Store) Err() error {
 
 // Run checks the files every second until ctx ends, and rewrites those that are missing or wrong.
 func (s *Store) Run(ctx context.Context) {
-	wait.Until(func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for name, data := range s.files {
-			if (s.failed[name] != nil || !s.hasContent(name, data)) &&
-				s.recordResult(name, s.write(name, data)) == nil {
-				klog.InfoS("Wrote a state file again, because it was missing, damaged or not yet saved", "file", name)
-			}
+	wait.Until(s.repairFiles, time.Second, ctx.Done())
+}
+
+func (s *Store) repairFiles() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, data := range s.files {
+		if s.failed[name] == nil && s.hasContent(name, data) {
+			continue
 		}
-		s.removeObsolete()
-	}, time.Second, ctx.Done())
+		if err := s.recordResult(name, s.write(name, data)); err == nil {
+			klog.InfoS("Wrote a state file again, because it was missing, damaged or not yet saved", "file", name)
+		}
+	}
+	s.removeObsolete()
 }
 
 func (s *Store) removeObsolete() {
+	if len(s.failed) > 0 {
+		return
+	}
 	for name := range s.obsolete {
-		if len(s.failed) == 0 && os.RemoveAll(filepath.Join(s.dir, name)) == nil {
+		if err := os.RemoveAll(filepath.Join(s.dir, name)); err == nil {
 			s.obsolete.Delete(name)
 		}
 	}
 }
 
+// recordResult records how a write of the file ended. It returns the write's error, with the fix added.
 func (s *Store) recordResult(name string, err error) error {
 	if err == nil {
 		delete(s.failed, name)
@@ -153,9 +173,9 @@ func (s *Store) write(name string, data []byte) error {
 	}
 	// The temporary file has a fixed name, so that such files do not pile up if the process is killed while writing.
 	path := filepath.Join(s.dir, name)
-	draft := filepath.Join(s.dir, "."+name+".tmp")
-	if err := os.WriteFile(draft, data, 0o600); err != nil {
-		_ = os.Remove(draft) // The file may not exist. Report the error of the write instead.
+	temporaryPath := filepath.Join(s.dir, "."+name+".tmp")
+	if err := os.WriteFile(temporaryPath, data, 0o600); err != nil {
+		_ = os.Remove(temporaryPath) // The file may not exist. Report the error of the write instead.
 		return err
 	}
 	// A container runtime leaves an empty directory where a mount's source was missing.
@@ -164,5 +184,5 @@ func (s *Store) write(name string, data []byte) error {
 			return err
 		}
 	}
-	return os.Rename(draft, path)
+	return os.Rename(temporaryPath, path)
 }

@@ -8,8 +8,11 @@ var stamped string
 
 // String returns the version that the linker set, or else the version that `go install` recorded.
 func String() string {
-	if info, ok := debug.ReadBuildInfo(); ok && stamped == "" {
+	if stamped != "" {
+		return stamped
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
 		return info.Main.Version
 	}
-	return stamped
+	return ""
 }

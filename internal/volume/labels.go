@@ -54,22 +54,49 @@ func (r Resolver) PV(ctx context.Context, name string) (*corev1.PersistentVolume
 // checks that PV too.
 func (r Resolver) Deleted(ctx context.Context, name string) (bool, error) {
 	pv, err := r.PV(ctx, name)
-	if err == nil && pv.DeletionTimestamp == nil && pv.Spec.CSI.VolumeHandle != name {
-		pv, err = r.PV(ctx, pv.Spec.CSI.VolumeHandle)
-		// Fluid's handles are always names of PVs. Another driver's handle may never have been one.
-		if status.Code(err) == codes.NotFound && r.Driver.Name != settings.FluidDriver {
-			return false, nil
-		}
-	}
 	if status.Code(err) == codes.NotFound {
 		return true, nil
 	}
-	return err == nil && pv.DeletionTimestamp != nil, err
+	if err != nil {
+		return false, err
+	}
+	if pv.DeletionTimestamp != nil {
+		return true, nil
+	}
+	if pv.Spec.CSI.VolumeHandle == name {
+		return false, nil
+	}
+	source, err := r.PV(ctx, pv.Spec.CSI.VolumeHandle)
+	if status.Code(err) == codes.NotFound {
+		// Fluid's handles are always names of PVs. Another driver's handle may never have been one.
+		return r.Driver.Name == settings.FluidDriver, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return source.DeletionTimestamp != nil, nil
 }
 
-// Keys returns the labels of the volume with this handle and these attributes.
+// Keys returns the labels of the volume with this handle and these attributes. If the attributes do not show the
+// volume's label, Keys reads the PV whose name is the handle.
 func (r Resolver) Keys(ctx context.Context, handle string, attributes map[string]string) ([]string, error) {
-	return r.keys(attributes, func() (*corev1.PersistentVolume, error) { return r.PV(ctx, handle) })
+	if key := r.keyFromAttributes(attributes); key != "" {
+		return r.withExtraLabels(key, attributes), nil
+	}
+	pv, err := r.PV(ctx, handle)
+	if status.Code(err) == codes.NotFound {
+		return nil, status.Errorf(codes.NotFound, "%s, and the volume's attributes do not say which Node label "+
+			"it needs. Set the volume attribute %s to the label's key",
+			status.Convert(err).Message(), r.Driver.Volumes.KeyAttribute)
+	}
+	if err != nil {
+		return nil, err
+	}
+	key, err := r.keyFromPV(pv)
+	if err != nil {
+		return nil, err
+	}
+	return r.withExtraLabels(key, attributes), nil
 }
 
 // KeysOf returns the labels of a PV that this driver owns.
@@ -79,32 +106,22 @@ func (r Resolver) KeysOf(ctx context.Context, pv *corev1.PersistentVolume) ([]st
 		// This is one of Fluid's reference datasets. Its handle is the name of the PV that has the FUSE pod.
 		return r.Keys(ctx, source.VolumeHandle, source.VolumeAttributes)
 	}
-	return r.keys(source.VolumeAttributes, func() (*corev1.PersistentVolume, error) { return pv, nil })
+	key, err := r.keyFromPV(pv)
+	if err != nil {
+		return nil, err
+	}
+	return r.withExtraLabels(key, source.VolumeAttributes), nil
 }
 
-func (r Resolver) keys(attributes map[string]string, named func() (*corev1.PersistentVolume, error)) ([]string, error) {
-	key := r.keyFromAttributes(attributes)
-	if key == "" {
-		pv, err := named()
-		if status.Code(err) == codes.NotFound {
-			return nil, status.Errorf(codes.NotFound, "%s, and the volume's attributes do not say which Node label "+
-				"it needs. Set the volume attribute %s to the label's key",
-				status.Convert(err).Message(), r.Driver.Volumes.KeyAttribute)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if key, err = r.keyFromPV(pv); err != nil {
-			return nil, err
-		}
-	}
+// withExtraLabels returns the volume's own key, followed by the keys of the shared labels that the volume needs.
+func (r Resolver) withExtraLabels(key string, attributes map[string]string) []string {
 	keys := []string{key}
 	for _, extra := range r.Driver.Volumes.ExtraLabels {
 		if attributes[extra.Attribute] != "" && !slices.Contains(keys, extra.Key) {
 			keys = append(keys, extra.Key)
 		}
 	}
-	return keys, nil
+	return keys
 }
 
 // keyFromAttributes returns the label's key, or "" if the key can be found only by reading the PV.
@@ -117,14 +134,18 @@ func (r Resolver) keyFromAttributes(attributes map[string]string) string {
 	for _, name := range volumes.NameAttributes {
 		parts = append(parts, attributes[name])
 	}
+	if len(parts) == 0 || slices.Contains(parts, "") {
+		return ""
+	}
 	key := volumes.KeyPrefix + strings.Join(parts, "-")
 	// If the key, including its prefix, would be this long, Fluid uses the dataset's UID instead of its name.
-	if len(parts) == 0 || slices.Contains(parts, "") || len(key) >= validation.DNS1035LabelMaxLength {
+	if len(key) >= validation.DNS1035LabelMaxLength {
 		return ""
 	}
 	return key
 }
 
+// keyFromPV returns the label's key from the PV's attributes, or else from the PV's own labels.
 func (r Resolver) keyFromPV(pv *corev1.PersistentVolume) (string, error) {
 	volumes := r.Driver.Volumes
 	if key := r.keyFromAttributes(pv.Spec.CSI.VolumeAttributes); key != "" {

@@ -38,14 +38,14 @@ const (
 
 // Client talks to the API server about one Node.
 type Client struct {
-	rest *rest.RESTClient
-	node string
+	rest     *rest.RESTClient
+	nodeName string
 
 	access
 }
 
 // New returns a client for the named Node.
-func New(config *rest.Config, node string) (*Client, error) {
+func New(config *rest.Config, nodeName string) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.UserAgent = "nodeward/" + version.String()
 	config.ContentType = runtime.ContentTypeProtobuf
@@ -54,7 +54,7 @@ func New(config *rest.Config, node string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{rest: client, node: node, access: access{lost: make(chan struct{}, 1)}}, nil
+	return &Client{rest: client, nodeName: nodeName, access: access{lost: make(chan struct{}, 1)}}, nil
 }
 
 // read sends a GET request. If the API server throttles it, read waits and retries until the timeout.
@@ -63,8 +63,8 @@ func read[T runtime.Object](ctx context.Context, req *rest.Request, into T) (T, 
 	defer cancel()
 	for {
 		err := req.Do(ctx).Into(into)
-		throttled, ok := errors.AsType[Throttled](err)
-		if !ok || !throttled.EndsWithin(ctx) {
+		throttled, isThrottled := errors.AsType[Throttled](err)
+		if !isThrottled || !throttled.EndsWithin(ctx) {
 			return into, err
 		}
 		select {
@@ -77,9 +77,10 @@ func read[T runtime.Object](ctx context.Context, req *rest.Request, into T) (T, 
 
 // Node reads the Node.
 func (c *Client) Node(ctx context.Context) (*corev1.Node, error) {
-	node, err := read(ctx, c.rest.Get().Resource("nodes").Name(c.node), &corev1.Node{})
+	node, err := read(ctx, c.rest.Get().Resource("nodes").Name(c.nodeName), &corev1.Node{})
 	if isAccessDenied(err) {
-		return nil, c.recordOutcome(err)
+		c.recordOutcome(err)
+		return nil, err
 	}
 	return node, err
 }
@@ -89,7 +90,7 @@ func (c *Client) WatchNode(ctx context.Context, lifetime time.Duration) (watch.I
 	return c.rest.Get().Resource("nodes").
 		Param("watch", "true").
 		Param("resourceVersion", "0").
-		Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", c.node).String()).
+		Param("fieldSelector", fields.OneTermEqualSelector("metadata.name", c.nodeName).String()).
 		Param("timeoutSeconds", strconv.Itoa(int(lifetime.Seconds()))).
 		Watch(ctx)
 }
@@ -97,7 +98,10 @@ func (c *Client) WatchNode(ctx context.Context, lifetime time.Duration) (watch.I
 // patchNode builds a request that client-go does not retry. An error then describes the only request that was sent, so
 // the caller can tell whether the patch may have been applied.
 func (c *Client) patchNode(kind types.PatchType, manager string, patch []byte) *rest.Request {
-	return c.rest.Patch(kind).Resource("nodes").Name(c.node).Param("fieldManager", manager).Body(patch).MaxRetries(0)
+	return c.rest.Patch(kind).Resource("nodes").Name(c.nodeName).
+		Param("fieldManager", manager).
+		Body(patch).
+		MaxRetries(0)
 }
 
 // PatchLabels sets labels, and removes the labels whose value is nil. If resourceVersion is not empty, the patch
@@ -107,15 +111,20 @@ func (c *Client) PatchLabels(
 ) (*corev1.Node, error) {
 	node := &corev1.Node{}
 	request := c.patchNode(types.StrategicMergePatchType, FieldManager, changes.Patch(resourceVersion))
-	return node, c.recordOutcome(request.Timeout(writeTimeout).Do(ctx).Into(node))
+	err := request.Timeout(writeTimeout).Do(ctx).Into(node)
+	c.recordOutcome(err)
+	return node, err
 }
 
-// Try sends a forbidden patch of the policy self-test as a dry-run request.
-func (c *Client) Try(ctx context.Context, trial policy.Trial) error {
+// DryRun sends a forbidden patch of the policy self-test as a dry-run request.
+func (c *Client) DryRun(ctx context.Context, trial policy.Trial) error {
 	request := c.patchNode(types.MergePatchType, selfTestManager, trial.Patch).Param("dryRun", metav1.DryRunAll)
-	return c.recordOutcome(request.Timeout(requestTimeout).Do(ctx).Error())
+	err := request.Timeout(requestTimeout).Do(ctx).Error()
+	c.recordOutcome(err)
+	return err
 }
 
+// taintOperation is one operation of a JSON patch.
 type taintOperation struct {
 	Op    string         `json:"op"`
 	Path  string         `json:"path"`
@@ -142,7 +151,8 @@ func (c *Client) PersistentVolume(ctx context.Context, name string) (*corev1.Per
 
 // HasDriver reports whether the CSI driver has registered with the node's kubelet.
 func (c *Client) HasDriver(ctx context.Context, name string) (bool, error) {
-	csiNode, err := read(ctx, c.rest.Get().AbsPath("/apis/storage.k8s.io/v1/csinodes", c.node), &storagev1.CSINode{})
+	request := c.rest.Get().AbsPath("/apis/storage.k8s.io/v1/csinodes", c.nodeName)
+	csiNode, err := read(ctx, request, &storagev1.CSINode{})
 	hasName := func(d storagev1.CSINodeDriver) bool { return d.Name == name }
 	return slices.ContainsFunc(csiNode.Spec.Drivers, hasName), err
 }
@@ -154,8 +164,13 @@ func (c *Client) CreateEvent(ctx context.Context, eventType, reason, message str
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "nodeward-"},
 		// The Node's name is used as its UID, as in the kubelet's Events. `kubectl describe node` then shows the Event
 		// even after the Node has been registered again.
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: c.node, UID: types.UID(c.node)},
-		Source:         corev1.EventSource{Component: "nodeward", Host: c.node},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: "v1",
+			Kind:       "Node",
+			Name:       c.nodeName,
+			UID:        types.UID(c.nodeName),
+		},
+		Source:         corev1.EventSource{Component: "nodeward", Host: c.nodeName},
 		Type:           eventType,
 		Reason:         reason,
 		Message:        message,

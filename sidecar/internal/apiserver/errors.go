@@ -46,7 +46,8 @@ func Explain(err error) error {
 // RefusedContent reports whether admission or validation rejected the content of a request. A smaller patch with only
 // some of the changes might then be accepted.
 func RefusedContent(err error) bool {
-	return apierrors.IsForbidden(err) && !deniedByRBAC(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+	deniedByAdmission := apierrors.IsForbidden(err) && !deniedByRBAC(err)
+	return deniedByAdmission || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
 // Refused reports whether the API server rejected a request for a reason that an immediate retry will not fix.
@@ -57,10 +58,12 @@ func Refused(err error) bool {
 // MayYetApply reports whether a failed request may still be applied, for example because only its response was lost.
 func MayYetApply(err error) bool {
 	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" {
+		// Without a connection, the request was never sent.
 		return false
 	}
-	_, throttled := errors.AsType[Throttled](err)
-	return !throttled && !Refused(err) && !apierrors.IsUnauthorized(err) && !apierrors.IsConflict(err)
+	_, isThrottled := errors.AsType[Throttled](err)
+	isRejected := Refused(err) || apierrors.IsUnauthorized(err) || apierrors.IsConflict(err)
+	return !isThrottled && !isRejected
 }
 
 // isAccessDenied reports whether the request failed authentication or authorization, so that every patch would fail.

@@ -24,8 +24,8 @@ func (t Throttled) Error() string {
 
 // EndsWithin reports whether the wait is over before ctx's deadline.
 func (t Throttled) EndsWithin(ctx context.Context) bool {
-	deadline, bounded := ctx.Deadline()
-	return !bounded || t.Until.Before(deadline)
+	deadline, hasDeadline := ctx.Deadline()
+	return !hasDeadline || t.Until.Before(deadline)
 }
 
 // throttle applies a Retry-After header to later requests too. Without it, client-go would retry each request until its
@@ -36,33 +36,54 @@ func (t Throttled) EndsWithin(ctx context.Context) bool {
 type throttle struct {
 	next http.RoundTripper
 
-	mu    sync.Mutex
-	until map[string]time.Time
+	mu       sync.Mutex
+	waitEnds map[requestKind]time.Time
+}
+
+// requestKind identifies the requests that share a wait.
+type requestKind struct {
+	method string
+	// watch is the value of the query parameter "watch".
+	watch string
 }
 
 func newThrottle(next http.RoundTripper) http.RoundTripper {
-	return &throttle{next: next, until: map[string]time.Time{}}
+	return &throttle{next: next, waitEnds: map[requestKind]time.Time{}}
 }
 
 func (t *throttle) RoundTrip(req *http.Request) (*http.Response, error) {
-	kind := req.Method + req.URL.Query().Get("watch")
-	t.mu.Lock()
-	until := t.until[kind]
-	t.mu.Unlock()
-	if time.Now().Before(until) {
-		return nil, Throttled{until}
+	kind := requestKind{method: req.Method, watch: req.URL.Query().Get("watch")}
+	if until := t.waitEnd(kind); time.Now().Before(until) {
+		return nil, Throttled{Until: until}
 	}
 	resp, err := t.next.RoundTrip(req)
 	if err != nil || resp.StatusCode != http.StatusTooManyRequests {
 		return resp, err
 	}
-	_ = resp.Body.Close()                                      // The Throttled error replaces the response.
-	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After")) // Without the header, the wait is one second.
-	until = time.Now().Add(time.Duration(min(max(seconds, 1), int(longestThrottle.Seconds()))) * time.Second)
+	_ = resp.Body.Close() // The Throttled error replaces the response.
+	until := time.Now().Add(retryAfter(resp))
+	t.setWaitEnd(kind, until)
+	return nil, Throttled{Until: until}
+}
+
+// retryAfter returns how long the response asks the client to wait. Without a valid header, the wait is one second.
+func retryAfter(resp *http.Response) time.Duration {
+	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
+	seconds = max(seconds, 1)
+	seconds = min(seconds, int(longestThrottle.Seconds()))
+	return time.Duration(seconds) * time.Second
+}
+
+func (t *throttle) waitEnd(kind requestKind) time.Time {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.until[kind] = until
-	return nil, Throttled{until}
+	return t.waitEnds[kind]
+}
+
+func (t *throttle) setWaitEnd(kind requestKind, until time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.waitEnds[kind] = until
 }
 
 // WrappedRoundTripper lets client-go reach the connections underneath.

@@ -21,10 +21,12 @@ import (
 // credential is stored in the state directory. It gives access only to the sidecar's kubeconfig port on this node, and
 // only until the next boot.
 type credential struct {
-	// CACert is in DER form, and CAKey in SEC 1 DER form.
+	// CACert is the certificate that the kubeconfig trusts, in DER form.
 	CACert []byte `json:"caCert"`
-	CAKey  []byte `json:"caKey"`
-	Token  string `json:"token"`
+	// CAKey is the private key of CACert, in SEC 1 DER form.
+	CAKey []byte `json:"caKey"`
+	// Token is the bearer token in the kubeconfig.
+	Token string `json:"token"`
 	// Address is the HOST:PORT that the kubeconfig points to.
 	Address string `json:"address"`
 	// Issued is when any of the other fields last changed.

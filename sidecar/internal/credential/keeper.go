@@ -44,74 +44,105 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	if err != nil {
 		return nil, err
 	}
-	k := &Keeper{store: store}
-
-	c, loadErr := statefile.Load[credential](store, credentialFile)
+	c, certificate, loadErr := load(store, host)
 	if errors.Is(loadErr, fs.ErrPermission) {
 		return nil, fmt.Errorf("cannot read the stored credential (%w). "+
 			"The CSI plugin may still use it, so nodeward does not replace it. Make user %d the owner of the file",
 			loadErr, os.Getuid())
 	}
-	if loadErr == nil {
-		k.Certificate, loadErr = c.serverCertificate(host)
-	}
 	if loadErr != nil {
 		if c, err = generate(); err != nil {
 			return nil, err
 		}
-		if k.Certificate, err = c.serverCertificate(host); err != nil {
+		if certificate, err = c.serverCertificate(host); err != nil {
 			return nil, err
 		}
 	}
-	previous := c.Address
-	if previous != address {
+	previous := previousState{loadErr: loadErr, address: c.Address}
+	previous.kubeconfig, previous.kubeconfigErr = fs.ReadFile(store, kubeconfigFile)
+
+	if c.Address != address {
 		c.Address = address
 		c.Issued = time.Now().UTC()
-	}
-	k.Token = c.Token
-	k.Issued = c.Issued
-
-	stored, err := statefile.Encode(c)
-	if err != nil {
-		return nil, err
 	}
 	kubeconfig, err := c.kubeconfig()
 	if err != nil {
 		return nil, err
 	}
-	existing, kubeconfigErr := fs.ReadFile(store, kubeconfigFile)
-	// Save the credential first. If only the kubeconfig were saved, a restart would make that kubeconfig useless.
-	if err := store.Put(credentialFile, stored); err != nil {
-		return nil, err
-	}
-	if err := store.Put(kubeconfigFile, kubeconfig); err != nil {
+	if err := save(store, c, kubeconfig); err != nil {
 		return nil, err
 	}
 
-	var replacement string
-	switch {
-	case errors.Is(loadErr, fs.ErrNotExist) && kubeconfigErr != nil:
+	k := &Keeper{Certificate: certificate, Token: c.Token, Issued: c.Issued, store: store}
+	_, markerErr := fs.Stat(store, replacedFile)
+	k.replaced.Store(markerErr == nil)
+	if previous.isFirstStartSinceBoot() {
 		recorder.Inform("CredentialIssued", "nodeward generated a kubeconfig for the CSI plugin, "+
 			"as it does after every boot. Usually nothing is needed. If the plugin was already running, "+restartPlugin)
-	case loadErr != nil:
-		replacement = fmt.Sprintf("nodeward could not use its stored credential (%v), "+
-			"and has generated a new kubeconfig. The CSI plugin reads the kubeconfig only when it starts, so %s",
-			loadErr, restartPlugin)
-	case previous != address:
-		replacement = fmt.Sprintf("The address in nodeward's generated kubeconfig changed from %s to %s. "+
-			"The CSI plugin reads the kubeconfig only when it starts, so %s", previous, address, restartPlugin)
-	case kubeconfigErr == nil && !bytes.Equal(existing, kubeconfig):
-		// An earlier start may have replaced the credential, and then failed before it reported the replacement.
-		replacement = "The generated kubeconfig did not match nodeward's stored credential, " +
-			"so nodeward wrote it again. If volumes fail to mount, " + restartPlugin
-	}
-	_, markerErr := fs.Stat(store, replacedFile)
-	k.replaced.Store(replacement != "" || markerErr == nil)
-	if replacement == "" {
 		return k, nil
 	}
-	recorder.Warn("CredentialReplaced", replacement)
-	return k, store.Put(replacedFile, nil)
+	if warning := previous.replacementWarning(address, kubeconfig); warning != "" {
+		k.replaced.Store(true)
+		recorder.Warn("CredentialReplaced", warning)
+		return k, store.Put(replacedFile, nil)
+	}
+	return k, nil
+}
+
+// load returns the stored credential, and a server certificate for host that the credential has signed.
+func load(store *statefile.Store, host string) (credential, tls.Certificate, error) {
+	c, err := statefile.Load[credential](store, credentialFile)
+	if err != nil {
+		return credential{}, tls.Certificate{}, err
+	}
+	certificate, err := c.serverCertificate(host)
+	return c, certificate, err
+}
+
+func save(store *statefile.Store, c credential, kubeconfig []byte) error {
+	encoded, err := statefile.Encode(c)
+	if err != nil {
+		return err
+	}
+	// Save the credential first. If only the kubeconfig were saved, a restart would make that kubeconfig useless.
+	if err := store.Put(credentialFile, encoded); err != nil {
+		return err
+	}
+	return store.Put(kubeconfigFile, kubeconfig)
+}
+
+// previousState is what the state directory contained when the sidecar started.
+type previousState struct {
+	// loadErr is set if the stored credential was missing or unusable.
+	loadErr error
+	// address is the address in the stored credential.
+	address    string
+	kubeconfig []byte
+	// kubeconfigErr is set if the kubeconfig was missing or unreadable.
+	kubeconfigErr error
+}
+
+func (p previousState) isFirstStartSinceBoot() bool {
+	return errors.Is(p.loadErr, fs.ErrNotExist) && p.kubeconfigErr != nil
+}
+
+// replacementWarning says why a running CSI plugin may have a kubeconfig that no longer works, now that the sidecar has
+// this address and this kubeconfig. It returns "" if the previous kubeconfig still works.
+func (p previousState) replacementWarning(address string, kubeconfig []byte) string {
+	switch {
+	case p.loadErr != nil:
+		return fmt.Sprintf("nodeward could not use its stored credential (%v), "+
+			"and has generated a new kubeconfig. The CSI plugin reads the kubeconfig only when it starts, so %s",
+			p.loadErr, restartPlugin)
+	case p.address != address:
+		return fmt.Sprintf("The address in nodeward's generated kubeconfig changed from %s to %s. "+
+			"The CSI plugin reads the kubeconfig only when it starts, so %s", p.address, address, restartPlugin)
+	case p.kubeconfigErr == nil && !bytes.Equal(p.kubeconfig, kubeconfig):
+		// An earlier start may have replaced the credential, and then failed before it reported the replacement.
+		return "The generated kubeconfig did not match nodeward's stored credential, " +
+			"so nodeward wrote it again. If volumes fail to mount, " + restartPlugin
+	}
+	return ""
 }
 
 // Replaced reports whether the CSI plugin may still use an earlier kubeconfig. A plugin with an outdated address never

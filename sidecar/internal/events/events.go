@@ -12,9 +12,9 @@ import (
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 )
 
-// backlog limits how many Events can wait for the API server. When a Node with the default maximum of 1,000 labels is
+// maxQueued limits how many Events can wait for the API server. When a Node with the default maximum of 1,000 labels is
 // registered again, each label causes two Events, and all of those fit.
-const backlog = 2048
+const maxQueued = 2048
 
 // Create sends one Event.
 type Create func(ctx context.Context, eventType, reason, message string) error
@@ -29,21 +29,22 @@ type Recorder struct {
 
 // New returns a recorder. It sends Events only while Run is running.
 func New(create Create) *Recorder {
-	return &Recorder{create: create, queue: make(chan *event, backlog)}
+	return &Recorder{create: create, queue: make(chan *event, maxQueued)}
 }
 
 // Warn reports something that a person should look at.
 func (r *Recorder) Warn(reason, message string) {
 	klog.ErrorS(nil, message, "event", reason)
-	r.enqueue(&event{corev1.EventTypeWarning, reason, message})
+	r.enqueue(&event{eventType: corev1.EventTypeWarning, reason: reason, message: message})
 }
 
 // Inform reports something that happened as expected.
 func (r *Recorder) Inform(reason, message string) {
 	klog.InfoS(message, "event", reason)
-	r.enqueue(&event{corev1.EventTypeNormal, reason, message})
+	r.enqueue(&event{eventType: corev1.EventTypeNormal, reason: reason, message: message})
 }
 
+// enqueue drops the Event if the queue is full. Its message has already been logged.
 func (r *Recorder) enqueue(e *event) {
 	select {
 	case r.queue <- e:
@@ -64,7 +65,7 @@ func (r *Recorder) Run(ctx context.Context) {
 }
 
 func (r *Recorder) deliver(ctx context.Context, e *event) {
-	pause := wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 1, Steps: 4}
+	backoff := wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 1, Steps: 4}
 	for {
 		err := r.create(ctx, e.eventType, e.reason, e.message)
 		if err == nil {
@@ -78,7 +79,7 @@ func (r *Recorder) deliver(ctx context.Context, e *event) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause.Step()):
+		case <-time.After(backoff.Step()):
 		}
 	}
 }

@@ -21,7 +21,7 @@ import (
 // A call past its limit is refused at once, because a call that waited would use as much memory as one that runs.
 const (
 	maxHealthChecks = 256
-	// maxOtherCalls is shared by all unary methods that boundFor does not name.
+	// maxOtherCalls is shared by all unary methods that limiterFor does not list.
 	maxOtherCalls       = 512
 	maxStreamsPerMethod = 64
 
@@ -31,16 +31,16 @@ const (
 	smallRequestBytes    = 1 << 10
 )
 
-// limits bounds the calls and streams of every service that is registered with the server.
+// limits restricts the calls and streams of every service that is registered with the server.
 type limits struct {
 	gate              *serving.Gate
-	healthChecks      bound
-	otherCalls        bound
+	healthChecks      limiter
+	otherCalls        limiter
 	largeRequestBytes *semaphore.Weighted
 }
 
-// bound runs call if there is room for it, and otherwise returns a gRPC status.
-type bound func(ctx context.Context, call func(context.Context) error) error
+// limiter runs call if there is room for it, and otherwise returns a gRPC status.
+type limiter func(ctx context.Context, call func(context.Context) error) error
 
 func newLimits(gate *serving.Gate) *limits {
 	return &limits{
@@ -54,7 +54,8 @@ func newLimits(gate *serving.Gate) *limits {
 	}
 }
 
-func atMost(limit int64, refusal error) bound {
+// atMost returns a limiter that runs up to limit calls at once, and refuses further calls with refusal.
+func atMost(limit int64, refusal error) limiter {
 	slots := semaphore.NewWeighted(limit)
 	return func(ctx context.Context, call func(context.Context) error) error {
 		if !slots.TryAcquire(1) {
@@ -65,9 +66,9 @@ func atMost(limit int64, refusal error) bound {
 	}
 }
 
-// boundFor returns the bound of a unary method. Calls that wait for the API server and
+// limiterFor returns the limiter of a unary method. Calls that wait for the API server and
 // health checks each have their own, so that no other kind of call can crowd them out.
-func (l *limits) boundFor(method string) bound {
+func (l *limits) limiterFor(method string) limiter {
 	switch method {
 	case csi.Node_NodeStageVolume_FullMethodName,
 		csi.Node_NodeUnstageVolume_FullMethodName,
@@ -83,34 +84,35 @@ func (l *limits) boundFor(method string) bound {
 	}
 }
 
-// apply returns a copy of the service in which every method is bounded.
+// apply returns a copy of the service in which every method is limited.
 //
-// An interceptor would not do, because gRPC calls it only after it has waited for a unary call's request.
-// Nor can a tap handle refuse the calls: gRPC keeps the timer of each such call until its deadline.
+// An interceptor cannot apply these limits, because gRPC calls it only after it has waited for a unary call's request.
+// A tap handle cannot either, because gRPC keeps the timer of each call that it refuses until the call's deadline.
 func (l *limits) apply(service *grpc.ServiceDesc) *grpc.ServiceDesc {
-	bounded := *service
-	bounded.Methods = nil
-	bounded.Streams = nil
+	limited := *service
+	limited.Methods = nil
+	limited.Streams = nil
 	for _, method := range service.Methods {
-		method.Handler = boundCalls(method.Handler, l.boundFor("/"+service.ServiceName+"/"+method.MethodName))
-		bounded.Methods = append(bounded.Methods, method)
+		fullName := "/" + service.ServiceName + "/" + method.MethodName
+		method.Handler = limitCalls(method.Handler, l.limiterFor(fullName))
+		limited.Methods = append(limited.Methods, method)
 	}
 	for _, stream := range service.Streams {
 		refusal := status.Errorf(codes.ResourceExhausted,
 			"%d %s streams are already open, which is nodeward's limit. Close a stream before you open another",
 			maxStreamsPerMethod, stream.StreamName)
-		stream.Handler = boundStreams(stream.Handler, atMost(maxStreamsPerMethod, refusal))
-		bounded.Streams = append(bounded.Streams, stream)
+		stream.Handler = limitStreams(stream.Handler, atMost(maxStreamsPerMethod, refusal))
+		limited.Streams = append(limited.Streams, stream)
 	}
-	return &bounded
+	return &limited
 }
 
-func boundCalls(handler grpc.MethodHandler, within bound) grpc.MethodHandler {
+func limitCalls(handler grpc.MethodHandler, limit limiter) grpc.MethodHandler {
 	return func(
 		service any, ctx context.Context, decode func(any) error, next grpc.UnaryServerInterceptor,
 	) (any, error) {
 		var response any
-		err := within(ctx, func(ctx context.Context) (err error) {
+		err := limit(ctx, func(ctx context.Context) (err error) {
 			response, err = handler(service, ctx, decode, next)
 			return err
 		})
@@ -118,14 +120,14 @@ func boundCalls(handler grpc.MethodHandler, within bound) grpc.MethodHandler {
 	}
 }
 
-func boundStreams(handler grpc.StreamHandler, within bound) grpc.StreamHandler {
+func limitStreams(handler grpc.StreamHandler, limit limiter) grpc.StreamHandler {
 	return func(service any, stream grpc.ServerStream) error {
-		return within(stream.Context(), func(context.Context) error { return handler(service, stream) })
+		return limit(stream.Context(), func(context.Context) error { return handler(service, stream) })
 	}
 }
 
-// boundLargeRequests is an interceptor, because the size of a request is known only once it has been read.
-func (l *limits) boundLargeRequests(
+// limitLargeRequests is an interceptor, because the size of a request is known only once it has been read.
+func (l *limits) limitLargeRequests(
 	ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
 ) (any, error) {
 	size := int64(proto.Size(request.(proto.Message)))

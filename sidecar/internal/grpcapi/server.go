@@ -30,7 +30,7 @@ type Server struct {
 // NewServer returns a server with reflection. Calls that wait for the API server
 // share gate with the kubeconfig's requests. The server's streams end with ctx.
 func NewServer(ctx context.Context, gate *serving.Gate) *Server {
-	answers := newAnswers()
+	encoder := newResponseEncoder()
 	server := &Server{limits: newLimits(gate)}
 	server.grpc = grpc.NewServer(
 		grpc.MaxRecvMsgSize(serving.MaxRequestBytes),
@@ -40,12 +40,13 @@ func NewServer(ctx context.Context, gate *serving.Gate) *Server {
 		grpc.MaxConcurrentStreams(2*serving.MaxWaiting),
 		grpc.ConnectionTimeout(5*time.Second),
 		// With gRPC's default sizes, these buffers would be most of the memory that a connection uses.
-		grpc.ReadBufferSize(4<<10), grpc.WriteBufferSize(4<<10),
+		grpc.ReadBufferSize(4<<10),
+		grpc.WriteBufferSize(4<<10),
 		grpc.InTapHandle(yieldToNewCalls),
-		grpc.StatsHandler(connections{}),
-		grpc.ForceServerCodecV2(answers),
-		grpc.ChainUnaryInterceptor(server.limits.boundLargeRequests, answers.unary),
-		grpc.ChainStreamInterceptor(endingWith(ctx), answers.stream),
+		grpc.StatsHandler(connectionTracker{}),
+		grpc.ForceServerCodecV2(encoder),
+		grpc.ChainUnaryInterceptor(server.limits.limitLargeRequests, encoder.interceptUnary),
+		grpc.ChainStreamInterceptor(endStreamsWith(ctx), encoder.interceptStream),
 	)
 	reflection.Register(server)
 	return server
@@ -61,14 +62,16 @@ func (s *Server) GetServiceInfo() map[string]grpc.ServiceInfo {
 	return s.grpc.GetServiceInfo()
 }
 
-// endingWith ends all streams when the server starts to shut down. An open watch would otherwise delay the shutdown.
-func endingWith(serving context.Context) grpc.StreamServerInterceptor {
+// endStreamsWith ends all streams when the server starts to shut down. An open watch would otherwise delay the
+// shutdown.
+func endStreamsWith(serverCtx context.Context) grpc.StreamServerInterceptor {
 	return func(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 		ctx, cancel := context.WithCancel(stream.Context())
 		defer cancel()
-		defer context.AfterFunc(serving, cancel)()
-		err := handler(server, boundedStream{stream, ctx})
-		if serving.Err() != nil {
+		stopWatchingServer := context.AfterFunc(serverCtx, cancel)
+		defer stopWatchingServer()
+		err := handler(server, streamWithContext{ServerStream: stream, ctx: ctx})
+		if serverCtx.Err() != nil {
 			return status.Error(codes.Unavailable,
 				"nodeward is stopping or restarting, so this stream has ended. Reconnect and watch again")
 		}
@@ -76,14 +79,15 @@ func endingWith(serving context.Context) grpc.StreamServerInterceptor {
 	}
 }
 
-type boundedStream struct {
+type streamWithContext struct {
 	grpc.ServerStream
 	ctx context.Context
 }
 
-func (s boundedStream) Context() context.Context { return s.ctx }
+func (s streamWithContext) Context() context.Context { return s.ctx }
 
-// Serve answers on the socket until ctx ends, then lets running calls finish.
+// Serve answers on the socket until ctx ends, then lets running calls finish. If the socket's file is removed
+// meanwhile, Serve continues on a new socket.
 func (s *Server) Serve(ctx context.Context, socket *Socket) {
 	for ctx.Err() == nil {
 		listener := socket.listener

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodeward/nodeward/internal/policy"
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/sidecar/internal/apiserver"
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
@@ -57,18 +58,18 @@ func (s *Service) WatchNode(
 func (s *Service) ChangeLabels(
 	ctx context.Context, req *nodewardv1.ChangeLabelsRequest,
 ) (*nodewardv1.ChangeLabelsResponse, error) {
-	labels := make(map[string]*string, len(req.GetSet())+len(req.GetRemove()))
+	changes := make(policy.Changes, len(req.GetSet())+len(req.GetRemove()))
 	for key, value := range req.GetSet() {
-		labels[key] = &value
+		changes[key] = &value
 	}
 	for _, key := range req.GetRemove() {
-		if labels[key] != nil {
+		if changes[key] != nil {
 			return nil, status.Errorf(codes.InvalidArgument,
 				"label %.320q is listed in both set and remove. List it in only one of them", key)
 		}
-		labels[key] = nil
+		changes[key] = nil
 	}
-	if _, err := s.Writer.Change(ctx, labels); err != nil {
+	if _, err := s.Writer.Change(ctx, changes); err != nil {
 		return nil, err
 	}
 	return &nodewardv1.ChangeLabelsResponse{}, nil

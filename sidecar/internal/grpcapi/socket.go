@@ -45,20 +45,20 @@ func (s *Socket) listen(ctx context.Context) error {
 			"Check what the file is, and move it away", s.path)
 	}
 	// Create the socket under a temporary name, so that clients never see it with the mode that the umask gave it.
-	draft := s.path + "~"
-	for _, stale := range []string{s.path, draft} {
+	temporaryPath := s.path + "~"
+	for _, stale := range []string{s.path, temporaryPath} {
 		if err := os.Remove(stale); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return statefile.Unwritable(err)
 		}
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "unix", draft)
+	listener, err := new(net.ListenConfig).Listen(ctx, "unix", temporaryPath)
 	if err != nil {
 		return fmt.Errorf(
 			"cannot create the gRPC socket: %w. The path of the directory must also be at most 90 bytes long",
 			statefile.Unwritable(err))
 	}
 	s.listener = netutil.LimitListener(listener, maxConnections)
-	return errors.Join(os.Chmod(draft, 0o660), os.Rename(draft, s.path))
+	return errors.Join(os.Chmod(temporaryPath, 0o660), os.Rename(temporaryPath, s.path))
 }
 
 // Ping returns nil if the socket is listening. It makes no call, because a call would wait while all of the

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -24,72 +25,87 @@ import (
 // Handler serves GET and label PATCH of one Node.
 type Handler struct {
 	NodeName string
-	Token    string
-	Gate     *serving.Gate
-	Writer   *writer.Writer
-	View     *nodeview.View
-	// Unauthenticated is called for each request with a wrong token.
-	Unauthenticated func()
+	// Token is the bearer token in the generated kubeconfig.
+	Token  string
+	Gate   *serving.Gate
+	Writer *writer.Writer
+	View   *nodeview.View
+	// OnWrongToken is called for each request with a wrong token.
+	OnWrongToken func()
 
-	answers serving.Answers
+	unread serving.UnreadResponses
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	answer, err := h.answer(w, r)
+	response, err := h.handle(w, r)
 	if err != nil {
 		writeError(w, err)
 		return
 	}
-	defer answer.Release()
-	writeJSON(w, http.StatusOK, answer.Data)
+	defer response.Release()
+	writeJSON(w, http.StatusOK, response.Data)
 }
 
-func (h *Handler) answer(w http.ResponseWriter, r *http.Request) (answer *serving.Answer, err error) {
-	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+h.Token)) != 1 {
-		if r.Header.Get("Authorization") != "" {
-			h.Unauthenticated()
-		}
-		return nil, status.Error(codes.Unauthenticated, "the request's credential is missing or out of date. "+
-			"Use the kubeconfig that nodeward generated. If the CSI plugin started before that kubeconfig was "+
-			"generated, restart the plugin's pod")
-	}
-	serving.MarkAuthenticated(w, r)
-	if err := h.checkTarget(r); err != nil {
+func (h *Handler) handle(w http.ResponseWriter, r *http.Request) (*serving.Response, error) {
+	if err := h.authenticate(r); err != nil {
 		return nil, err
 	}
-	err = h.Gate.Do(r.Context(), "kubeconfig", r.Method, func(ctx context.Context) error {
-		node, err := h.node(ctx, w, r)
+	serving.MarkAuthenticated(w, r)
+	if err := h.checkRequest(r); err != nil {
+		return nil, err
+	}
+	var response *serving.Response
+	err := h.Gate.Do(r.Context(), "kubeconfig", r.Method, func(ctx context.Context) error {
+		node, err := h.getOrPatchNode(ctx, w, r)
 		if err != nil {
 			return err
 		}
-		typed := *node
-		typed.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
-		// These are often the largest part of a Node, and no driver reads them.
-		typed.ManagedFields = nil
-		answer, err = h.answers.Hold(func() ([]byte, error) { return json.Marshal(&typed) })
+		response, err = h.unread.Add(func() ([]byte, error) { return encodeNode(node) })
 		return err
 	})
-	return answer, err
+	return response, err
 }
 
-func (h *Handler) checkTarget(r *http.Request) error {
+func (h *Handler) authenticate(r *http.Request) error {
+	header := r.Header.Get("Authorization")
+	if subtle.ConstantTimeCompare([]byte(header), []byte("Bearer "+h.Token)) == 1 {
+		return nil
+	}
+	if header != "" {
+		h.OnWrongToken()
+	}
+	return status.Error(codes.Unauthenticated, "the request's credential is missing or out of date. "+
+		"Use the kubeconfig that nodeward generated. If the CSI plugin started before that kubeconfig was "+
+		"generated, restart the plugin's pod")
+}
+
+// encodeNode works on a copy, because the Node is shared with the rest of the sidecar.
+func encodeNode(shared *corev1.Node) ([]byte, error) {
+	node := *shared
+	node.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
+	// The managedFields are often the largest part of a Node, and no driver reads them.
+	node.ManagedFields = nil
+	return json.Marshal(&node)
+}
+
+// checkRequest refuses every path, method and query parameter that the sidecar does not support.
+func (h *Handler) checkRequest(r *http.Request) error {
 	path := "/api/v1/nodes/" + h.NodeName
 	if r.URL.Path != path {
 		return status.Errorf(codes.PermissionDenied,
 			"this kubeconfig gives access only to its own Node, at %s. Use another credential for other requests", path)
 	}
 	if r.Method != http.MethodGet && r.Method != http.MethodPatch {
-		return failure(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
+		return newStatusError(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
 			"this kubeconfig supports only GET and PATCH requests. Use PATCH to change the Node's labels")
 	}
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return status.Errorf(codes.InvalidArgument, "the query string of the request is malformed: %.100s", err.Error())
 	}
+	safeToIgnore := []string{"timeout", "pretty", "fieldManager", "fieldValidation", "resourceVersion"}
 	for name := range query {
-		switch name {
-		case "timeout", "pretty", "fieldManager", "fieldValidation", "resourceVersion":
-		default:
+		if !slices.Contains(safeToIgnore, name) {
 			// Ignoring a parameter such as dryRun or watch would do something that the client did not ask for.
 			return status.Errorf(codes.InvalidArgument,
 				"the query parameter %.64q is not supported. Leave it out of the request", name)
@@ -98,8 +114,7 @@ func (h *Handler) checkTarget(r *http.Request) error {
 	return nil
 }
 
-// node reads the Node, or patches it.
-func (h *Handler) node(ctx context.Context, w http.ResponseWriter, r *http.Request) (*corev1.Node, error) {
+func (h *Handler) getOrPatchNode(ctx context.Context, w http.ResponseWriter, r *http.Request) (*corev1.Node, error) {
 	if r.Method == http.MethodGet {
 		node, err := h.View.Refresh(ctx)
 		if err != nil {
@@ -107,9 +122,9 @@ func (h *Handler) node(ctx context.Context, w http.ResponseWriter, r *http.Reque
 		}
 		return node, nil
 	}
-	labels, err := readPatch(w, r)
+	changes, err := readPatch(w, r)
 	if err != nil {
 		return nil, err
 	}
-	return h.Writer.Change(ctx, labels)
+	return h.Writer.Change(ctx, changes)
 }

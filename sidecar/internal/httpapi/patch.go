@@ -13,20 +13,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	strictjson "sigs.k8s.io/json"
 
+	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/sidecar/internal/serving"
 )
 
-func readPatch(w http.ResponseWriter, r *http.Request) (map[string]*string, error) {
-	// For labels the two kinds of merge patch mean the same.
-	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	if kind := types.PatchType(kind); kind != types.StrategicMergePatchType && kind != types.MergePatchType {
-		return nil, failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
+func readPatch(w http.ResponseWriter, r *http.Request) (policy.Changes, error) {
+	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	patchType := types.PatchType(mediaType)
+	// For labels, the two kinds of merge patch mean the same.
+	if patchType != types.StrategicMergePatchType && patchType != types.MergePatchType {
+		return nil, newStatusError(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
 			fmt.Sprintf("the Content-Type of the patch is not supported. Send the patch as %s or %s",
 				types.StrategicMergePatchType, types.MergePatchType))
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, serving.MaxRequestBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, failure(http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge,
+		return nil, newStatusError(http.StatusRequestEntityTooLarge, metav1.StatusReasonRequestEntityTooLarge,
 			fmt.Sprintf("the patch is over the limit of %d bytes. Split it into smaller patches",
 				serving.MaxRequestBytes))
 	}
@@ -37,20 +39,20 @@ func readPatch(w http.ResponseWriter, r *http.Request) (map[string]*string, erro
 	return parsePatch(body)
 }
 
-func parsePatch(body []byte) (map[string]*string, error) {
+func parsePatch(body []byte) (policy.Changes, error) {
 	const shape = `{"metadata":{"labels":{KEY:VALUE or null}}}`
 	var patch struct {
 		Metadata struct {
 			Labels map[string]*string `json:"labels"`
 		} `json:"metadata"`
 	}
-	unknown, err := strictjson.UnmarshalStrict(body, &patch, strictjson.DisallowUnknownFields)
+	unknownFields, err := strictjson.UnmarshalStrict(body, &patch, strictjson.DisallowUnknownFields)
 	if err != nil {
 		return nil, status.Errorf(codes.InvalidArgument, "the patch is not of the form %s: %.200s", shape, err.Error())
 	}
-	if len(unknown) > 0 {
+	if len(unknownFields) > 0 {
 		return nil, status.Errorf(codes.PermissionDenied, "only labels may change through this kubeconfig, "+
-			"so the patch must have the form %s. Remove the other fields: %.200s", shape, unknown[0].Error())
+			"so the patch must have the form %s. Remove the other fields: %.200s", shape, unknownFields[0].Error())
 	}
 	return patch.Metadata.Labels, nil
 }

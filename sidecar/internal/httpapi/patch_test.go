@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Whatever is taken must hold labels and nothing else.
+// A patch that parsePatch accepts must contain labels and nothing else.
 func FuzzParsePatch(f *testing.F) {
 	f.Add([]byte(`{"metadata":{"labels":{"fluid.io/f-a":"true","fluid.io/f-b":null}}}`))
 	f.Add([]byte(`{"Metadata":{"labels":{}},"spec":{}}`))

@@ -14,38 +14,44 @@ import (
 	"k8s.io/klog/v2"
 )
 
-func failure(code int32, reason metav1.StatusReason, message string) *apierrors.StatusError {
+// newStatusError returns an error in the form that the API server uses, so that client-go understands it.
+func newStatusError(code int32, reason metav1.StatusReason, message string) *apierrors.StatusError {
 	return &apierrors.StatusError{ErrStatus: metav1.Status{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
-		Status:   metav1.StatusFailure, Code: code, Reason: reason, Message: "nodeward: " + message,
+		Status:   metav1.StatusFailure,
+		Code:     code,
+		Reason:   reason,
+		Message:  "nodeward: " + message,
 	}}
 }
 
-func translate(err error) *apierrors.StatusError {
-	if own, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return own
+// toStatusError converts a gRPC status to the nearest error of the API server.
+func toStatusError(err error) *apierrors.StatusError {
+	if statusErr, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return statusErr
 	}
 	switch s := status.Convert(err); s.Code() {
 	case codes.InvalidArgument:
-		return failure(http.StatusBadRequest, metav1.StatusReasonBadRequest, s.Message())
+		return newStatusError(http.StatusBadRequest, metav1.StatusReasonBadRequest, s.Message())
 	case codes.Unauthenticated:
-		return failure(http.StatusUnauthorized, metav1.StatusReasonUnauthorized, s.Message())
+		return newStatusError(http.StatusUnauthorized, metav1.StatusReasonUnauthorized, s.Message())
 	case codes.PermissionDenied, codes.ResourceExhausted, codes.FailedPrecondition:
-		return failure(http.StatusForbidden, metav1.StatusReasonForbidden, s.Message())
+		return newStatusError(http.StatusForbidden, metav1.StatusReasonForbidden, s.Message())
 	case codes.DeadlineExceeded, codes.Canceled:
-		return failure(http.StatusGatewayTimeout, metav1.StatusReasonTimeout, s.Message())
+		return newStatusError(http.StatusGatewayTimeout, metav1.StatusReasonTimeout, s.Message())
 	case codes.Unavailable:
-		return failure(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, s.Message())
+		return newStatusError(http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, s.Message())
 	default:
-		return failure(http.StatusInternalServerError, metav1.StatusReasonInternalError, s.Message())
+		return newStatusError(http.StatusInternalServerError, metav1.StatusReasonInternalError, s.Message())
 	}
 }
 
 func writeError(w http.ResponseWriter, err error) {
-	answer := translate(err).Status()
+	response := toStatusError(err).Status()
+	// A refusal has its rule and its key as details, which the response passes on as a cause.
 	for _, detail := range status.Convert(err).Details() {
 		if refusal, ok := detail.(*errdetails.ErrorInfo); ok {
-			answer.Details = &metav1.StatusDetails{
+			response.Details = &metav1.StatusDetails{
 				Causes: []metav1.StatusCause{{
 					Type:  metav1.CauseType(refusal.GetReason()),
 					Field: refusal.GetMetadata()["key"],
@@ -53,8 +59,8 @@ func writeError(w http.ResponseWriter, err error) {
 			}
 		}
 	}
-	body, _ := json.Marshal(&answer) // A Status always marshals.
-	writeJSON(w, int(answer.Code), body)
+	body, _ := json.Marshal(&response) // A Status always marshals.
+	writeJSON(w, int(response.Code), body)
 }
 
 func writeJSON(w http.ResponseWriter, code int, body []byte) {

@@ -33,6 +33,7 @@ func Load(kubeconfig, nodeName string) (*Identity, *rest.Config, error) {
 	if _, err := id.tokens.Token(); err != nil {
 		return nil, nil, err
 	}
+	// From now on accept only tokens for the same node, even if nodeName is empty.
 	source.node = id.Claims().Node
 	config = rest.AnonymousClientConfig(config)
 	config.Wrap(transport.TokenSourceWrapTransport(id.tokens))
@@ -44,7 +45,7 @@ func loadConfig(kubeconfig string) (*rest.Config, error) {
 		config, err := rest.InClusterConfig()
 		if err != nil {
 			return nil, fmt.Errorf("cannot load the pod's own credential (%w). %s, or pass --kubeconfig",
-				err, useProjected)
+				err, useProjectedToken)
 		}
 		return config, nil
 	}
@@ -59,17 +60,17 @@ func loadConfig(kubeconfig string) (*rest.Config, error) {
 func refuseOtherCredentials(config *rest.Config) error {
 	switch {
 	case config.CertFile != "" || len(config.CertData) > 0:
-		return errors.New("the kubeconfig has a client certificate, as a kubelet's does. " + notKubelet + ". " +
-			useProjected)
+		return errors.New("the kubeconfig has a client certificate, as a kubelet's does. " +
+			whyNotKubelet + ". " + useProjectedToken)
 	case config.ExecProvider != nil || config.AuthProvider != nil:
-		return errors.New("the kubeconfig runs a credential plugin, as a kubelet's does on EKS and GKE. " + notKubelet +
-			". " + useProjected)
+		return errors.New("the kubeconfig runs a credential plugin, as a kubelet's does on EKS and GKE. " +
+			whyNotKubelet + ". " + useProjectedToken)
 	case config.Impersonate.UserName != "" || len(config.Impersonate.Groups) > 0:
-		return errors.New("the kubeconfig impersonates another identity, which may be a kubelet's. " + notKubelet +
-			". Remove `as` and `as-groups` from the kubeconfig")
+		return errors.New("the kubeconfig impersonates another identity, which may be a kubelet's. " +
+			whyNotKubelet + ". Remove `as` and `as-groups` from the kubeconfig")
 	case config.BearerToken == "" && config.BearerTokenFile == "":
 		return errors.New("the kubeconfig has no token, or its server's address does not start with https. " +
-			useProjected)
+			useProjectedToken)
 	}
 	return nil
 }
@@ -84,7 +85,13 @@ func (id *Identity) Claims() Claims {
 
 // boundToken is a token source that accepts only a token that is bound to the node. It sets no expiry, so a token file
 // is read again for every request. That takes only microseconds.
-type boundToken struct{ file, token, node string }
+type boundToken struct {
+	// file is the path of the token. If file is empty, token is used instead.
+	file  string
+	token string
+	// node is the node to which the token must be bound. When empty, any node is accepted.
+	node string
+}
 
 func (b *boundToken) Token() (*oauth2.Token, error) {
 	text := b.token

@@ -17,7 +17,7 @@ import (
 
 	"github.com/nodeward/nodeward/internal/policy"
 	"github.com/nodeward/nodeward/sidecar/internal/credential"
-	"github.com/nodeward/nodeward/sidecar/internal/proof"
+	"github.com/nodeward/nodeward/sidecar/internal/selftest"
 	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
@@ -39,31 +39,31 @@ func New() *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	add := promauto.With(registry)
+	factory := promauto.With(registry)
 	m := &Metrics{
 		registry: registry,
-		StaleCredentials: add.NewCounter(prometheus.CounterOpts{
+		StaleCredentials: factory.NewCounter(prometheus.CounterOpts{
 			Name: "nodeward_stale_credentials_total",
 			Help: "Number of times that a client of the generated kubeconfig rejected the sidecar's certificate or " +
 				"sent a wrong token. A CSI plugin with an outdated kubeconfig does this until it is restarted.",
 		}),
-		StartupTaint: add.NewGauge(prometheus.GaugeOpts{
+		StartupTaint: factory.NewGauge(prometheus.GaugeOpts{
 			Name: "nodeward_startup_taint_present",
 			Help: "1 while the Node has the startup taint that the sidecar removes once the CSI driver has " +
 				"registered, otherwise 0.",
 		}),
-		calls: add.NewCounterVec(prometheus.CounterOpts{
+		calls: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "nodeward_calls_total",
 			Help: "Number of calls to the sidecar that read or change the Node, " +
 				"by gRPC status code (code) and by the API that received them (front: grpc or kubeconfig).",
 		}, []string{"front", "code"}),
-		callSeconds: add.NewHistogramVec(prometheus.HistogramOpts{
+		callSeconds: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "nodeward_call_duration_seconds",
 			Help: "Duration of the calls to the sidecar that read or change the Node, " +
 				"by the API that received them (front: grpc or kubeconfig).",
 			Buckets: prometheus.ExponentialBuckets(0.005, 4, 7),
 		}, []string{"front"}),
-		writes: add.NewCounterVec(prometheus.CounterOpts{
+		writes: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "nodeward_writes_total",
 			Help: "Number of label patches that the sidecar sent to the API server, by result (success, " +
 				"conflict or error).",
@@ -95,52 +95,52 @@ func (m *Metrics) ObserveCall(api string, code codes.Code, took time.Duration) {
 
 // ExportWriter adds the metrics about queued changes and about lost and restored labels.
 func (m *Metrics) ExportWriter(w *writer.Writer) {
-	add := promauto.With(m.registry)
-	add.NewGaugeFunc(prometheus.GaugeOpts{
+	factory := promauto.With(m.registry)
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "nodeward_changes_waiting",
 		Help: "Number of label changes that are queued in the sidecar or waiting for the API server's response.",
 	}, func() float64 { return float64(w.Counts().Waiting) })
-	add.NewCounterFunc(prometheus.CounterOpts{
+	factory.NewCounterFunc(prometheus.CounterOpts{
 		Name: "nodeward_labels_lost_total",
 		Help: "Number of times that another client removed a label from the Node while a mounted volume needed it.",
 	}, func() float64 { return float64(w.Counts().Lost) })
-	add.NewCounterFunc(prometheus.CounterOpts{
+	factory.NewCounterFunc(prometheus.CounterOpts{
 		Name: "nodeward_labels_restored_total",
 		Help: "Number of times that the sidecar restored a label that another client had removed.",
 	}, func() float64 { return float64(w.Counts().Restored) })
-	add.NewGaugeFunc(prometheus.GaugeOpts{
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "nodeward_labels_missing",
 		Help: "Number of labels that are missing from the Node now, although a mounted volume needs them or may " +
 			"need them.",
 	}, func() float64 { return float64(w.Counts().Missing) })
 }
 
-// ExportProof adds the number of denials that the policy self-test has caused. An alert subtracts them from the API
+// ExportSelfTest adds the number of denials that the policy self-test has caused. An alert subtracts them from the API
 // server's count of denials.
-func (m *Metrics) ExportProof(prover *proof.Prover) {
+func (m *Metrics) ExportSelfTest(selfTest *selftest.Tester) {
 	promauto.With(m.registry).NewCounterFunc(prometheus.CounterOpts{
 		Name: "nodeward_policy_proof_denials_total",
 		Help: "Number of dry-run requests of the policy self-test that the admission policy denied. " +
 			"These denials are expected.",
-	}, func() float64 { return float64(prover.Denials()) })
+	}, func() float64 { return float64(selfTest.Denials()) })
 }
 
 // ExportCredential adds the gauges of the generated kubeconfig.
 func (m *Metrics) ExportCredential(keeper *credential.Keeper) {
-	add := promauto.With(m.registry)
-	add.NewGauge(prometheus.GaugeOpts{
+	factory := promauto.With(m.registry)
+	factory.NewGauge(prometheus.GaugeOpts{
 		Name: "nodeward_credential_issued_timestamp_seconds",
 		Help: "Unix time at which the sidecar generated the current kubeconfig. " +
 			"A CSI plugin that started earlier must be restarted.",
 	}).Set(float64(keeper.Issued.Unix()))
-	add.NewGaugeFunc(prometheus.GaugeOpts{
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "nodeward_credential_replaced",
 		Help: "1 if the sidecar has replaced the generated kubeconfig and no CSI driver has called it since, " +
 			"otherwise 0.",
-	}, func() float64 { return indicator(keeper.Replaced()) })
+	}, func() float64 { return oneIf(keeper.Replaced()) })
 }
 
-// CountWrites wraps patch so that each use is counted.
+// CountWrites returns a function that calls patch, and counts each call by its result.
 func (m *Metrics) CountWrites(patch writer.Patch) writer.Patch {
 	return func(ctx context.Context, changes policy.Changes, resourceVersion string) (*corev1.Node, error) {
 		node, err := patch(ctx, changes, resourceVersion)

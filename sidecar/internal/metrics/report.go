@@ -13,17 +13,18 @@ import (
 	nodewardv1 "github.com/nodeward/nodeward/sidecar/api/v1"
 	"github.com/nodeward/nodeward/sidecar/internal/identity"
 	"github.com/nodeward/nodeward/sidecar/internal/nodeview"
-	"github.com/nodeward/nodeward/sidecar/internal/proof"
+	"github.com/nodeward/nodeward/sidecar/internal/selftest"
 	"github.com/nodeward/nodeward/sidecar/internal/writer"
 )
 
-// scanTimeout limits how long a status report waits for PersistentVolumes, so that it works while the API server hangs.
-const scanTimeout = 2 * time.Second
+// labelsTimeout limits how long a status report waits for PersistentVolumes, so that the report is ready
+// even while the API server hangs.
+const labelsTimeout = 2 * time.Second
 
 // Reporter collects the sidecar's status from its parts.
 type Reporter struct {
 	Identity *identity.Identity
-	Prover   *proof.Prover
+	SelfTest *selftest.Tester
 	View     *nodeview.View
 	Settings *settings.Live
 	Writer   *writer.Writer
@@ -33,7 +34,7 @@ type Reporter struct {
 // Status describes the sidecar as it is now.
 func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
 	claims := r.Identity.Claims()
-	notReady := r.Ready()
+	notReadyErr := r.Ready()
 	report := &nodewardv1.GetStatusResponse{
 		Version: version.String(),
 		Identity: &nodewardv1.Identity{
@@ -41,9 +42,9 @@ func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
 			Username:    claims.Username,
 			TokenExpiry: timestamppb.New(claims.Expiry),
 		},
-		Ready:          notReady == nil,
-		NotReadyReason: status.Convert(notReady).Message(),
-		Proof:          describeSelfTest(r.Prover.State()),
+		Ready:          notReadyErr == nil,
+		NotReadyReason: status.Convert(notReadyErr).Message(),
+		Proof:          describeSelfTest(r.SelfTest.State()),
 	}
 	node, _ := r.View.Current()
 	if node == nil {
@@ -56,31 +57,30 @@ func (r *Reporter) Status(ctx context.Context) *nodewardv1.GetStatusResponse {
 		Error:         status.Convert(limits.Unreadable).Message(),
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	ctx, cancel := context.WithTimeout(ctx, labelsTimeout)
 	defer cancel()
-	for _, owned := range r.Writer.Labels(ctx) {
-		label := &nodewardv1.Label{
-			Key:     owned.Key,
-			Value:   owned.Value,
-			Usage:   nodewardv1.Label_USAGE_UNKNOWN,
-			PodUids: owned.Pods,
-		}
-		if len(owned.Pods) > 0 {
-			label.Usage = nodewardv1.Label_USAGE_IN_USE
-		} else if owned.Idle {
-			label.Usage = nodewardv1.Label_USAGE_IDLE
-		}
-		report.Labels = append(report.Labels, label)
+	for _, label := range r.Writer.Labels(ctx) {
+		report.Labels = append(report.Labels, describeLabel(label))
 	}
 	return report
 }
 
-func describeSelfTest(state proof.State) *nodewardv1.Proof {
+func describeLabel(label writer.Label) *nodewardv1.Label {
+	usage := nodewardv1.Label_USAGE_UNKNOWN
+	if len(label.Pods) > 0 {
+		usage = nodewardv1.Label_USAGE_IN_USE
+	} else if label.Idle {
+		usage = nodewardv1.Label_USAGE_IDLE
+	}
+	return &nodewardv1.Label{Key: label.Key, Value: label.Value, Usage: usage, PodUids: label.Pods}
+}
+
+func describeSelfTest(state selftest.State) *nodewardv1.Proof {
 	described := &nodewardv1.Proof{Verdict: nodewardv1.Proof_VERDICT_UNPROVEN, Detail: state.Detail}
 	switch state.Verdict {
-	case proof.Enforced:
+	case selftest.Enforced:
 		described.Verdict = nodewardv1.Proof_VERDICT_ENFORCED
-	case proof.NotEnforced:
+	case selftest.NotEnforced:
 		described.Verdict = nodewardv1.Proof_VERDICT_NOT_ENFORCED
 	}
 	if !state.Time.IsZero() {

@@ -27,34 +27,35 @@ func (status statusCollector) Collect(out chan<- prometheus.Metric) {
 	report := status(context.Background())
 	gauge("build_info", "Always 1. The version label is the version of the running sidecar.",
 		1, prometheus.Labels{"version": report.GetVersion()})
-	gauge("ready", "1 while the sidecar is ready, as /readyz reports, otherwise 0.", indicator(report.GetReady()), nil)
+	gauge("ready", "1 while the sidecar is ready, as /readyz reports, otherwise 0.", oneIf(report.GetReady()), nil)
 	gauge("policy_enforced",
 		"1 while the policy self-test shows that the admission policy denies forbidden requests, otherwise 0.",
-		indicator(report.GetProof().GetVerdict() == nodewardv1.Proof_VERDICT_ENFORCED), nil)
+		oneIf(report.GetProof().GetVerdict() == nodewardv1.Proof_VERDICT_ENFORCED), nil)
 	gauge("policy_proof_timestamp_seconds",
 		"Unix time at which the policy self-test last showed whether the admission policy is enforced.",
 		float64(report.GetProof().GetTime().GetSeconds()), nil)
 	gauge("restrictions_unreadable", "1 while the Node's nodeward.io/allowed-labels or nodeward.io/max-labels "+
 		"annotation is invalid, otherwise 0. No label can be added to the Node meanwhile.",
-		indicator(report.GetRestrictions().GetError() != ""), nil)
+		oneIf(report.GetRestrictions().GetError() != ""), nil)
 
 	counts := map[nodewardv1.Label_Usage]float64{}
 	for _, label := range report.GetLabels() {
 		counts[label.GetUsage()]++
 	}
-	for usage, name := range map[nodewardv1.Label_Usage]string{
+	usageNames := map[nodewardv1.Label_Usage]string{
 		nodewardv1.Label_USAGE_IN_USE:  "in_use",
 		nodewardv1.Label_USAGE_IDLE:    "idle",
 		nodewardv1.Label_USAGE_UNKNOWN: "unknown",
-	} {
+	}
+	for usage, name := range usageNames {
 		gauge("labels", "Number of the CSI driver's labels on the Node, "+
 			"by whether a mounted volume needs them (usage: in_use, idle or unknown).",
 			counts[usage], prometheus.Labels{"usage": name})
 	}
 }
 
-func indicator(on bool) float64 {
-	if on {
+func oneIf(condition bool) float64 {
+	if condition {
 		return 1
 	}
 	return 0

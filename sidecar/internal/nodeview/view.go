@@ -24,21 +24,27 @@ type API interface {
 type View struct {
 	api API
 
-	// Reads are numbered. reads is the number of the last read that has started, and finished is the number of the read
-	// that returned lastRead. reading is the lock for lastRead. It is a channel so that a wait can be cancelled.
-	reads, finished atomic.Int64
-	reading         chan struct{}
-	lastRead        *corev1.Node
+	// Reads are numbered, so that a caller can tell whether another caller's read is recent enough to share.
 
-	mu      sync.Mutex
-	node    *corev1.Node
+	// lastStartedRead is the number of the last read that has started.
+	lastStartedRead atomic.Int64
+	// lastFinishedRead is the number of the read that returned lastReadNode.
+	lastFinishedRead atomic.Int64
+	// readLock allows one read at a time, and guards lastReadNode. It is a channel so that a wait can be cancelled.
+	readLock     chan struct{}
+	lastReadNode *corev1.Node
+
+	// mu guards the fields below.
+	mu   sync.Mutex
+	node *corev1.Node
+	// version is the newest resource version that has been seen. It stays set while the Node is deleted.
 	version string
 	changed chan struct{}
 }
 
 // New returns an empty view, which Run keeps up to date.
 func New(api API) *View {
-	return &View{api: api, reading: make(chan struct{}, 1), changed: make(chan struct{})}
+	return &View{api: api, readLock: make(chan struct{}, 1), changed: make(chan struct{})}
 }
 
 // Current returns the Node, or nil while the Node is unknown or deleted. The channel is closed at the next change.
@@ -50,9 +56,7 @@ func (v *View) Current() (*corev1.Node, <-chan struct{}) {
 
 // Observe records a state of the Node, unless the view already has a newer one.
 func (v *View) Observe(node *corev1.Node) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.advance(node, node.ResourceVersion)
+	v.storeIfNewer(node, node.ResourceVersion)
 }
 
 // Get returns the Node, and reads it if it is unknown.
@@ -61,65 +65,78 @@ func (v *View) Get(ctx context.Context) (*corev1.Node, error) {
 		return node, nil
 	}
 	// A read that has already started is recent enough.
-	return v.readAfter(ctx, v.finished.Load())
+	return v.readAfter(ctx, v.lastFinishedRead.Load())
 }
 
 // Refresh returns the Node from a read that started after this call did. Concurrent callers share one read, so that
 // many callers need no more memory than one.
 func (v *View) Refresh(ctx context.Context) (*corev1.Node, error) {
-	return v.readAfter(ctx, v.reads.Load())
+	return v.readAfter(ctx, v.lastStartedRead.Load())
 }
 
-// readAfter returns the Node from a read whose number is above earlier.
-func (v *View) readAfter(ctx context.Context, earlier int64) (*corev1.Node, error) {
+// readAfter returns the Node from a read whose number is above tooOld.
+func (v *View) readAfter(ctx context.Context, tooOld int64) (*corev1.Node, error) {
 	select {
-	case v.reading <- struct{}{}:
-		defer func() { <-v.reading }()
+	case v.readLock <- struct{}{}:
+		defer func() { <-v.readLock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if v.finished.Load() <= earlier {
-		number := v.reads.Add(1)
-		node, err := v.read(ctx)
-		if err != nil {
-			return nil, err
-		}
-		v.lastRead = node
-		v.finished.Store(number)
+	if v.lastFinishedRead.Load() > tooOld {
+		return v.lastReadNode, nil
 	}
-	return v.lastRead, nil
+	number := v.lastStartedRead.Add(1)
+	node, err := v.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v.lastReadNode = node
+	v.lastFinishedRead.Store(number)
+	return node, nil
 }
 
+// read gets the Node from the API server, and updates the view.
 func (v *View) read(ctx context.Context) (*corev1.Node, error) {
 	before, _ := v.Current()
 	node, err := v.api.Node(ctx)
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if apierrors.IsNotFound(err) && before != nil && v.node == before {
-		v.replace(nil)
+	// If the watch or a patch has changed the view during the read, the view may be newer than the read's result.
+	viewIsUnchanged := v.node == before
+	if apierrors.IsNotFound(err) && viewIsUnchanged && v.node != nil {
+		v.replaceLocked(nil)
 	}
 	if err != nil {
 		return nil, err
 	}
 	// Trust a read even if its resource version is lower than the known one, which happens after etcd is restored.
-	if v.node == before && v.version != node.ResourceVersion {
+	if viewIsUnchanged && v.version != node.ResourceVersion {
 		v.version = ""
 	}
-	v.advance(node, node.ResourceVersion)
+	v.storeIfNewerLocked(node, node.ResourceVersion)
 	return node, nil
 }
 
-// advance stores the Node if its version is newer than the known one. It returns false if the version is older.
-func (v *View) advance(node *corev1.Node, version string) bool {
-	if order, err := resourceversion.CompareResourceVersion(version, v.version); err == nil && order <= 0 {
-		return order == 0
-	}
-	v.version = version
-	v.replace(node)
-	return true
+// storeIfNewer stores the Node, or nil for a deleted Node, unless the view already has this version or a newer one. It
+// reports whether the version is older than the known one.
+func (v *View) storeIfNewer(node *corev1.Node, version string) (isOlder bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.storeIfNewerLocked(node, version)
 }
 
-func (v *View) replace(node *corev1.Node) {
+func (v *View) storeIfNewerLocked(node *corev1.Node, version string) (isOlder bool) {
+	// The comparison fails while no version is known. Any version then counts as newer.
+	order, err := resourceversion.CompareResourceVersion(version, v.version)
+	if err == nil && order <= 0 {
+		return order < 0
+	}
+	v.version = version
+	v.replaceLocked(node)
+	return false
+}
+
+func (v *View) replaceLocked(node *corev1.Node) {
 	v.node = node
 	close(v.changed)
 	v.changed = make(chan struct{})

@@ -13,7 +13,8 @@ import (
 
 // Run watches the Node until ctx ends.
 func (v *View) Run(ctx context.Context) {
-	for failures := 0; ctx.Err() == nil; {
+	failuresInARow := 0
+	for ctx.Err() == nil {
 		// The API server ends the watch after this time. Reconnecting spreads the nodes' watches over its replicas.
 		lifetime := wait.Jitter(30*time.Minute, 1)
 		started := time.Now()
@@ -22,23 +23,28 @@ func (v *View) Run(ctx context.Context) {
 				"The watch of this Node failed. nodeward will start it again, so nothing is needed unless this repeats")
 		}
 		lasted := time.Since(started)
-		if lasted > lifetime-time.Minute {
+		if endedAsPlanned := lasted > lifetime-time.Minute; endedAsPlanned {
 			continue
 		}
-		// When an API server stops, every node loses its watch at once. Each sidecar therefore waits a random 1 to 10
-		// seconds, or 5 to 20 seconds in a longer outage. Label changes do not wait for the watch.
-		pause := wait.Jitter(time.Second, 9)
 		if lasted > time.Minute {
-			failures = 0
+			failuresInARow = 0
 		}
-		if failures++; failures > 2 {
-			pause = wait.Jitter(5*time.Second, 3)
-		}
+		failuresInARow++
 		select {
 		case <-ctx.Done():
-		case <-time.After(pause):
+		case <-time.After(pauseAfter(failuresInARow)):
 		}
 	}
+}
+
+// pauseAfter returns how long to wait before the next watch. When an API server stops, every node loses its watch at
+// once. Each sidecar therefore waits a random 1 to 10 seconds, or 5 to 20 seconds in a longer outage. Label changes do
+// not wait for the watch.
+func pauseAfter(failuresInARow int) time.Duration {
+	if failuresInARow > 2 {
+		return wait.Jitter(5*time.Second, 3)
+	}
+	return wait.Jitter(time.Second, 9)
 }
 
 func (v *View) watch(ctx context.Context, lifetime time.Duration) error {
@@ -56,11 +62,11 @@ func (v *View) watch(ctx context.Context, lifetime time.Duration) error {
 	defer watcher.Stop()
 	// A watch normally starts with an event for the Node. If the Node has just been deleted, no event comes, so read
 	// the Node after a short silence. Refresh stores the result in the view.
-	silence := time.AfterFunc(5*time.Second, func() { _, _ = v.Refresh(ctx) })
-	defer silence.Stop()
-	opening := true
+	readAfterSilence := time.AfterFunc(5*time.Second, func() { _, _ = v.Refresh(ctx) })
+	defer readAfterSilence.Stop()
+	isFirstEvent := true
 	for event := range watcher.ResultChan() {
-		silence.Stop()
+		readAfterSilence.Stop()
 		node, ok := event.Object.(*corev1.Node)
 		if !ok {
 			return apierrors.FromObject(event.Object)
@@ -69,17 +75,15 @@ func (v *View) watch(ctx context.Context, lifetime time.Duration) error {
 		if event.Type == watch.Deleted {
 			node = nil
 		}
-		v.mu.Lock()
-		current := v.advance(node, version)
-		v.mu.Unlock()
-		// The first event is older than the known Node. Either this API server's cache is behind, or etcd was restored
-		// and the versions went back. A read shows which is true.
-		if opening && !current {
+		isOlder := v.storeIfNewer(node, version)
+		// If the first event is older than the known Node, either this API server's cache is behind, or etcd was
+		// restored and the versions went back. A read shows which is true.
+		if isFirstEvent && isOlder {
 			if _, err := v.Refresh(ctx); err != nil {
 				return err
 			}
 		}
-		opening = false
+		isFirstEvent = false
 	}
 	return nil
 }

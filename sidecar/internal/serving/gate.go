@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// MaxWaiting is how many calls may be under way at once.
+	// MaxWaiting is how many calls may be in progress at once.
 	MaxWaiting = 1024
 	// MaxRequestBytes bounds a request on either API.
 	MaxRequestBytes = 64 << 10
@@ -28,11 +28,12 @@ const (
 	DrainTimeout = 10 * time.Second
 )
 
-// Observer is told how each call ended.
+// Observer is told how each call ended. api is "grpc" or "kubeconfig".
 type Observer func(api string, code codes.Code, took time.Duration)
 
 // Gate limits the number and the duration of the calls that wait for the API server.
 type Gate struct {
+	// slots contains one value for each call that is in progress.
 	slots   chan struct{}
 	observe Observer
 }
@@ -57,8 +58,9 @@ func (g *Gate) Do(ctx context.Context, api, method string, call func(context.Con
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
+	err = toStatus(call(ctx))
 	// Never log the request itself, because a CSI request may contain secrets.
-	if err = toStatus(call(ctx)); err != nil {
+	if err != nil {
 		klog.InfoS("A call to the sidecar failed", "front", api, "method", method, "code", status.Code(err).String(),
 			"reason", status.Convert(err).Message())
 	} else {
@@ -84,7 +86,9 @@ func toStatus(err error) error {
 		code = codes.FailedPrecondition
 	}
 	detailed, err := status.New(code, refusal.Error()).WithDetails(&errdetails.ErrorInfo{
-		Domain: "nodeward.io", Reason: string(refusal.Rule), Metadata: map[string]string{"key": refusal.Key},
+		Domain:   "nodeward.io",
+		Reason:   string(refusal.Rule),
+		Metadata: map[string]string{"key": refusal.Key},
 	})
 	return cmp.Or(err, detailed.Err())
 }

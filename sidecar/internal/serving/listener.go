@@ -15,8 +15,8 @@ const (
 	// maxConnections bounds the memory that the connections to one port can use.
 	maxConnections = 256
 	// gracePeriod is how long a new connection stays open even if others are waiting for its place.
-	// It trades the time that a client has to authenticate against the speed at which a flood is worked off:
-	// 256 connections every 100 ms empty the kernel's default queue of 4,096 in 1.6 s.
+	// A longer period gives a client more time to authenticate, but slows down the listener during a flood of
+	// connections. At 256 connections every 100 ms, the listener empties the kernel's default queue of 4,096 in 1.6 s.
 	gracePeriod = 100 * time.Millisecond
 )
 
@@ -117,7 +117,7 @@ func nextToClose(oldestFirst []*connection) *connection {
 	var chosen *connection
 	// Counting from the newest connection leaves the oldest as the one that completes the largest group.
 	for _, conn := range slices.Backward(oldestFirst) {
-		g := group{conn.address, conn.progress()}
+		g := group{address: conn.address, progress: conn.progress()}
 		if g.progress == authenticated {
 			continue
 		}

@@ -14,30 +14,59 @@ func TestWhichConnectionIsClosedToMakeRoom(t *testing.T) {
 	const none = -1
 	cases := map[string]struct {
 		oldestFirst []*connection
-		closed      int
+		// wantClosed is an index into oldestFirst.
+		wantClosed int
 	}{
 		"the oldest of the address with the most connections": {
-			[]*connection{from("10.0.0.1", connected), from("10.0.0.2", connected), from("10.0.0.2", connected)}, 1,
+			oldestFirst: []*connection{
+				from("10.0.0.1", connected),
+				from("10.0.0.2", connected),
+				from("10.0.0.2", connected),
+			},
+			wantClosed: 1,
 		},
 		"not a caller that has come further than a flood from its own address": {
-			[]*connection{from("10.0.0.1", sending), from("10.0.0.1", connected), from("10.0.0.1", connected)}, 1,
+			oldestFirst: []*connection{
+				from("10.0.0.1", sending),
+				from("10.0.0.1", connected),
+				from("10.0.0.1", connected),
+			},
+			wantClosed: 1,
 		},
 		"not a new caller behind a flood that has come further": {
-			[]*connection{from("10.0.0.1", sending), from("10.0.0.1", sending), from("10.0.0.1", connected)}, 0,
+			oldestFirst: []*connection{
+				from("10.0.0.1", sending),
+				from("10.0.0.1", sending),
+				from("10.0.0.1", connected),
+			},
+			wantClosed: 0,
 		},
 		"the oldest of all if the groups are equal": {
-			[]*connection{from("10.0.0.1", sending), from("10.0.0.2", sending), from("10.0.0.3", sending)}, 0,
+			oldestFirst: []*connection{
+				from("10.0.0.1", sending),
+				from("10.0.0.2", sending),
+				from("10.0.0.3", sending),
+			},
+			wantClosed: 0,
 		},
 		"not an authenticated one, however many there are": {
-			[]*connection{from("10.0.0.1", authenticated), from("10.0.0.1", authenticated), from("10.0.0.2", sending)}, 2,
+			oldestFirst: []*connection{
+				from("10.0.0.1", authenticated),
+				from("10.0.0.1", authenticated),
+				from("10.0.0.2", sending),
+			},
+			wantClosed: 2,
 		},
 		"none if all have authenticated": {
-			[]*connection{from("10.0.0.1", authenticated)}, none,
+			oldestFirst: []*connection{
+				from("10.0.0.1", authenticated),
+			},
+			wantClosed: none,
 		},
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			require.Equal(t, c.closed, slices.Index(c.oldestFirst, nextToClose(c.oldestFirst)))
+			require.Equal(t, c.wantClosed, slices.Index(c.oldestFirst, nextToClose(c.oldestFirst)))
 		})
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Routes serves /healthz, /readyz and /metrics. alive must not depend on the
-// API server, or an outage would restart every sidecar in the cluster.
+// Routes serves /healthz from alive, /readyz from ready, and /metrics. The function alive must not depend on the API
+// server, or an outage would restart every sidecar in the cluster.
 func Routes(alive func(context.Context) error, ready func() error, metrics http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /healthz", probe(alive))

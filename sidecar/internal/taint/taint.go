@@ -24,33 +24,22 @@ type Remover struct {
 	Settings *settings.Live
 	API      *apiserver.Client
 	View     *nodeview.View
-	Ready    func() error
-	Events   *events.Recorder
-	Present  prometheus.Gauge
+	// Ready returns nil if the sidecar is ready.
+	Ready  func() error
+	Events *events.Recorder
+	// Present is set to 1 while the Node has the taint, and otherwise to 0.
+	Present prometheus.Gauge
 }
 
 // Run watches for the taint until ctx ends. It sends requests to the API server only while the Node has the taint.
 func (r *Remover) Run(ctx context.Context) {
-	soon := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Steps: 8}
-	pause := soon
+	backoff := newBackoff()
 	lastReason := ""
-	lastRemoval := time.Time{}
-	for ctx.Err() == nil {
-		node, changed := r.View.Current()
-		reconfigured := r.Settings.Changed()
-		if node == nil || !slices.ContainsFunc(node.Spec.Taints, r.matches) {
-			r.Present.Set(0)
-			select {
-			case <-changed:
-			case <-reconfigured:
-			case <-ctx.Done():
-			}
-			continue
-		}
-		r.Present.Set(1)
-		// The pause grows while the taint stays or keeps coming back.
+	var lastRemoval time.Time
+	for r.waitForTaint(ctx) {
+		// The pause grows while the taint stays or keeps coming back. It is reset if the last removal was long ago.
 		if !lastRemoval.IsZero() && time.Since(lastRemoval) > time.Minute {
-			pause = soon
+			backoff = newBackoff()
 			lastRemoval = time.Time{}
 		}
 		if err := r.remove(ctx); err == nil {
@@ -62,16 +51,40 @@ func (r *Remover) Run(ctx context.Context) {
 				"reason", lastReason)
 		}
 		select {
-		case <-time.After(pause.Step()):
+		case <-time.After(backoff.Step()):
 		case <-ctx.Done():
 		}
 	}
 }
 
-func (r *Remover) matches(taint corev1.Taint) bool {
+func newBackoff() wait.Backoff {
+	return wait.Backoff{Duration: 250 * time.Millisecond, Factor: 1.5, Jitter: 0.5, Steps: 8}
+}
+
+// waitForTaint returns true as soon as the Node has the startup taint, and false once ctx has ended.
+func (r *Remover) waitForTaint(ctx context.Context) bool {
+	for ctx.Err() == nil {
+		node, nodeChanged := r.View.Current()
+		settingsChanged := r.Settings.Changed()
+		if node != nil && slices.ContainsFunc(node.Spec.Taints, r.isStartupTaint) {
+			r.Present.Set(1)
+			return true
+		}
+		r.Present.Set(0)
+		select {
+		case <-nodeChanged:
+		case <-settingsChanged:
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+func (r *Remover) isStartupTaint(taint corev1.Taint) bool {
 	return taint.Key == r.Settings.Get().StartupTaint.Key
 }
 
+// remove returns nil if the taint is gone, and otherwise the reason why the taint stays.
 func (r *Remover) remove(ctx context.Context) error {
 	if err := r.Ready(); err != nil {
 		return err
@@ -91,11 +104,11 @@ func (r *Remover) remove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rest := slices.DeleteFunc(slices.Clone(node.Spec.Taints), r.matches)
-	if len(rest) == len(node.Spec.Taints) {
+	otherTaints := slices.DeleteFunc(slices.Clone(node.Spec.Taints), r.isStartupTaint)
+	if len(otherTaints) == len(node.Spec.Taints) {
 		return nil
 	}
-	if err := r.API.ReplaceTaints(ctx, node.Spec.Taints, rest); err != nil {
+	if err := r.API.ReplaceTaints(ctx, node.Spec.Taints, otherTaints); err != nil {
 		return err
 	}
 	r.Events.Inform("StartupTaintRemoved", fmt.Sprintf("Removed the startup taint %s, "+

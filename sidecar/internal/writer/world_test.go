@@ -193,7 +193,7 @@ func (w *world) createPV(name, handle, key string) {
 }
 
 func (w *world) setMounted(pod, pv string, mounted bool) {
-	mount := mounttable.Mount{Use: mounttable.Use{Pod: pod, Volume: pv}, Filesystem: "fuse"}
+	mount := mounttable.Mount{PodVolume: mounttable.PodVolume{Pod: pod, Volume: pv}, Filesystem: "fuse"}
 	if _, wasMounted := w.mounts[mount]; wasMounted == mounted {
 		return
 	}

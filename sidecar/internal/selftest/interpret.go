@@ -1,4 +1,4 @@
-package proof
+package selftest
 
 import (
 	"fmt"
@@ -15,16 +15,17 @@ import (
 func Interpret(rule policy.Rule, err error, policyName string) (verdict Verdict, detail string) {
 	const fix = "Restore the chart's ValidatingAdmissionPolicy and its binding, with validationActions set to Deny. " +
 		"`nodeward check` shows what differs"
-	denial, ours := policy.DenialOf(err)
-	ours = ours && (policyName == "" || denial.Policy == policyName)
+	denial, isDenial := policy.DenialOf(err)
+	isExpectedPolicy := policyName == "" || denial.Policy == policyName
+	deniedByPolicy := isDenial && isExpectedPolicy
 	switch {
 	case err == nil:
 		return NotEnforced, fmt.Sprintf("a forbidden dry-run request got past rule %s and was admitted. %s", rule, fix)
-	case ours && rule.Precedes(denial.Rule):
+	case deniedByPolicy && rule.Precedes(denial.Rule):
 		return NotEnforced, fmt.Sprintf(
 			"a forbidden dry-run request got past rule %s, and only the later rule %s denied it. %s",
 			rule, denial.Rule, fix)
-	case ours && denial.Rule == rule:
+	case deniedByPolicy && denial.Rule == rule:
 		return Enforced, fmt.Sprintf("policy %s denied a forbidden dry-run request by rule %s, as expected",
 			denial.Policy, rule)
 	case apiserver.RefusedContent(err):
