@@ -2,6 +2,8 @@ package writer
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -38,6 +40,40 @@ func TestARefusedCallFailsNoOtherWhileTheNodeCannotBeRead(t *testing.T) {
 		s.startInOneBatch(func() { assert.NoError(t, s.sidecar.Stage(t.Context(), "c", []string{keyC})) })
 		time.Sleep(time.Minute)
 		s.requireLabels(keyA, keyB, keyC)
+	})
+}
+
+func TestOnlyTheCallThatTheAPIServerRefusesFailsInABatch(t *testing.T) {
+	runScenario(t, func(t *testing.T, s scenario) {
+		const deniedKey = "fluid.io/f-denied"
+		var sent [][]string
+		s.do(func() {
+			s.deniedByWebhook = deniedKey
+			s.onPatch = func(changes policy.Changes) func() {
+				sent = append(sent, slices.Sorted(maps.Keys(changes)))
+				return func() {}
+			}
+		})
+		// The first call keeps the writer busy, so that the other four form one batch.
+		for _, key := range []string{keyA, keyB, deniedKey, keyC, keyD} {
+			want := codes.OK
+			if key == deniedKey {
+				want = codes.PermissionDenied
+			}
+			go func() { assert.Equal(t, want, status.Code(s.driverSets(key)), key) }()
+			synctest.Wait()
+		}
+		time.Sleep(time.Minute)
+		s.requireLabels(keyA, keyB, keyC, keyD)
+		wantSent := [][]string{
+			{keyA},
+			{keyB, keyC, keyD, deniedKey},
+			{keyB, deniedKey},
+			{keyB},
+			{deniedKey},
+			{keyC, keyD},
+		}
+		s.do(func() { require.Equal(t, wantSent, sent) })
 	})
 }
 

@@ -124,6 +124,9 @@ func (w *world) applyPatch(changes policy.Changes, version string, beforeApply f
 	if err := w.admit(changes); err != nil {
 		return nil, apierrors.NewForbidden(corev1.Resource("nodes"), "node", err)
 	}
+	if _, isDenied := changes[w.deniedByWebhook]; isDenied {
+		return nil, apierrors.NewForbidden(corev1.Resource("nodes"), "node", errors.New("a webhook denies it"))
+	}
 	w.logf("applying %s", changes.Patch(version))
 	beforeApply()
 	w.changeLabelsAs(apiserver.FieldManager, changes)

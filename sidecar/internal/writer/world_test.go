@@ -59,6 +59,8 @@ type world struct {
 	unreadablePVs  map[string]bool
 	unreadableNode bool
 	mountTableErr  error
+	// deniedByWebhook is a label that the API server refuses to change, although the sidecar's rules allow it.
+	deniedByWebhook string
 
 	// events has the Events that the sidecar has sent, as "Reason: message".
 	events []string
