@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// QuotaCure is the fix for a Node that has reached its maximum number of labels. Under Fluid's default cleanPolicy, a
+// MaxLabelsFix is the fix for a Node that has reached its maximum number of labels. Under Fluid's default cleanPolicy, a
 // label stays after its volume is unmounted, so many of those labels may be idle.
-const QuotaCure = "raise that annotation, or set cleanPolicy OnDemand in Fluid to remove idle labels"
+const MaxLabelsFix = "raise that annotation, or set cleanPolicy OnDemand in Fluid to remove idle labels"
 
 // Ledger checks a series of requests against the restrictions of one Node. It checks each request as if the requests
 // that it admitted earlier had been applied.
@@ -69,7 +69,7 @@ func (r Restrictions) checkAdditions(added []string, countAfter int) error {
 		}
 	}
 	if countAfter > r.MaxLabels {
-		return refuse(MaxLabels, added[0], "%s on this Node is %d, so %s cannot be added: "+QuotaCure,
+		return refuse(MaxLabels, added[0], "%s on this Node is %d, so %s cannot be added: "+MaxLabelsFix,
 			MaxLabelsAnnotation, r.MaxLabels, added[0])
 	}
 	return nil

@@ -126,6 +126,20 @@ func (t *Tracker) RetryFailedReads() {
 	}
 }
 
+// RetryFailedTableRead reads the mount table again if the last read has failed. A failed read of a PV is retried with a
+// backoff, but the table is otherwise read only when it changes.
+func (t *Tracker) RetryFailedTableRead() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.table.err == nil {
+		return
+	}
+	// Another failure is not recorded, because waking those who wait for a change would defeat the caller's backoff.
+	if _, _, err := t.config.Table.Read(); err == nil {
+		t.readTable()
+	}
+}
+
 // readTable reads the mount table, and queues the PVs that must be read. The caller must have locked mu.
 func (t *Tracker) readTable() {
 	t.table.mounts, t.table.visible, t.table.err = t.config.Table.Read()

@@ -206,6 +206,7 @@ func (r *repairer) performStep(ctx context.Context, key string) (finished bool) 
 		return r.withdraw(ctx, d)
 	case stepReport:
 		r.announceObstacle(key, usageUnknownError(d.facts.usage))
+		r.config.Mounts.RetryFailedTableRead()
 		return false
 	case stepPoll:
 		return false

@@ -112,6 +112,19 @@ func TestNothingIsRemovedOrForgottenWhileTheMountTableCannotBeRead(t *testing.T)
 	})
 }
 
+func TestALostLabelIsRestoredOnceTheMountTableCanBeReadAgain(t *testing.T) {
+	runScenario(t, func(_ *testing.T, s scenario) {
+		s.do(func() { s.mountTableErr = errors.New("too many open files") })
+		s.mount("a")
+		s.anotherClientRemoves(keyA)
+
+		// Neither a call nor a change of the mounts makes the sidecar read the table.
+		s.do(func() { s.mountTableErr = nil })
+		time.Sleep(2 * time.Minute)
+		s.requireLabels(keyA, keyB)
+	})
+}
+
 func TestAChangedValueCountsAsALossWhileTheVolumeIsMounted(t *testing.T) {
 	runScenario(t, func(_ *testing.T, s scenario) {
 		s.mount("a")

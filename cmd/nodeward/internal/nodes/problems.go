@@ -88,7 +88,7 @@ func restrictionProblems(limits policy.Restrictions, labels int) []Problem {
 	// A Node with a limit of 0 and no labels is meant to mount no volumes, so that is no problem.
 	if labels > 0 && labels >= limits.MaxLabels {
 		reason := "The CSI driver has as many labels on this Node as " + policy.MaxLabelsAnnotation +
-			" allows, so a volume that needs another label cannot be mounted. " + console.Sentence(policy.QuotaCure)
+			" allows, so a volume that needs another label cannot be mounted. " + console.Sentence(policy.MaxLabelsFix)
 		return []Problem{{Kind: restrictionProblem, Reason: reason}}
 	}
 	return nil
