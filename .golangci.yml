@@ -33,6 +33,11 @@ linters:
         - (*google.golang.org/grpc.ClientConn).Close
         # Its Flush reports the errors.
         - fmt.Fprintln(*text/tabwriter.Writer)
+  exclusions:
+    rules:
+      # Interceptor keeps all the steps of a stage call in one function, in the order in which they happen.
+      - path: csi/delegate/delegate.go
+        linters: [gocognit]
 formatters:
   enable: [gofmt, goimports]
   settings:
