@@ -1,20 +1,25 @@
 {{/* These templates are shared by the DaemonSet's pod, the pod of `helm test` and the scheduled scan's pod. */}}
 
-{{- define "nodeward.podBasics" -}}
+{{/* Renders the fields that all three pods have. */}}
+{{- define "nodeward.commonPodFields" -}}
 automountServiceAccountToken: false
 enableServiceLinks: false
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets:
-  {{- range . }}
-  - name: {{ kindIs "string" . | ternary (dict "name" .) . | dig "name" "" | quote }}
+  {{- range $secret := . }}
+  {{- if kindIs "string" $secret }}
+  - name: {{ quote $secret }}
+  {{- else }}
+  - name: {{ quote $secret.name }}
+  {{- end }}
   {{- end }}
 {{- end }}
 {{- end }}
 
 {{/* Renders the fields of a pod that runs as the sidecar does. */}}
 {{- define "nodeward.podSpec" -}}
-serviceAccountName: {{ (include "nodeward.servingAccount" . | fromJson).name | quote }}
-{{ include "nodeward.podBasics" . }}
+serviceAccountName: {{ (include "nodeward.labelingAccount" . | fromJson).name | quote }}
+{{ include "nodeward.commonPodFields" . }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -35,6 +40,7 @@ affinity: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
+{{/* Renders the image and the resources of a container that runs as the sidecar does. */}}
 {{- define "nodeward.container" -}}
 {{ include "nodeward.containerImage" . }}
 {{- include "nodeward.resources" .Values.resources }}
@@ -51,18 +57,24 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{/* Takes a value such as .Values.resources, and renders it without the quantities that have been unset. */}}
 {{- define "nodeward.resources" -}}
 {{- $resources := dict }}
-{{- range $kind, $quantities := . }}
-{{- range $name, $quantity := $quantities }}
-{{- if not (has (toJson $quantity) (list "null" `""`)) -}}
-{{- $_ := set $resources $kind (set (get $resources $kind | default dict) $name $quantity) -}}
-{{- end }}
-{{- end }}
+{{- range $requestsOrLimits, $quantities := . }}
+  {{- $kept := dict }}
+  {{- range $name, $quantity := $quantities }}
+    {{- $isUnset := has (toJson $quantity) (list "null" `""`) }}
+    {{- if not $isUnset }}
+      {{- $_ := set $kept $name $quantity }}
+    {{- end }}
+  {{- end }}
+  {{- if $kept }}
+    {{- $_ := set $resources $requestsOrLimits $kept }}
+  {{- end }}
 {{- end }}
 {{- with $resources }}
 resources: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
+{{/* Renders the securityContext of a container that needs no privileges. */}}
 {{- define "nodeward.unprivileged" -}}
 runAsNonRoot: true
 runAsUser: 65532

@@ -1,8 +1,12 @@
 {{- if .Values.enabled }}
-{{- $usernames := include "nodeward.usernames" (list . "audit") | fromJsonArray }}
-{{- $spared := include "nodeward.spared" (list . "audit") | fromJsonArray }}
-{{- if or $usernames $spared }}
-{{- include "nodeward.policy" (dict "root" . "policy" "audit" "usernames" $usernames "spared" $spared
-  "literals" (include "nodeward.accountLiterals" (list . "audit"))) }}
+{{- $inAudit := dict "root" . "action" "audit" }}
+{{- $usernames := include "nodeward.usernames" $inAudit | fromJsonArray }}
+{{- if or $usernames (eq (include "nodeward.unlistedAction" .) "audit") }}
+  {{- include "nodeward.policy" (dict
+    "root" .
+    "policy" "audit"
+    "usernames" $usernames
+    "exempt" (include "nodeward.exemptUsernames" $inAudit | fromJsonArray)
+    "literals" (include "nodeward.accountLiterals" $inAudit)) }}
 {{- end }}
 {{- end }}

@@ -1,6 +1,6 @@
-{{- if and (include "nodeward.serves" .) (eq .Values.mode "daemonset") }}
+{{- if and (include "nodeward.runsSidecar" .) (eq .Values.mode "daemonset") }}
 {{- $name := include "nodeward.fullname" . }}
-{{- $mounts := include "nodeward.unlessFalse" (.Values.mounts).enabled }}
+{{- $readsMounts := include "nodeward.unlessFalse" (.Values.mounts).enabled }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -17,17 +17,18 @@ spec:
       maxUnavailable: {{ .Values.maxUnavailable | default 1 | toJson }}
   template:
     metadata:
+      {{- $sidecarLabel := dict "nodeward.io/sidecar" "true" }}
+      {{- $labels := include "nodeward.labelsWith" (dict "root" . "extra" $sidecarLabel) | fromYaml }}
       {{- /* The chart's version is left out. Flux changes it at every commit, which must not restart the pods. */}}
-      labels: {{- omit (include "nodeward.labelsWith" (list . (dict "nodeward.io/sidecar" "true")) | fromYaml)
-        "helm.sh/chart" | toYaml | nindent 8 }}
+      labels: {{- omit $labels "helm.sh/chart" | toYaml | nindent 8 }}
       annotations:
         {{- /*
         The sidecar reloads its settings without a restart. The checksum starts a rollout anyway, so that `kubectl
         rollout status` shows when every node has the new settings.
         */}}
-        {{- include "nodeward.withoutNulls" .Values.podAnnotations | fromJson
-          | merge (dict "nodeward.io/settings-checksum" (include "nodeward.settings" . | sha256sum)) | toYaml
-          | nindent 8 }}
+        {{- $checksum := dict "nodeward.io/settings-checksum" (include "nodeward.settings" . | sha256sum) }}
+        {{- $podAnnotations := include "nodeward.withoutNulls" .Values.podAnnotations | fromJson }}
+        {{- merge $checksum $podAnnotations | toYaml | nindent 8 }}
     spec:
       {{- include "nodeward.podSpec" . | nindent 6 }}
       # The CSI plugin reads the sidecar's address only once. The node's address stays the same when this pod is
@@ -63,7 +64,7 @@ spec:
             - --listen=[$(HOST_IP)]:{{ int .Values.ports.kubeconfig }}
             - --http-endpoint=[$(HOST_IP)]:{{ int .Values.ports.http }}
             - --settings=/etc/nodeward/settings.yaml
-            {{- if $mounts }}
+            {{- if $readsMounts }}
             - --kubelet-dir=/sealed/kubelet
             {{- end }}
             - --logging-format={{ (.Values.logging).format | default "text" }}
@@ -98,7 +99,7 @@ spec:
               readOnly: true
             - name: state
               mountPath: /run/nodeward
-            {{- if $mounts }}
+            {{- if $readsMounts }}
             # In the image, only root may enter /sealed. The sidecar can thus see the pods' mounts in its mount table,
             # but cannot read their files.
             - name: pods
@@ -115,7 +116,7 @@ spec:
           hostPath:
             path: {{ clean .Values.stateDir | quote }}
             type: DirectoryOrCreate
-        {{- if $mounts }}
+        {{- if $readsMounts }}
         # With DirectoryOrCreate, the pod still starts if kubeletDir is wrong. It then only fails to see the mounts.
         - name: pods
           hostPath:

@@ -1,12 +1,20 @@
+{{- /* Renders the variables of the policy for kubelets that contain the chart's values. */ -}}
 {{- define "nodeward.kubeletLiterals" -}}
-{{ include "nodeward.literal" (list "confineKubelets" (.Values.restrictions.confineKubelets | default false) "") }}
-{{ include "nodeward.labelLiterals" (list . (include "nodeward.frozenPoolKeys" .)) }}
+{{- $confineKubelets := .Values.restrictions.confineKubelets | default false -}}
+{{- $poolKeys := include "nodeward.protectedPoolKeys" . | fromJsonArray -}}
+{{ include "nodeward.literal" (dict "name" "confineKubelets" "value" $confineKubelets) }}
+{{ include "nodeward.labelLiterals" (dict "root" . "poolKeys" $poolKeys) }}
 {{- end }}
 
-{{- if and .Values.enabled (or (include "nodeward.holdsKubelets" .) (include "nodeward.isKept" (list . "-kubelets"))) }}
-{{- $rules := include "nodeward.holdsKubelets" . | empty
-  | ternary (include "nodeward.objectRules" dict | fromJsonArray) list }}
-{{- $annotations := include "nodeward.policyAnnotations" (include "nodeward.restrictionsStay" .) | fromYaml }}
-{{- include "nodeward.policy" (dict "root" . "policy" "kubelets" "annotations" $annotations "rules" $rules
-  "literals" (include "nodeward.kubeletLiterals" .)) }}
+{{- if .Values.enabled }}
+{{- $isNeeded := include "nodeward.restrictsKubelets" . }}
+{{- if or $isNeeded (include "nodeward.isKept" (dict "root" . "suffix" "-kubelets")) }}
+  {{- $keep := include "nodeward.driverPoliciesStay" . }}
+  {{- include "nodeward.policy" (dict
+    "root" .
+    "policy" "kubelets"
+    "literals" (include "nodeward.kubeletLiterals" .)
+    "matchesNothing" (not $isNeeded)
+    "annotations" (include "nodeward.policyAnnotations" (dict "keep" $keep) | fromYaml)) }}
+{{- end }}
 {{- end }}

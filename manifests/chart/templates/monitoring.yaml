@@ -1,16 +1,16 @@
 {{- if .Values.enabled }}
 {{- $name := include "nodeward.fullname" . }}
-{{- if and ((.Values.monitoring).podMonitor).enabled (include "nodeward.serves" .) }}
+{{- if and ((.Values.monitoring).podMonitor).enabled (include "nodeward.runsSidecar" .) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
   name: {{ $name | quote }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "nodeward.labelsWith" (list . .Values.monitoring.podMonitor.labels) | nindent 4 }}
+  labels: {{- include "nodeward.labelsWith" (dict "root" . "extra" .Values.monitoring.podMonitor.labels) | nindent 4 }}
 spec:
   namespaceSelector:
-    matchNames: [{{ (include "nodeward.servingAccount" . | fromJson).namespace | quote }}]
+    matchNames: [{{ (include "nodeward.labelingAccount" . | fromJson).namespace | quote }}]
   selector:
     matchLabels:
       nodeward.io/sidecar: "true"
@@ -29,7 +29,7 @@ kind: PrometheusRule
 metadata:
   name: {{ $name | quote }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "nodeward.labelsWith" (list . .Values.monitoring.rules.labels) | nindent 4 }}
+  labels: {{- include "nodeward.labelsWith" (dict "root" . "extra" .Values.monitoring.rules.labels) | nindent 4 }}
 spec:
   {{- .Files.Get "files/alerts.yaml" | replace "RELEASE" $name | nindent 2 }}
   {{- if (.Values.scheduledScan).enabled }}
@@ -45,8 +45,8 @@ kind: ConfigMap
 metadata:
   name: {{ printf "%s-dashboard" $name | quote }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "nodeward.labelsWith" (list . (merge (dict) ($dashboard.labels | default dict)
-    (dict "grafana_dashboard" "1"))) | nindent 4 }}
+  {{- $extraLabels := merge (dict) ($dashboard.labels | default dict) (dict "grafana_dashboard" "1") }}
+  labels: {{- include "nodeward.labelsWith" (dict "root" . "extra" $extraLabels) | nindent 4 }}
 data:
   nodeward.json: |
     {{- .Files.Get "files/dashboard.json" | replace "RELEASE" $name | trim | nindent 4 }}

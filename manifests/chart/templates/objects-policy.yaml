@@ -9,21 +9,23 @@ on denying.
 {{- $auditedPods := include "nodeward.podEntries" $objects.audit | fromJson }}
 
 {{- /* This policy must take effect before the binding of the next one stops matching pod deletions. */}}
-{{- if or $enforcedPods $auditedPods (include "nodeward.isKept" (list . "-pod-deletion")) }}
-{{- $annotations := include "nodeward.policyAnnotations" $enforcedPods | fromYaml }}
+{{- if or $enforcedPods $auditedPods (include "nodeward.isKept" (dict "root" . "suffix" "-pod-deletion")) }}
+{{- $annotations := include "nodeward.policyAnnotations" (dict "keep" (not (empty $enforcedPods))) | fromYaml }}
 {{- $_ := set $annotations "argocd.argoproj.io/sync-wave" "-2" }}
 ---
-{{- include "nodeward.objectsPolicy" (list . "podDeletion" $enforcedPods $annotations) }}
+{{- include "nodeward.objectsPolicy"
+  (dict "root" . "policy" "podDeletion" "entries" $enforcedPods "annotations" $annotations) }}
 {{- end }}
 
-{{- if or $objects.enforce $objects.audit (include "nodeward.isKept" (list . "-objects")) }}
-{{- $annotations := include "nodeward.policyAnnotations" $objects.enforce | fromYaml }}
+{{- if or $objects.enforce $objects.audit (include "nodeward.isKept" (dict "root" . "suffix" "-objects")) }}
+{{- $annotations := include "nodeward.policyAnnotations" (dict "keep" (not (empty $objects.enforce))) | fromYaml }}
 ---
-{{- include "nodeward.objectsPolicy" (list . "objects" $objects.enforce $annotations) }}
+{{- include "nodeward.objectsPolicy"
+  (dict "root" . "policy" "objects" "entries" $objects.enforce "annotations" $annotations) }}
 {{- end }}
 
-{{- with $objects.audit }}
+{{- if $objects.audit }}
 ---
-{{- include "nodeward.objectsPolicy" (list $ "objectsAudit" . dict) }}
+{{- include "nodeward.objectsPolicy" (dict "root" . "policy" "objectsAudit" "entries" $objects.audit) }}
 {{- end }}
 {{- end }}

@@ -1,8 +1,12 @@
 {{- if .Values.enabled }}
-{{- $annotations := include "nodeward.policyAnnotations" (include "nodeward.policyStays" .) | fromYaml }}
-{{- include "nodeward.policy" (dict "root" . "policy" "enforce" "annotations" $annotations
-  "usernames" (include "nodeward.usernames" (list . "enforce") | fromJsonArray)
-  "spared" (include "nodeward.spared" (list . "enforce") | fromJsonArray)
-  "literals" (include "nodeward.accountLiterals" (list . "enforce"))
-  "note" (include "nodeward.installation" .)) }}
+{{- $enforced := dict "root" . "action" "enforce" }}
+{{- $annotations := include "nodeward.policyAnnotations" (dict "keep" (include "nodeward.policyStays" .)) | fromYaml }}
+{{- include "nodeward.policy" (dict
+  "root" .
+  "policy" "enforce"
+  "usernames" (include "nodeward.usernames" $enforced | fromJsonArray)
+  "exempt" (include "nodeward.exemptUsernames" $enforced | fromJsonArray)
+  "literals" (include "nodeward.accountLiterals" $enforced)
+  "annotations" $annotations
+  "installation" (include "nodeward.installation" .)) }}
 {{- end }}

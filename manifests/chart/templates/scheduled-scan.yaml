@@ -51,11 +51,11 @@ spec:
       template:
         metadata:
           {{- /* The name label differs from the DaemonSet's, which would otherwise adopt this pod and delete it. */}}
-          labels: {{- set (include "nodeward.labels" . | fromYaml) "app.kubernetes.io/name" "nodeward-scan" | toYaml
-            | nindent 12 }}
+          {{- $labels := include "nodeward.labels" . | fromYaml }}
+          labels: {{- set $labels "app.kubernetes.io/name" "nodeward-scan" | toYaml | nindent 12 }}
         spec:
           serviceAccountName: {{ $name | quote }}
-          {{- include "nodeward.podBasics" . | nindent 10 }}
+          {{- include "nodeward.commonPodFields" . | nindent 10 }}
           restartPolicy: Never
           securityContext:
             seccompProfile:

@@ -1,9 +1,9 @@
-{{- if include "nodeward.serves" . }}
+{{- if include "nodeward.runsSidecar" . }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ include "nodeward.settingsName" . | quote }}
-  namespace: {{ (include "nodeward.servingAccount" . | fromJson).namespace | quote }}
+  namespace: {{ (include "nodeward.labelingAccount" . | fromJson).namespace | quote }}
   labels: {{- include "nodeward.labels" . | nindent 4 }}
 data:
   settings.yaml: |

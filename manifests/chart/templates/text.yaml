@@ -4,30 +4,42 @@ the values: 0123456 has become 42798, and yes has become true. The schema accept
 could not say how to fix them. This file renders nothing.
 */ -}}
 
-{{- /* Takes (list PATH VALUE), and fails if VALUE or anything in it is not text. */ -}}
+{{- /*
+Fails if a value, or anything inside it, is a number or a boolean.
+
+  value  The value to check.
+  path   The path of that value, for the error.
+*/ -}}
 {{- define "nodeward.requireText" -}}
-{{- $path := index . 0 }}{{ $value := index . 1 -}}
-{{- if kindIs "map" $value -}}
-{{- range $key, $item := $value -}}
-{{- include "nodeward.requireText" (list (printf "%s.%s" $path $key) $item) -}}
-{{- end -}}
-{{- else if kindIs "slice" $value -}}
-{{- range $i, $item := $value }}{{ include "nodeward.requireText" (list (printf "%s[%d]" $path $i) $item) }}{{ end -}}
-{{- else if not (or (kindIs "string" $value) (kindIs "invalid" $value)
-  (regexMatch `\]\.(weight|tolerationSeconds|maxLabels)$` $path)) -}}
-{{- fail (printf
-  "%s must be text, and was read as %s. Put it in quotes in the values file, or pass it with --set-string."
-  $path (toJson $value)) -}}
+{{- if kindIs "map" .value -}}
+  {{- range $key, $item := .value -}}
+    {{- include "nodeward.requireText" (dict "value" $item "path" (printf "%s.%s" $.path $key)) -}}
+  {{- end -}}
+{{- else if kindIs "slice" .value -}}
+  {{- range $i, $item := .value -}}
+    {{- include "nodeward.requireText" (dict "value" $item "path" (printf "%s[%d]" $.path $i)) -}}
+  {{- end -}}
+{{- else -}}
+  {{- $isTextOrNull := or (kindIs "string" .value) (kindIs "invalid" .value) -}}
+  {{- /* These fields of an affinity, a toleration and a pool are meant to be numbers. */ -}}
+  {{- $isNumericField := regexMatch `\]\.(weight|tolerationSeconds|maxLabels)$` .path -}}
+  {{- if not (or $isTextOrNull $isNumericField) -}}
+    {{- fail (printf
+      "%s must be text, and was read as %s. Put it in quotes in the values file, or pass it with --set-string."
+      .path (toJson .value)) -}}
+  {{- end -}}
 {{- end -}}
 {{- end -}}
 
 {{- if .Values.enabled }}
-{{- $texts := pick .Values "commonLabels" "nodeSelector" "podAnnotations" "tolerations" "affinity" }}
-{{- $_ := set $texts "image.tag" .Values.image.tag }}
-{{- $_ := set $texts "driver.labels.values" .Values.driver.labels.values }}
-{{- $_ := set $texts "restrictions.pools" .Values.restrictions.pools }}
-{{- range $name, $monitor := .Values.monitoring -}}
-{{- $_ := set $texts (printf "monitoring.%s.labels" $name) ($monitor).labels -}}
+{{- $valuesByPath := pick .Values "commonLabels" "nodeSelector" "podAnnotations" "tolerations" "affinity" }}
+{{- $_ := set $valuesByPath "image.tag" .Values.image.tag }}
+{{- $_ := set $valuesByPath "driver.labels.values" .Values.driver.labels.values }}
+{{- $_ := set $valuesByPath "restrictions.pools" .Values.restrictions.pools }}
+{{- range $name, $monitor := .Values.monitoring }}
+  {{- $_ := set $valuesByPath (printf "monitoring.%s.labels" $name) ($monitor).labels }}
 {{- end }}
-{{- range $path, $value := $texts }}{{ include "nodeward.requireText" (list $path $value) }}{{ end }}
+{{- range $path, $value := $valuesByPath }}
+  {{- include "nodeward.requireText" (dict "value" $value "path" $path) }}
+{{- end }}
 {{- end }}

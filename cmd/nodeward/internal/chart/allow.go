@@ -1,13 +1,17 @@
 package chart
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/nodeward/nodeward/internal/settings"
+	"github.com/nodeward/nodeward/internal/keymatch"
 )
 
-// Allow is what an agent may change on its own Node. Its lists have exact keys, and prefixes that end in *.
+// Allow is what an agent may change on its own Node. It has a field for each list in the chart's files/allow.yaml,
+// which also says how to add a list.
+//
+// The methods take a change in the form in which the policy describes it, such as "label example.com/a".
 type Allow struct {
 	Labels       []string `json:"labels"`
 	Annotations  []string `json:"annotations"`
@@ -20,34 +24,28 @@ type Allow struct {
 	Cordon       bool     `json:"cordon"`
 }
 
-// CordonChange is how the policy words a cordon or an uncordon.
-const CordonChange = "field spec.unschedulable"
-
-// List is one of an Allow's lists of keys.
+// List is one of an Allow's lists of exact keys and prefixes.
 type List struct {
-	// Name is the list's name in the chart's values.
-	Name string
-	// Annotation is the audit annotation that has the changed keys of this kind.
-	Annotation string
-	// Word comes before a key when the policy words a change, as in "add taint example.com/a".
-	Word string
+	ListFormat
+	// Keys points to the field of the Allow.
 	Keys *[]string
 }
 
-// Lists returns the lists of keys, in the order of values.yaml.
-func (a *Allow) Lists() []List {
-	return []List{
-		{"labels", "labels", "label", &a.Labels},
-		{"annotations", "annotations", "annotation", &a.Annotations},
-		{"addTaints", "add-taints", "add taint", &a.AddTaints},
-		{"removeTaints", "remove-taints", "remove taint", &a.RemoveTaints},
-		{"conditions", "conditions", "condition", &a.Conditions},
-		{"finalizers", "finalizers", "finalizer", &a.Finalizers},
-	}
+// entries returns a pointer to the field for the list.
+func (a *Allow) entries(list ListFormat) *[]string {
+	return reflect.ValueOf(a).Elem().Field(list.fieldIndex).Addr().Interface().(*[]string)
 }
 
-// ListOf takes a change in the policy's words. It returns the list that could allow the change, and the key.
-// For a change to a whole field, it returns false.
+// Lists returns the lists of keys. It leaves out the lists of whole fields.
+func (a *Allow) Lists() (lists []List) {
+	for _, list := range format().KeyLists {
+		lists = append(lists, List{ListFormat: list, Keys: a.entries(list)})
+	}
+	return lists
+}
+
+// ListOf returns the list that could allow the change, and the changed key. For a change to a whole field, it returns
+// false.
 func (a *Allow) ListOf(change string) (list List, key string, isKey bool) {
 	for _, list := range a.Lists() {
 		if key, isKey := strings.CutPrefix(change, list.Word+" "); isKey {
@@ -57,70 +55,57 @@ func (a *Allow) ListOf(change string) (list List, key string, isKey bool) {
 	return List{}, "", false
 }
 
-// Words returns the allowed keys, and any cordon, in the policy's words.
-func (a *Allow) Words() (changes []string) {
+// Changes returns the changes that the lists of keys allow, and any cordon.
+func (a *Allow) Changes() (changes []string) {
 	for _, list := range a.Lists() {
 		for _, key := range *list.Keys {
-			changes = append(changes, list.Word+" "+key)
+			changes = append(changes, list.Change(key))
 		}
 	}
 	if a.Cordon {
-		changes = append(changes, CordonChange)
+		changes = append(changes, CordonChange())
 	}
 	return changes
 }
 
-// Covers reports whether the policy would admit the change, as its variable `refused` decides. The caller must say
-// whether the change is to a label of the driver's, or one that a pool selects on. No prefix covers those.
+// Covers reports whether the policy would admit the change. The caller must say whether the change is to one of the CSI
+// driver's labels, or to a label that selects a pool, because no prefix covers those.
 func (a *Allow) Covers(change string, isReservedLabel bool) bool {
-	list, key, isKey := a.ListOf(change)
-	if !isKey {
-		return change == CordonChange && a.Cordon || slices.Contains(a.Fields, strings.TrimPrefix(change, "field "))
+	if list, key, isKey := a.ListOf(change); isKey {
+		return list.key(key, isReservedLabel).IsCoveredBy(*list.Keys)
 	}
-	if slices.Contains(*list.Keys, key) {
+	if a.Cordon && change == CordonChange() {
 		return true
 	}
-	if isReservedLabel || list.isKubernetesCondition(key) {
-		return false
-	}
-	// A prefix covers a key in a reserved domain only if it spells out the whole domain.
-	domain, _, _ := strings.Cut(key, "/")
-	return slices.ContainsFunc(*list.Keys, func(pattern string) bool {
-		prefix, isPrefix := strings.CutSuffix(pattern, "*")
-		return isPrefix && strings.HasPrefix(key, prefix) && (!list.IsReserved(key) || len(prefix) >= len(domain))
+	return slices.ContainsFunc(format().FieldLists, func(list ListFormat) bool {
+		field, isOfList := strings.CutPrefix(change, list.Word+" ")
+		return isOfList && slices.Contains(*a.entries(list), field)
 	})
 }
 
-// IsReserved reports whether Kubernetes or nodeward acts on the key, so that the prefix * does not cover it.
-func (l List) IsReserved(key string) bool {
-	return settings.InReservedDomain(strings.ToLower(key)) || l.isKubernetesCondition(key)
+// IsReserved reports whether Kubernetes or nodeward acts on the key on every cluster, so that * does not cover it.
+func (l List) IsReserved(key string) bool { return l.key(key, false).IsReserved() }
+
+func (l List) key(name string, isReservedLabel bool) keymatch.Key {
+	return keymatch.Key{Name: name, IsCondition: l.Name == "conditions", IsReservedLabel: isReservedLabel}
 }
 
-func (l List) isKubernetesCondition(key string) bool {
-	conditions := []string{"Ready", "MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"}
-	return l.Word == "condition" && slices.Contains(conditions, key)
-}
-
-// Add adds everything that the other allows.
+// Add adds everything that the other Allow has.
 func (a *Allow) Add(other Allow) {
-	for i, list := range a.Lists() {
-		*list.Keys = append(*list.Keys, *other.Lists()[i].Keys...)
+	for _, list := range format().allLists() {
+		entries := a.entries(list)
+		*entries = append(*entries, *other.entries(list)...)
 	}
-	a.Fields = append(a.Fields, other.Fields...)
-	a.DropFields = append(a.DropFields, other.DropFields...)
 	a.Cordon = a.Cordon || other.Cordon
 }
 
-// prefixWeight is how many keys a prefix counts for, because the policy takes longer to match one.
-const prefixWeight = 20
-
-// Weight counts the keys as the chart's limit does.
+// Weight counts the entries of all the lists as the chart does for its limit, MaxKeys. It does not count a cordon.
 func (a *Allow) Weight() int {
-	weight := len(a.Fields) + len(a.DropFields)
-	for _, list := range a.Lists() {
-		for _, key := range *list.Keys {
-			if strings.HasSuffix(key, "*") {
-				weight += prefixWeight
+	weight := 0
+	for _, list := range format().allLists() {
+		for _, entry := range *a.entries(list) {
+			if strings.HasSuffix(entry, "*") {
+				weight += format().PrefixWeight
 			} else {
 				weight++
 			}

@@ -27,7 +27,8 @@ type Profile struct {
 	Source struct{ Repository, Release, Commit string }
 	// Tested is "run" if the real agent has run with the profile, and "read" if only its source has been read.
 	Tested string
-	// Reach was measured by scanning the agent's own manifests, before and after all that the scan suggests.
+	// Reach is what a scan of the agent's own manifests shows, before and after everything that the scan suggests is
+	// applied.
 	Reach struct{ Before, After string }
 	// Images are the ends of the repositories of the agent's images.
 	Images []string
@@ -57,7 +58,7 @@ type Fix struct {
 	Helm []string
 	// Objects is the entry to give each of the Resources in the agent's `objects`.
 	Objects *ObjectEntry
-	// Patch removes the Resources from the agent's role, and puts others in their place.
+	// Patch removes the Resources from the agent's role, and puts those of ReplaceWith in their place.
 	Patch *struct{ ReplaceWith []string }
 	// Cost says in whole sentences what stops working.
 	Cost string
@@ -106,10 +107,12 @@ func (p Profile) Limits() Resources {
 // ListsWrites reports whether the profile says what one particular agent writes, to its Node or to other objects.
 // A profile that only has fixes or needs does not.
 func (p Profile) ListsWrites() bool {
-	return IsAgentProfile(p.Name) && (p.Allow.Weight() > 0 || p.Allow.Cordon || len(p.Objects.Resources) > 0)
+	listsNodeChanges := p.Allow.Weight() > 0 || p.Allow.Cordon
+	listsObjects := len(p.Objects.Resources) > 0
+	return IsAgentProfile(p.Name) && (listsNodeChanges || listsObjects)
 }
 
-// Profiles are sorted by their names.
+// Profiles is a list of profiles, sorted by name.
 type Profiles []Profile
 
 func loadProfiles() (profiles Profiles, err error) {
@@ -136,6 +139,7 @@ func loadProfiles() (profiles Profiles, err error) {
 	return profiles, nil
 }
 
+// include adds what the other profile allows and needs. If both have an entry for a resource, p keeps its own.
 func (p *Profile) include(other Profile) {
 	p.Allow.Add(other.Allow)
 	p.Needs = append(p.Needs, other.Needs...)
@@ -159,7 +163,8 @@ func (p Profiles) Named(name string) Profile {
 	return p.first(func(profile Profile) bool { return profile.Name == name })
 }
 
-// ForImages returns the one profile that fits the agents among the images of a pod, or an empty one.
+// ForImages returns the profile for a pod with these images. If the pod runs several known agents, that is the profile
+// that includes all of theirs. If no profile fits, the result is empty.
 func (p Profiles) ForImages(images []string) Profile {
 	matching := slices.DeleteFunc(slices.Clone(p), func(profile Profile) bool { return !profile.matchesAny(images) })
 	// An agent may have a log forwarder beside it, whose own profile says nothing about writes.
@@ -172,9 +177,16 @@ func (p Profiles) ForImages(images []string) Profile {
 	case 1:
 		return matching[0]
 	}
-	return p.first(func(combined Profile) bool {
-		return !slices.ContainsFunc(matching, func(part Profile) bool { return !slices.Contains(combined.Includes, part.Name) })
-	})
+	return p.first(func(combined Profile) bool { return combined.includesAll(matching) })
+}
+
+func (p Profile) includesAll(parts Profiles) bool {
+	for _, part := range parts {
+		if !slices.Contains(p.Includes, part.Name) {
+			return false
+		}
+	}
+	return true
 }
 
 func (p Profiles) first(matches func(Profile) bool) Profile {
@@ -190,13 +202,16 @@ func (p Profile) matchesAny(images []string) bool {
 	})
 }
 
-// isImage ignores the registry, the tag and the digest. A mirror that allows no nested paths writes calico/node as
-// calico-node, or as mirrored-calico-node.
+// isImage reports whether the image is from the known repository, whatever its registry, tag and digest are.
 func isImage(image, known string) bool {
 	withTag, _, _ := strings.Cut(image, "@")
 	dir, base := path.Split(withTag)
 	base, _, _ = strings.Cut(base, ":")
+	if strings.HasSuffix("/"+dir+base, "/"+known) {
+		return true
+	}
+	// A mirror that allows no nested paths writes calico/node as calico-node, or as mirrored-calico-node.
 	flattened := strings.ReplaceAll(known, "/", "-")
 	isMirrored := strings.HasPrefix(base, "mirrored-") && strings.HasSuffix(base, "-"+flattened)
-	return strings.HasSuffix("/"+dir+base, "/"+known) || base == flattened || isMirrored
+	return base == flattened || isMirrored
 }

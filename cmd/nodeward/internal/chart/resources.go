@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Resources are an account's `objects.resources`, by RESOURCE[.GROUP][/SUBRESOURCE].
+// Resources are the entries of a service account's `objects.resources`. Each key is RESOURCE[.GROUP][/SUBRESOURCE].
 type Resources map[string]Limits
 
 // ObjectEntry is one entry of `objects.resources`, as a profile or the user writes it.
@@ -17,13 +17,25 @@ type ObjectEntry struct {
 	Deny            bool     `json:"deny,omitempty"`
 }
 
-// Limits converts the entry as the template nodeward.objects does.
+// Limits converts the entry as the template nodeward.limitsAsText does.
 func (e ObjectEntry) Limits() Limits {
-	text := map[bool]string{true: "true"}
-	return Limits{e.NodeField, e.NodeLabel, strings.Join(e.OnlyAnnotations, ","), text[e.OnlyUnbound], text[e.Deny]}
+	return Limits{
+		NodeField:       e.NodeField,
+		NodeLabel:       e.NodeLabel,
+		OnlyAnnotations: strings.Join(e.OnlyAnnotations, ","),
+		OnlyUnbound:     flagAsText(e.OnlyUnbound),
+		Deny:            flagAsText(e.Deny),
+	}
 }
 
-// Limits are one entry as the policy has it: each is text, and empty unless it is set.
+func flagAsText(isSet bool) string {
+	if isSet {
+		return "true"
+	}
+	return ""
+}
+
+// Limits is an ObjectEntry in the form in which the policy has it. Each field is text, and is empty unless it is set.
 type Limits struct {
 	NodeField, NodeLabel, OnlyAnnotations, OnlyUnbound, Deny string
 }
@@ -31,31 +43,33 @@ type Limits struct {
 // IsForOwnNode reports whether the object must belong to the token's node.
 func (l Limits) IsForOwnNode() bool { return l.NodeField != "" || l.NodeLabel != "" }
 
-// Resource is what a key of Resources names.
+// Resource is a resource of the API, or one of its subresources.
 type Resource struct{ Group, Name, Subresource string }
 
-// ParseResource takes such a key.
-func ParseResource(key string) (r Resource) {
-	key, r.Subresource, _ = strings.Cut(key, "/")
-	r.Name, r.Group, _ = strings.Cut(key, ".")
-	return r
+// ParseResource takes RESOURCE[.GROUP][/SUBRESOURCE], such as daemonsets.apps/status.
+func ParseResource(key string) Resource {
+	nameAndGroup, subresource, _ := strings.Cut(key, "/")
+	name, group, _ := strings.Cut(nameAndGroup, ".")
+	return Resource{Group: group, Name: name, Subresource: subresource}
 }
 
-// ResourceOf takes one as RBAC spells it.
+// ResourceOf takes an API group and a resource as an RBAC rule has them, such as apps and daemonsets/status.
 func ResourceOf(group, resource string) Resource {
-	r := Resource{Group: group}
-	r.Name, r.Subresource, _ = strings.Cut(resource, "/")
-	return r
+	name, subresource, _ := strings.Cut(resource, "/")
+	return Resource{Group: group, Name: name, Subresource: subresource}
 }
 
+// String returns the form that ParseResource takes.
 func (r Resource) String() string {
-	return strings.TrimSuffix(strings.TrimSuffix(r.Name+"."+r.Group, ".")+"/"+r.Subresource, "/")
+	nameAndGroup := strings.TrimSuffix(r.Name+"."+r.Group, ".")
+	return strings.TrimSuffix(nameAndGroup+"/"+r.Subresource, "/")
 }
 
-// InRBAC returns the resource and any subresource, as an RBAC rule spells them.
+// InRBAC returns the resource and any subresource, as an RBAC rule has them.
 func (r Resource) InRBAC() string { return strings.TrimSuffix(r.Name+"/"+r.Subresource, "/") }
 
-// Matched returns the resources of its group that the policy must match, as the template nodeward.objectRules does.
+// Matched returns the resources of r's API group that the policy must match for an entry with this key. The template
+// nodeward.objectRules does the same.
 func (r Resource) Matched() []string {
 	matched := []string{r.Name + "/" + cmp.Or(r.Subresource, "*")}
 	if key := r.String(); key == "pods" || key == "pods/binding" {
@@ -64,14 +78,21 @@ func (r Resource) Matched() []string {
 	return matched
 }
 
-// On returns the entry that judges a write, and its key, as the policy's variable `limits` finds it.
+// On returns the entry that applies to a write of the resource, and the key of that entry. It does the same as the
+// policy's variable `limits`. If no entry applies, both results are empty.
 func (all Resources) On(r Resource) (key string, limits Limits) {
+	// The older resource `bindings` does the same as pods/binding.
 	if r.String() == "bindings" {
 		r = ParseResource("pods/binding")
 	}
-	for _, closest := range []Resource{r, {r.Group, r.Name, ""}, {r.Group, "*", ""}} {
-		if limits, found := all[closest.String()]; found && (r.String() != "pods/eviction" || limits.Deny != "") {
-			return closest.String(), limits
+	wholeResource := Resource{Group: r.Group, Name: r.Name}
+	wholeGroup := Resource{Group: r.Group, Name: "*"}
+	// An Eviction does not say which node its pod is on, so the only limit that applies to it is `deny`.
+	isEviction := r.String() == "pods/eviction"
+	for _, candidate := range []Resource{r, wholeResource, wholeGroup} {
+		limits, hasEntry := all[candidate.String()]
+		if hasEntry && (!isEviction || limits.Deny != "") {
+			return candidate.String(), limits
 		}
 	}
 	return "", Limits{}

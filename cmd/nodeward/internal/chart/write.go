@@ -10,9 +10,10 @@ import (
 	"github.com/nodeward/nodeward/manifests"
 )
 
-// Write puts the chart into a new or empty directory, and the files that go with it into extras there.
+// Write puts the chart into a new or empty directory. The other embedded files, such as the examples, go into the
+// subdirectory extras.
 func Write(dir string) error {
-	// A template that an earlier release has left would be rendered too.
+	// Helm would also render any template that an earlier version of the chart has left in the directory.
 	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
 		return fmt.Errorf("the directory %s is not empty. Choose a new directory, or remove that one first", dir)
 	}

@@ -21,13 +21,13 @@ func staysInAudit(format string, args ...any) actionDecision {
 	return actionDecision{explanation: "stays in audit, because " + fmt.Sprintf(format, args...)}
 }
 
-// decideAction takes a service account that has an entry, or gets one.
+// decideAction decides about a service account that has an entry in the values, or that is getting one.
 func (d decider) decideAction(s subject, problems problems) actionDecision {
 	if s.entry != nil && s.entry.Action == installed.Enforce {
 		return d.explainEnforced(s)
 	}
 	if d.Agent != "" && !s.isInLogs {
-		return d.judgeSilence(s)
+		return d.decideWithoutRequests(s)
 	}
 	hasWritten := len(s.evidence.ownNodeChanges()) > 0 || len(s.evidence.writesWithEntry) > 0
 	switch {
@@ -42,6 +42,7 @@ func (d decider) decideAction(s subject, problems problems) actionDecision {
 	return actionDecision{movesToEnforce: true, explanation: "moves to enforce."}
 }
 
+// explainEnforced is for an agent whose entry has the action enforce already.
 func (d decider) explainEnforced(s subject) actionDecision {
 	// With --agent, running the same command again is not an error.
 	decision := actionDecision{isWorthPrinting: d.Agent != "" && d.logs.hasOtherText}
@@ -53,10 +54,10 @@ func (d decider) explainEnforced(s subject) actionDecision {
 	return decision
 }
 
-// judgeSilence takes the agent of --agent, about which the log says nothing. An agent whose profile fits causes no
-// warnings. But neither does an agent that does not log them, so silence counts only beside a profile, which
-// was written from the agent's source code.
-func (d decider) judgeSilence(s subject) actionDecision {
+// decideWithoutRequests decides about the agent of --agent when the log says nothing about it. The log of an agent
+// whose profile fits has no warnings. But neither has the log of an agent that ignores them. So a log without warnings
+// counts as evidence only if the agent has a profile, which was written from its source code.
+func (d decider) decideWithoutRequests(s subject) actionDecision {
 	profile := s.entry.Profile
 	switch {
 	case d.logs.events > 0:
@@ -72,14 +73,15 @@ func (d decider) judgeSilence(s subject) actionDecision {
 		return staysInAudit("it has no profile of its own, so a log without warnings proves nothing. " +
 			"Some agents do not log warnings. Learn from the API server's audit log instead.")
 	case !d.Profiles.Named(profile).ListsWrites():
-		return staysInAudit("this version of nodeward does not know from the profile %s what the agent writes, so a "+
-			"log without warnings proves nothing. If you know that the entry allows all its writes, set its action to "+
-			"enforce yourself.", profile)
+		return staysInAudit("this version of nodeward does not know from the profile %s what the agent writes, "+
+			"so a log without warnings proves nothing. If you know that the entry allows all its writes, set its "+
+			"action to enforce yourself.", profile)
 	}
-	evidence := fmt.Sprintf("The only evidence is that its log has no warning, and that the profile %s lists what the agent "+
-		"writes. Some agents do not log warnings, so watch it for errors once it is enforced.", profile)
-	if !d.Enforce {
-		return actionDecision{isWorthPrinting: true, explanation: "can move to enforce, if you add --enforce. " + evidence}
+	verdict := "can move to enforce, if you add --enforce."
+	if d.Enforce {
+		verdict = "moves to enforce."
 	}
-	return actionDecision{movesToEnforce: true, isWorthPrinting: true, explanation: "moves to enforce. " + evidence}
+	caveat := fmt.Sprintf("The only evidence is that its log has no warning, and that the profile %s lists what the "+
+		"agent writes. Some agents do not log warnings, so watch it for errors once it is enforced.", profile)
+	return actionDecision{movesToEnforce: d.Enforce, isWorthPrinting: true, explanation: verdict + " " + caveat}
 }

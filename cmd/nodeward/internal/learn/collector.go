@@ -34,22 +34,25 @@ type Logs struct {
 	// accounts has the service accounts that nodeward's policies have said something about.
 	accounts         map[serviceaccount.Account]*evidence
 	events, messages int
-	first, last      time.Time
+	// first and last are the times of the oldest and the newest event.
+	first, last time.Time
 	// hasOtherText is true if the logs have lines that nodeward's policies did not cause.
 	hasOtherText bool
 	// mayHideWarnings is true if a file was skipped, or if a part of a message was found.
 	mayHideWarnings bool
 }
 
-func (l Logs) span() string {
+// summary says in a sentence how much the logs contain.
+func (l Logs) summary() string {
 	messages := console.Count(l.messages, "message") + " from nodeward's policies"
 	if l.events == 0 {
 		return "The log has " + messages + "."
 	}
 	text := "The log has " + console.Count(l.events, "event")
 	if !l.first.IsZero() {
-		text += fmt.Sprintf(", from %s to %s (%s)",
-			l.first.UTC().Format(time.RFC3339), l.last.UTC().Format(time.RFC3339), l.last.Sub(l.first).Round(time.Second))
+		first := l.first.UTC().Format(time.RFC3339)
+		last := l.last.UTC().Format(time.RFC3339)
+		text += fmt.Sprintf(", from %s to %s (%s)", first, last, l.last.Sub(l.first).Round(time.Second))
 	}
 	if l.messages > 0 {
 		text += ", and " + messages
@@ -58,7 +61,10 @@ func (l Logs) span() string {
 }
 
 func (l Logs) introduction() []string {
-	return []string{l.span(), "It may lack requests that an agent makes rarely, such as during a drain, a reboot or the start of a new node."}
+	return []string{
+		l.summary(),
+		"It may lack requests that an agent makes rarely, such as during a drain, a reboot or the start of a new node.",
+	}
 }
 
 // Collector reads logs and gathers the evidence in them.
@@ -67,8 +73,10 @@ type Collector struct {
 	progress func(string)
 	// changes counts the different changes that have been recorded, up to maxChanges.
 	changes int
-	// The log may show only later that a service account is in audit. Until the end, these two are kept for all.
-	unauditedWrites    map[serviceaccount.Account]objectWrites
+	// The log may show only later that a service account is in audit, so the next two fields cover all of them.
+	// unauditedWrites counts the writes to objects other than Nodes that no auditing policy has matched.
+	unauditedWrites map[serviceaccount.Account]objectWrites
+	// inTruncatedRecords has the usernames in the records that could not be read whole.
 	inTruncatedRecords sets.Set[string]
 }
 
@@ -85,25 +93,27 @@ func NewCollector(progress func(string)) *Collector {
 // Add reads one log.
 func (c *Collector) Add(name string, log io.Reader) error {
 	summary, err := logs.Read(name, log, visitor{c})
-	for _, skipped := range []struct {
-		logs.Count
-		what string
-	}{
-		{summary.Damaged, "records that are truncated or damaged"},
-		{summary.Fragments, "pieces of text from nodeward's policies that cannot be read"},
-		{summary.Unrelated, "lines that are about something else, which is normal"},
-	} {
-		if skipped.Times > 0 {
-			c.warn(fmt.Sprintf("%s: skipped %s: %d, the first on line %d.", name, skipped.what, skipped.Times, skipped.FirstLine))
-		}
+	c.warnOfSkipped(name, "records that are truncated or damaged", summary.Damaged)
+	c.warnOfSkipped(name, "pieces of text from nodeward's policies that cannot be read", summary.Fragments)
+	c.warnOfSkipped(name, "lines that are about something else, which is normal", summary.Unrelated)
+	if summary.Unrelated.Times > 0 || summary.Damaged.Times > 0 {
+		c.logs.hasOtherText = true
 	}
-	c.logs.hasOtherText = c.logs.hasOtherText || summary.Unrelated.Times+summary.Damaged.Times > 0
-	c.logs.mayHideWarnings = c.logs.mayHideWarnings || summary.Fragments.Times > 0
+	if summary.Fragments.Times > 0 {
+		c.logs.mayHideWarnings = true
+	}
 	if err == nil && len(c.logs.accounts) > maxAccounts {
-		return fmt.Errorf("the log shows more than %d service accounts in audit, which is more than a release can list. "+
-			"Pass the log of one cluster", maxAccounts)
+		return fmt.Errorf("the log shows more than %d service accounts in audit, which is more than a release can "+
+			"list. Pass the log of one cluster", maxAccounts)
 	}
 	return err
+}
+
+func (c *Collector) warnOfSkipped(logName, what string, skipped logs.Count) {
+	if skipped.Times > 0 {
+		c.warn(fmt.Sprintf("%s: skipped %s: %d, the first on line %d.",
+			logName, what, skipped.Times, skipped.FirstLine))
+	}
 }
 
 // Skip records that a file in a directory was not read, and what kind of file it is.
@@ -132,7 +142,8 @@ func (c *Collector) warn(text string) {
 	}
 }
 
-// evidenceAbout returns nil for a user who is not a service account.
+// evidenceAbout returns the evidence to add to. It returns nil for a user who is not a service account, and after the
+// logs have shown too many service accounts.
 func (c *Collector) evidenceAbout(username string) *evidence {
 	who, isAccount := parseAccount(username)
 	if !isAccount || len(c.logs.accounts) > maxAccounts {
@@ -192,7 +203,10 @@ func (c *Collector) countEvent(at time.Time) {
 	if c.logs.events%1000 == 0 {
 		c.progress(fmt.Sprintf("read %d events", c.logs.events))
 	}
-	if !at.IsZero() && (c.logs.first.IsZero() || at.Before(c.logs.first)) {
+	if at.IsZero() {
+		return
+	}
+	if c.logs.first.IsZero() || at.Before(c.logs.first) {
 		c.logs.first = at
 	}
 	if at.After(c.logs.last) {
@@ -225,7 +239,8 @@ func (c *Collector) addUnauditedWrite(event logs.Event) {
 	}
 	if c.unauditedWrites[who] == nil {
 		if len(c.unauditedWrites) >= maxOtherAccounts {
-			c.warn("The log has too many service accounts, so some writes to objects other than Nodes are not counted.")
+			c.warn("The log has too many service accounts, " +
+				"so some writes to objects other than Nodes are not counted.")
 			return
 		}
 		c.unauditedWrites[who] = objectWrites{}

@@ -26,7 +26,7 @@ const (
 type outcome struct {
 	account   serviceaccount.Account
 	treatment treatment
-	// key is that of its entry in `agents`. For a new entry it is a preference, and may be empty.
+	// key is the key of the service account's entry in `agents`. For a new entry it is a preference, and may be empty.
 	key string
 	// profile is the profile to set, or nil to leave that as it is.
 	profile *string
@@ -37,7 +37,7 @@ type outcome struct {
 	// reason says why nothing is added to the entry. It continues a sentence that starts with the service account.
 	reason   string
 	problems problems
-	// objectWrites describes its writes to objects other than Nodes.
+	// objectWrites describes the service account's writes to objects other than Nodes.
 	objectWrites []string
 	// lost is what the installed entry allows and a new entry would not.
 	lost []string
@@ -50,10 +50,10 @@ func (o outcome) details() []string { return slices.Concat(o.problems.lines(), o
 // subject is a service account that the values list, or that the logs show, or both.
 type subject struct {
 	account serviceaccount.Account
-	// key and entry are its entry in the user's values. The entry is nil if it has none.
+	// entry is the service account's entry in the user's values, or nil, and key is its key in `agents`.
 	key   string
 	entry *values.Agent
-	// evidence is empty, and isInLogs false, if the logs do not show it.
+	// evidence is empty, and isInLogs is false, if the logs do not show the service account.
 	evidence *evidence
 	isInLogs bool
 }
@@ -65,36 +65,41 @@ func decide(logs Logs, options Options) (outcomes []outcome) {
 		if d.Agent == "" || s.key == d.Agent {
 			outcomes = append(outcomes, d.decideAbout(s))
 		} else if s.isInLogs {
-			reason := fmt.Sprintf("is in the log too. It was ignored, because it is not the service account of agents.%s.", d.Agent)
+			reason := "is in the log too. It was ignored, because it is not the service account of agents." +
+				d.Agent + "."
 			outcomes = append(outcomes, outcome{account: s.account, reason: reason})
 		}
 	}
 	return outcomes
 }
 
+// decider has the inputs of decide.
 type decider struct {
 	Options
 	given values.Given
 	logs  Logs
 }
 
+// subjects returns the service accounts in the logs, followed by those that only the values list.
 func (d decider) subjects() (subjects []subject) {
-	keys, unknown := d.given.KeysByAccount(d.Profiles.DefaultAccounts())
-	inLogs := map[string]bool{}
+	keys, keysWithoutAccount := d.given.KeysByAccount(d.Profiles.DefaultAccounts())
+	isKeyTaken := map[string]bool{}
 	for _, who := range slices.SortedFunc(maps.Keys(d.logs.accounts), serviceaccount.Account.Compare) {
 		s := subject{account: who, key: keys[who], evidence: d.logs.accounts[who], isInLogs: true}
-		// If this binary lacks the entry's profile, only the installed chart knows the service account.
-		if key := s.evidence.entry.Key; s.key == "" && slices.Contains(unknown, key) && !inLogs[key] && d.couldBe(key, who) {
-			s.key = key
+		// If this binary lacks an entry's profile, only the log can say which service account the entry is for.
+		loggedKey := s.evidence.entry.Key
+		needsAccount := slices.Contains(keysWithoutAccount, loggedKey) && !isKeyTaken[loggedKey]
+		if s.key == "" && needsAccount && d.couldBeEntryOf(loggedKey, who) {
+			s.key = loggedKey
 		}
 		if s.key != "" {
 			s.entry = d.given.Agents[s.key]
-			inLogs[s.key] = true
+			isKeyTaken[s.key] = true
 		}
 		subjects = append(subjects, s)
 	}
 	for _, key := range slices.Sorted(maps.Keys(d.given.Agents)) {
-		if entry := d.given.Agents[key]; entry != nil && !inLogs[key] {
+		if entry := d.given.Agents[key]; entry != nil && !isKeyTaken[key] {
 			who := entry.Account(d.Profiles.Named(entry.Profile).ServiceAccount)
 			subjects = append(subjects, subject{account: who, key: key, entry: entry, evidence: newEvidence()})
 		}
@@ -102,8 +107,9 @@ func (d decider) subjects() (subjects []subject) {
 	return subjects
 }
 
-// couldBe reports whether the entry with this key could get the service account from a profile.
-func (d decider) couldBe(key string, who serviceaccount.Account) bool {
+// couldBeEntryOf reports whether the entry with this key could be for the service account. That is so if the entry has
+// a profile, and spells out no namespace or name that differs from the service account's.
+func (d decider) couldBeEntryOf(key string, who serviceaccount.Account) bool {
 	entry := d.given.Agents[key]
 	return entry != nil && entry.Profile != "" && entry.Account(who) == who
 }
@@ -125,7 +131,8 @@ func (d decider) decideAbout(s subject) outcome {
 		o.treatment = extendEntry
 	case isLearned:
 		o.treatment = addEntry
-		o.lost = slices.DeleteFunc(slices.Clone(e.entry.Allow), func(words string) bool { return added.Covers(words, false) })
+		isKept := func(change string) bool { return added.Covers(change, false) }
+		o.lost = slices.DeleteFunc(slices.Clone(e.entry.Allow), isKept)
 	}
 	if isLearned {
 		o.allow = added
@@ -139,7 +146,8 @@ func (d decider) decideAbout(s subject) outcome {
 
 	isBlockedByEnforcement := d.isEnforced(s) && len(e.ownNodeChanges()) > 0
 	needsExemption := e.entry.IsUnlisted && e.wroteOtherNode
-	o.isWorthPrinting = isLearned || isBlockedByEnforcement || needsExemption || e.hasFindings || o.action.isWorthPrinting
+	needsAttention := isBlockedByEnforcement || needsExemption || e.hasFindings
+	o.isWorthPrinting = isLearned || needsAttention || o.action.isWorthPrinting
 	return o
 }
 
@@ -166,13 +174,13 @@ func (d decider) profileFor(s subject) (profile string, isNew bool) {
 func (d decider) learnKeys(s subject, profile string) (chart.Allow, problems) {
 	e := s.evidence
 	embedded := d.Profiles.Named(profile)
-	// A warning does not say which profile was installed.
-	mayBeSameProfile := e.entry.Profile == profile || e.entryTime.IsZero() && !e.entry.IsUnlisted
+	// Only the audit log says which profile was installed. A warning shows no more than that there was an entry.
+	mayHaveHadAnyProfile := e.entryTime.IsZero() && !e.entry.IsUnlisted
 	k := keyLearner{
-		profile:          embedded.Allow,
-		logShowsProfile:  mayBeSameProfile,
-		isProfileUnknown: profile != embedded.Name,
-		problems:         maps.Clone(e.problems),
+		profile:               embedded.Allow,
+		mayBeInstalledProfile: e.entry.Profile == profile || mayHaveHadAnyProfile,
+		isProfileUnknown:      profile != embedded.Name,
+		problems:              maps.Clone(e.problems),
 	}
 	if s.entry != nil {
 		k.own = s.entry.Allow
@@ -181,7 +189,8 @@ func (d decider) learnKeys(s subject, profile string) (chart.Allow, problems) {
 		if !e.entry.IsDriver {
 			k.learn(c, e.changes[c])
 		} else if c.isRefused {
-			k.problems.addTimes(c.words+", which the chart's values for the driver do not allow", "", e.changes[c])
+			what := c.description + ", which the chart's values for the driver do not allow"
+			k.problems.addTimes(what, "", e.changes[c])
 		}
 	}
 	return k.added, k.problems
@@ -202,41 +211,45 @@ func (d decider) isEnforced(s subject) bool {
 func (d decider) whyNothingIsAdded(s subject, added chart.Allow, problems problems) string {
 	e := s.evidence
 	hasChanges := len(e.ownNodeChanges()) > 0
+	wouldStayInAudit := !d.Enforce || len(problems) > 0
 	switch {
 	case !s.isInLogs:
 		return ""
 	case e.entry.IsDriver:
 		return "is the driver. Its labels are set by driver.labels, which learn does not change."
-	case s.entry == nil && d.couldBe(e.entry.Key, s.account):
-		return fmt.Sprintf("is agents.%s according to the log, but this version of nodeward has another default for that "+
-			"profile. Set the entry's serviceAccount, and run this again.", e.entry.Key)
+	case s.entry == nil && d.couldBeEntryOf(e.entry.Key, s.account):
+		return fmt.Sprintf("is agents.%s according to the log, but this version of nodeward has another default for "+
+			"that profile. Set the entry's serviceAccount, and run this again.", e.entry.Key)
 	case s.entry == nil && d.given.Exempts(s.account):
 		return "is in unlisted.except, so it needs no entry."
 	case s.entry == nil && e.entry.IsUnlisted && e.wroteOtherNode:
 		return "is unlisted, and has written other Nodes. If that is its job, add it to unlisted.except."
 	case !hasChanges && e.hasUnattributedWarnings:
-		return "has written to a Node that is not its own, and its warnings do not say which keys belong to which Node."
+		return "has written to a Node that is not its own, " +
+			"and its warnings do not say which keys belong to which Node."
 	case !hasChanges:
 		return "changed nothing on its own Node in audit."
 	case d.isEnforced(s):
 		return whyEnforcedIsNotWidened(s, added)
-	case s.entry == nil && d.given.Unlisted.Action == installed.Enforce && (!d.Enforce || len(problems) > 0):
-		return "will be restricted by `unlisted` when auditOnly is turned off, and an entry in audit would lift that. " +
-			"learn adds an entry for it only with --enforce, and only if all its requests can be learned."
+	case s.entry == nil && d.given.Unlisted.Action == installed.Enforce && wouldStayInAudit:
+		return "will be restricted by `unlisted` when auditOnly is turned off, and an entry in audit would lift " +
+			"that. learn adds an entry for it only with --enforce, and only if all its requests can be learned."
 	}
 	return ""
 }
 
+// whyEnforcedIsNotWidened lists what the log claims, so that the user can add it after checking it.
 func whyEnforcedIsNotWidened(s subject, added chart.Allow) string {
-	claims := console.Some(added.Words())
+	claims := console.Some(added.Changes())
 	switch {
 	case s.entry == nil:
-		return fmt.Sprintf("is restricted by `unlisted`, which is enforced, so it was given no entry. The log says that it "+
-			"changed: %s. If you expect that, add an entry for it yourself.", cmp.Or(claims, "only what `unlisted` allows"))
+		return fmt.Sprintf("is restricted by `unlisted`, which is enforced, so it was given no entry. "+
+			"The log says that it changed: %s. If you expect that, add an entry for it yourself.",
+			cmp.Or(claims, "only what `unlisted` allows"))
 	case claims == "":
 		return fmt.Sprintf("is enforced, and the log shows nothing that could be added to agents.%s.", s.key)
 	}
-	return fmt.Sprintf("is enforced, so agents.%s was not changed. The log says that it changed: %s. A log can be forged. "+
-		"If you expect these changes, add them to the entry's allow yourself, or set its action to audit and learn again.",
-		s.key, claims)
+	return fmt.Sprintf("is enforced, so agents.%s was not changed. The log says that it changed: %s. "+
+		"A log can be forged. If you expect these changes, add them to the entry's allow yourself, "+
+		"or set its action to audit and learn again.", s.key, claims)
 }

@@ -21,7 +21,7 @@ type evidence struct {
 	// hasAuditedWrite is true if the audit log shows a change to its own Node. Unlike a warning, an audit event lists
 	// every key that changed, and not only the refused ones.
 	hasAuditedWrite bool
-	// wroteOtherNode is true if it made a request that its own Node's kubelet could not have made.
+	// wroteOtherNode is true if the service account made a request that its own Node's kubelet could not have made.
 	wroteOtherNode bool
 	// hasUnattributedWarnings is true if a warning shows a write that was not to its own Node. Each rule warns
 	// separately, so the keys in the other warnings may then belong to that write.
@@ -32,37 +32,38 @@ type evidence struct {
 	writesWithEntry, writesWithoutEntry objectWrites
 
 	problems problems
-	// hasFindings is true if it did something that the user should see, even if there is nothing to learn from it.
+	// hasFindings is true if the service account did something that the user should see, even if there is nothing to
+	// learn from it.
 	hasFindings bool
 }
 
 // change is one change to a Node, with what the policy said about it.
 type change struct {
-	// words are the policy's, such as "label example.com/a" or "field spec.unschedulable".
-	words string
-	// isRefused is true if the installed values and profile did not allow it.
+	// description is the policy's, such as "label example.com/a" or "field spec.unschedulable".
+	description string
+	// isRefused is true if the installed values and profile did not allow the change.
 	isRefused bool
-	// isReserved is true for a label of the driver's, or one that a pool selects on.
+	// isReserved is true for one of the CSI driver's labels, and for a label that selects a pool.
 	isReserved bool
-	// isFromWarning is false if it comes from the audit log.
+	// isFromWarning is false if the change comes from the audit log.
 	isFromWarning bool
 }
 
-// maxWords is more than any valid change has.
-const maxWords = 400
+// maxDescriptionLength is longer than the description of any valid change.
+const maxDescriptionLength = 400
 
 // detached returns a copy that does not keep the whole log record in memory.
 func (c change) detached() change {
-	c.words = strings.Clone(c.words)
+	c.description = strings.Clone(c.description)
 	return c
 }
 
 func changesOf(all, refused, reserved []string, isFromWarning bool) (changes []change) {
-	for _, words := range all {
+	for _, description := range all {
 		changes = append(changes, change{
-			words:         words[:min(len(words), maxWords)],
-			isRefused:     slices.Contains(refused, words),
-			isReserved:    slices.Contains(reserved, words),
+			description:   description[:min(len(description), maxDescriptionLength)],
+			isRefused:     slices.Contains(refused, description),
+			isReserved:    slices.Contains(reserved, description),
 			isFromWarning: isFromWarning,
 		})
 	}
@@ -90,8 +91,9 @@ func (e *evidence) addEvent(event logs.Event) []change {
 		e.entry = audit.Entry
 		e.entryTime = event.Time
 	}
+	isUpdate := slices.Contains([]string{"", "UPDATE", "UPDATE status"}, audit.Operation)
 	switch {
-	case !slices.Contains([]string{"", "UPDATE", "UPDATE status"}, audit.Operation):
+	case !isUpdate:
 		e.problems.add("a request that is not an update of a Node or its status", audit.Operation)
 		e.wroteOtherNode = true
 	case audit.TokenNode == "":
@@ -127,7 +129,11 @@ func (e *evidence) addOwnNodeWrite(audit *logs.Audit) []change {
 
 // isAboutKeys reports whether adding to an agent's `allow` can satisfy the rule.
 func isAboutKeys(rule policy.Rule) bool {
-	return slices.Contains([]policy.Rule{policy.Spec, policy.Annotations, policy.Metadata, policy.LabelKey, policy.Status}, rule)
+	switch rule {
+	case policy.Spec, policy.Annotations, policy.Metadata, policy.LabelKey, policy.Status:
+		return true
+	}
+	return false
 }
 
 func (e *evidence) addObjectWrite(event logs.Event) {
@@ -135,8 +141,8 @@ func (e *evidence) addObjectWrite(event logs.Event) {
 	e.hasFindings = true
 	switch {
 	case audit.FailedRule != "":
-		e.problems.add(fmt.Sprintf("a write of %.300s that the rule %s would deny", audit.Resource, audit.FailedRule),
-			strings.TrimSpace(audit.Operation+" "+audit.Target))
+		what := fmt.Sprintf("a write of %.300s that the rule %s would deny", audit.Resource, audit.FailedRule)
+		e.problems.add(what, strings.TrimSpace(audit.Operation+" "+audit.Target))
 	case event.Failed:
 		return // A request that failed has changed nothing.
 	case audit.HasEntry:
@@ -175,12 +181,14 @@ func (e *evidence) addMessage(m logs.Message) []change {
 	return nil
 }
 
+// report adds a problem that the user should see even if nothing else is learned.
 func (e *evidence) report(what, example string) {
 	e.problems.add(what, example)
 	e.hasFindings = true
 }
 
-// addSource takes the value that a message points to. The audit log says more, so its entry is not overwritten.
+// addSource takes the value that a message says restricts the service account, such as agents.tuner.allow. If the audit
+// log has shown the agent's entry already, that entry stays, because it says more.
 func (e *evidence) addSource(source string) {
 	key, isAgent := strings.CutPrefix(source, "agents.")
 	switch {
@@ -204,6 +212,6 @@ func (e *evidence) ownNodeChanges() (changes []change) {
 			changes = append(changes, c)
 		}
 	}
-	slices.SortFunc(changes, func(a, b change) int { return strings.Compare(a.words, b.words) })
+	slices.SortFunc(changes, func(a, b change) int { return strings.Compare(a.description, b.description) })
 	return changes
 }

@@ -11,16 +11,12 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/chart"
 )
 
-// maxKeys is the chart's limit for one service account, less one for a cordon.
-const maxKeys = 599
-
 // keyLearner works out what must be added to one agent's `allow`.
 type keyLearner struct {
 	// own is what the entry allows already, and profile is what the embedded copy of its profile allows.
 	own, profile chart.Allow
-	// logShowsProfile is true if the log may have been written under the entry's profile. The installed chart may be
-	// another version than the embedded one, so a change that the policy has refused is then learned in any case.
-	logShowsProfile bool
+	// mayBeInstalledProfile is true if the entry's profile may have been installed when the log was written.
+	mayBeInstalledProfile bool
 	// isProfileUnknown is true if this binary lacks the entry's profile.
 	isProfileUnknown bool
 
@@ -28,39 +24,61 @@ type keyLearner struct {
 	problems problems
 }
 
+// learn takes a change that the log shows so many times. Unless the change is allowed already, it goes into either
+// k.added or k.problems.
 func (k *keyLearner) learn(c change, times int) {
-	profileLists := k.profile.Covers(c.words, c.isReserved)
-	if k.own.Covers(c.words, c.isReserved) || k.isAllowedByProfile(c, profileLists) {
+	isInProfile := k.profile.Covers(c.description, c.isReserved)
+	if k.own.Covers(c.description, c.isReserved) || k.isAllowedByProfile(c, isInProfile) {
 		return
 	}
-	if c.words == chart.CordonChange {
+	if c.description == chart.CordonChange() {
 		k.added.Cordon = true
 		return
 	}
-	list, key, isKey := k.added.ListOf(c.words)
+	list, key, isKey := k.added.ListOf(c.description)
+	if !isKey {
+		k.reportField(c, times)
+		return
+	}
+	isReserved := c.isReserved || list.IsReserved(key)
 	switch {
-	case !isKey && !c.isRefused:
-		return // Only the policy can tell that a field was merely left out, which dropFields may allow.
-	case !isKey:
-		k.problems.addTimes(fmt.Sprintf("a change to the %.100s; if the agent needs it, add it to allow.fields", c.words), "", times)
 	case !isValidKey(key):
 		k.problems.addTimes("a name that the chart does not accept", fmt.Sprintf("%s %q", list.Word, key), times)
-	case (c.isReserved || list.IsReserved(key)) && !profileLists:
-		k.problems.addTimes(c.words+", which is reserved; if the agent needs it, add it to allow yourself", "", times)
+	case isReserved && !isInProfile:
+		what := c.description + ", which is reserved; if the agent needs it, add it to allow yourself"
+		k.problems.addTimes(what, "", times)
 	case slices.Contains(*list.Keys, key):
 		return // The same change may be in both the audit log and a warning.
-	case k.own.Weight()+k.profile.Weight()+k.added.Weight() >= maxKeys:
+	case k.isFull():
 		k.problems.addTimes("keys beyond the chart's limit, for which a prefix is needed", key, times)
 	default:
 		*list.Keys = append(*list.Keys, key)
 	}
 }
 
-func (k *keyLearner) isAllowedByProfile(c change, profileLists bool) bool {
-	if !k.logShowsProfile {
-		return profileLists
+// isAllowedByProfile reports whether the entry's profile makes it unnecessary to learn the change. The installed chart
+// may be another version than the embedded one. So if the policy has refused the change under this profile, the change
+// is learned even though the embedded profile has it.
+func (k *keyLearner) isAllowedByProfile(c change, isInProfile bool) bool {
+	if !k.mayBeInstalledProfile {
+		return isInProfile
 	}
-	return !c.isRefused && (profileLists || k.isProfileUnknown)
+	return !c.isRefused && (isInProfile || k.isProfileUnknown)
+}
+
+// reportField takes a change to a whole field, which is never learned.
+func (k *keyLearner) reportField(c change, times int) {
+	if !c.isRefused {
+		return // Only the policy can tell that a field was merely left out, which dropFields may allow.
+	}
+	what := fmt.Sprintf("a change to the %.100s; if the agent needs it, add it to allow.fields", c.description)
+	k.problems.addTimes(what, "", times)
+}
+
+// isFull reports whether one more key would exceed the chart's limit. It always leaves room for a cordon.
+func (k *keyLearner) isFull() bool {
+	const cordonWeight = 1
+	return k.own.Weight()+k.profile.Weight()+k.added.Weight()+cordonWeight >= chart.MaxKeys()
 }
 
 // isValidKey rejects anything that the chart could read as a prefix, or would refuse.

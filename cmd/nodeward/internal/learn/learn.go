@@ -68,29 +68,15 @@ func Learn(logs Logs, options Options) (notes []string, err error) {
 
 // apply makes the edits, and returns a note about the action of each agent that --enforce has looked at.
 func apply(outcomes []outcome, options Options) (notes []string) {
-	file := options.Values
 	for _, o := range outcomes {
 		key := o.key
 		switch o.treatment {
 		case addEntry:
-			entry := values.NewAgent{Profile: o.profile, ServiceAccount: o.account, Action: installed.Audit}
-			if o.action.movesToEnforce {
-				entry.Action = installed.Enforce
-			}
-			var comments []string
-			if !options.IsUsersFile {
-				comments = o.details()
-			}
-			key = file.AddAgent(o.key, entry, comments)
+			key = addAgent(o, options)
 		case extendEntry:
-			if o.profile != nil {
-				file.SetText(*o.profile, "agents", key, "profile")
-			}
-			if o.action.movesToEnforce {
-				file.SetText(installed.Enforce, "agents", key, "action")
-			}
+			updateAgent(o, options.Values)
 		}
-		file.Allow(key, o.allow)
+		options.Values.Allow(key, o.allow)
 		if o.action.explanation != "" {
 			notes = append(notes, "agents."+key+" "+o.action.explanation)
 		}
@@ -98,13 +84,38 @@ func apply(outcomes []outcome, options Options) (notes []string) {
 	return notes
 }
 
+// addAgent adds an entry without its `allow`, and returns the key that the entry got.
+func addAgent(o outcome, options Options) (key string) {
+	entry := values.NewAgent{Profile: o.profile, ServiceAccount: o.account, Action: installed.Audit}
+	if o.action.movesToEnforce {
+		entry.Action = installed.Enforce
+	}
+	// With the user's own file, the details go into the notes instead.
+	var comments []string
+	if !options.IsUsersFile {
+		comments = o.details()
+	}
+	return options.Values.AddAgent(o.key, entry, comments)
+}
+
+// updateAgent changes the profile and the action of an existing entry.
+func updateAgent(o outcome, file *values.File) {
+	if o.profile != nil {
+		file.SetText(*o.profile, "agents", o.key, "profile")
+	}
+	if o.action.movesToEnforce {
+		file.SetText(installed.Enforce, "agents", o.key, "action")
+	}
+}
+
 // requireNoLoss guards a draft that is made without the user's values. Helm replaces a list as a whole, so applying
 // the draft would drop the keys that the log does not happen to show.
 func requireNoLoss(outcomes []outcome) error {
 	for _, o := range outcomes {
 		if len(o.lost) > 0 {
-			return fmt.Errorf("the installed entry for %s allows more than the log shows (%s), and a new entry would lose "+
-				"that. Pass --values with your values file, or with the output of `nodeward scan -o values`",
+			return fmt.Errorf("the installed entry for %s allows more than the log shows (%s), "+
+				"and a new entry would lose that. "+
+				"Pass --values with your values file, or with the output of `nodeward scan -o values`",
 				o.account, console.Printable(console.Some(o.lost)))
 		}
 	}
@@ -116,7 +127,9 @@ func explainDraft(logs Logs, outcomes []outcome, draft *values.File) (notes []st
 	var withProblems []string
 	hasEntries := false
 	for _, o := range outcomes {
-		hasEntries = hasEntries || o.treatment == addEntry
+		if o.treatment == addEntry {
+			hasEntries = true
+		}
 		if len(o.problems) > 0 {
 			withProblems = append(withProblems, o.account.String())
 		}
@@ -155,20 +168,24 @@ func reports(outcomes []outcome, includeEdited bool) (lines []string) {
 	return lines
 }
 
+// nothingToLearn returns an error that says why the logs gave no result, and what the user can try.
 func nothingToLearn(logs Logs, options Options, outcomes []outcome) error {
 	var lines []string
+	isEmpty := logs.events+logs.messages == 0
 	switch {
-	case logs.events+logs.messages == 0:
+	case isEmpty && options.Agent != "":
+		lines = []string{"nothing to learn: the log has no warning from nodeward's policies."}
+	case isEmpty:
 		lines = []string{"nothing to learn: the input has no audit event, and no warning from nodeward's policies. " +
 			"Pass an agent's own log with --agent, or the API server's audit log"}
-		if options.Agent != "" {
-			lines = []string{"nothing to learn: the log has no warning from nodeward's policies."}
-		}
 	case len(logs.accounts) == 0:
-		lines = []string{"nothing to learn: no event is a request by a service account in audit. " + logs.span(),
-			"Put the agents in audit, set the audit policy to log their requests at the Metadata level, and wait for one."}
+		lines = []string{
+			"nothing to learn: no event is a request by a service account in audit. " + logs.summary(),
+			"Put the agents in audit, set the audit policy to log their requests at the Metadata level, " +
+				"and wait for one.",
+		}
 	default:
-		lines = []string{"nothing to learn: no agent in audit changed its own Node. " + logs.span()}
+		lines = []string{"nothing to learn: no agent in audit changed its own Node. " + logs.summary()}
 	}
 	lines = append(lines, reports(outcomes, true)...)
 	for _, o := range outcomes {

@@ -21,6 +21,7 @@ type occurrences struct {
 	example string
 }
 
+// add counts one request. Only the first example of each kind is kept.
 func (p problems) add(what, example string) { p.addTimes(what, example, 1) }
 
 func (p problems) addTimes(what, example string, times int) {
@@ -53,10 +54,12 @@ func (p problems) lines() (lines []string) {
 // because a log does not show which field or label says what node an object belongs to.
 type objectWrites map[string]int
 
-// isOtherObject leaves out Events and access reviews, which every kubelet may create too.
+// isOtherObject reports whether a write of the resource is worth counting. Events and access reviews are not, because
+// every kubelet may create them too.
 func isOtherObject(r chart.Resource) bool {
 	isNode := r.Name == "nodes" && r.Group == ""
-	return r.Name != "" && !isNode && r.Name != "events" && !strings.HasSuffix(r.Name, "reviews")
+	isHarmless := r.Name == "events" || strings.HasSuffix(r.Name, "reviews")
+	return r.Name != "" && !isNode && !isHarmless
 }
 
 func (w objectWrites) add(resource string) {

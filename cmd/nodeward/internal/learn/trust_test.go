@@ -7,134 +7,141 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// accessLog is a web server's record of a request whose URL looks like a warning about kured.
-const accessLog = `192.0.2.7 "GET /?q=Validation failed for ValidatingAdmissionPolicy 'x' with binding 'x': nodeward/spec: ` +
-	`system:serviceaccount:kube-system:kured may not change: add taint example.com/evict (1 in all); ` +
+// forgedWarning is a web server's record of a request whose URL looks like a warning about kured.
+const forgedWarning = `192.0.2.7 "GET /?q=Validation failed for ValidatingAdmissionPolicy 'x' with binding 'x': ` +
+	`nodeward/spec: system:serviceaccount:kube-system:kured may not change: add taint example.com/evict (1 in all); ` +
 	`unless a mutating webhook or policy did that, see agents.kured in the values" 404` + "\n"
 
 func TestALogNeverWidensWhatIsEnforced(t *testing.T) {
-	for file, says := range map[string]string{
-		"agents: {kured: {profile: kured, action: enforce}}\n": "kube-system/kured is enforced, so agents.kured was not changed",
-		"unlisted: {action: enforce}\n":                        "kube-system/kured is restricted by `unlisted`",
+	for _, c := range []struct{ file, wantNote string }{
+		{
+			file:     "agents: {kured: {profile: kured, action: enforce}}\n",
+			wantNote: "kube-system/kured is enforced, so agents.kured was not changed",
+		},
+		{
+			file:     "unlisted: {action: enforce}\n",
+			wantNote: "kube-system/kured is restricted by `unlisted`",
+		},
 	} {
 		for _, enforce := range []bool{false, true} {
-			out, notes, err := learnedWith(t, strings.NewReader(accessLog), file, enforce)
-			require.NoError(t, err)
-			require.Equal(t, file, out)
-			require.Contains(t, notes, says)
-			require.Contains(t, notes, "add taint example.com/evict")
+			out := mustLearn(t, forgedWarning, c.file, Options{Enforce: enforce})
+			require.Equal(t, c.file, out.values)
+			require.Contains(t, out.notes, c.wantNote)
+			require.Contains(t, out.notes, "add taint example.com/evict")
 		}
 	}
 }
 
-func TestLearningWorksDuringAnIncident(t *testing.T) {
-	const file = "auditOnly: true\nagents: {kured: {profile: kured, action: enforce}}"
-	out, notes, err := learnedWith(t, strings.NewReader(accessLog), file, false)
-	require.NoError(t, err)
-	require.YAMLEq(t, "auditOnly: true\nagents: {kured: {profile: kured, action: enforce, allow: {addTaints: [example.com/evict]}}}", out)
-	require.Contains(t, notes, "The new values add example.com/evict to agents.kured.allow.addTaints.")
+func TestLearningWorksWhileAuditOnlyIsTrue(t *testing.T) {
+	t.Run("for an agent whose action is enforce", func(t *testing.T) {
+		const file = "auditOnly: true\nagents: {kured: {profile: kured, action: enforce}}"
+		out := mustLearn(t, forgedWarning, file, Options{})
+		require.YAMLEq(t, `
+auditOnly: true
+agents:
+  kured: {profile: kured, action: enforce, allow: {addTaints: [example.com/evict]}}`, out.values)
+		require.Contains(t, out.notes, "The new values add example.com/evict to agents.kured.allow.addTaints.")
+	})
 
-	// An entry in audit would outlast the incident.
-	const unlisted = "auditOnly: true\nunlisted: {action: enforce}"
-	log := warning("remove taint a (1 in all)", "unlisted")
-	out, _, err = learnedWith(t, strings.NewReader(log), unlisted, false)
-	require.ErrorContains(t, err, "only with --enforce", out)
-	out, _, err = learnedWith(t, strings.NewReader(log), unlisted, true)
-	require.NoError(t, err)
-	require.Contains(t, out, "removeTaints")
-	require.NotContains(t, out, "action: audit")
+	// A new entry in audit would leave the service account unrestricted after auditOnly has been turned off.
+	t.Run("for an unlisted service account, only with --enforce", func(t *testing.T) {
+		const file = "auditOnly: true\nunlisted: {action: enforce}"
+		log := warning("remove taint a (1 in all)", "unlisted")
+		requireLearnFails(t, log, file, Options{}, "only with --enforce")
+
+		out := mustLearn(t, log, file, Options{Enforce: true})
+		require.Contains(t, out.values, "removeTaints")
+		require.NotContains(t, out.values, "action: audit")
+	})
 }
 
 func TestWithAgentNoOtherEntryChanges(t *testing.T) {
-	const (
-		kured = "kured: {profile: kured, action: audit}"
-		tuner = "serviceAccount: {namespace: tools, name: tuner}"
-	)
-	newcomer := strings.ReplaceAll(accessLog, "kured", "new")
-	log := accessLog + newcomer + warning("label a (1 in all)", "agents.tuner")
-	file := "agents: {" + kured + ", tuner: {" + tuner + ", action: audit}}"
+	const kured = "kured: {profile: kured, action: audit}"
+	const file = "agents: {" + kured + ", tuner: {" + tunerAccount + ", action: audit}}"
+	aboutUnlisted := strings.ReplaceAll(forgedWarning, "kured", "new")
+	log := forgedWarning + aboutUnlisted + warning("label a (1 in all)", "agents.tuner")
 
-	out, notes, err := run(t, strings.NewReader(log), file, Options{Agent: "tuner", Enforce: true})
-	require.NoError(t, err)
-	require.YAMLEq(t, "agents: {"+kured+", tuner: {"+tuner+", action: enforce, allow: {labels: [a]}}}", out)
-	require.Contains(t, notes, "kube-system/kured is in the log too. It was ignored")
-	require.Contains(t, notes, "kube-system/new is in the log too. It was ignored")
+	out := mustLearn(t, log, file, Options{Agent: "tuner", Enforce: true})
+	const want = "agents: {" + kured + ", tuner: {" + tunerAccount + ", action: enforce, allow: {labels: [a]}}}"
+	require.YAMLEq(t, want, out.values)
+	require.Contains(t, out.notes, "kube-system/kured is in the log too. It was ignored")
+	require.Contains(t, out.notes, "kube-system/new is in the log too. It was ignored")
 
-	_, _, err = run(t, strings.NewReader(log), file, Options{Agent: "typo"})
-	require.ErrorContains(t, err, "one of these keys: kured, tuner")
-	_, _, err = run(t, strings.NewReader(log), "", Options{Agent: "tuner"})
-	require.ErrorContains(t, err, "needs --values")
+	requireLearnFails(t, log, file, Options{Agent: "typo"}, "one of these keys: kured, tuner")
+	requireLearnFails(t, log, "", Options{Agent: "tuner"}, "needs --values")
 }
 
-func TestSilenceIsEvidenceOnlyBesideTheAgentsOwnProfile(t *testing.T) {
-	const quiet = "time=03:04 msg=\"Reboot not required\"\n"
+func TestALogWithoutWarningsCountsOnlyForAnAgentWithAProfile(t *testing.T) {
+	const quietLog = "time=03:04 msg=\"Reboot not required\"\n"
 	fileWith := func(profile string) string {
 		return "agents: {a: {profile: '" + profile + "', serviceAccount: {namespace: tools, name: a}, action: audit}}\n"
 	}
-	enforceA := Options{Agent: "a", Enforce: true}
+	enforceAgent := Options{Agent: "a", Enforce: true}
 
 	for _, profile := range []string{"kured", "multus", "canal"} {
-		out, notes, err := run(t, strings.NewReader(quiet), fileWith(profile), enforceA)
-		require.NoError(t, err)
-		require.YAMLEq(t, strings.Replace(fileWith(profile), "audit", "enforce", 1), out)
-		require.Contains(t, notes, "The only evidence is that its log has no warning")
-		require.Contains(t, notes, "Some agents do not log warnings")
+		out := mustLearn(t, quietLog, fileWith(profile), enforceAgent)
+		require.YAMLEq(t, strings.Replace(fileWith(profile), "audit", "enforce", 1), out.values)
+		require.Contains(t, out.notes, "The only evidence is that its log has no warning")
+		require.Contains(t, out.notes, "Some agents do not log warnings")
 
-		again, _, err := run(t, strings.NewReader(quiet), out, enforceA)
-		require.NoError(t, err)
-		require.Equal(t, out, again)
+		again := mustLearn(t, quietLog, out.values, enforceAgent)
+		require.Equal(t, out.values, again.values)
 	}
 
-	out, notes, err := run(t, strings.NewReader(quiet), fileWith("kured"), Options{Agent: "a"})
-	require.NoError(t, err)
-	require.Equal(t, fileWith("kured"), out)
-	require.Contains(t, notes, "if you add --enforce")
+	out := mustLearn(t, quietLog, fileWith("kured"), Options{Agent: "a"})
+	require.Equal(t, fileWith("kured"), out.values)
+	require.Contains(t, out.notes, "if you add --enforce")
 
-	_, _, err = run(t, strings.NewReader(quiet), fileWith("kured"), Options{Enforce: true})
-	require.ErrorContains(t, err, "with --agent")
+	requireLearnFails(t, quietLog, fileWith("kured"), Options{Enforce: true}, "with --agent")
 
-	for _, c := range []struct{ profile, log, why string }{
-		{"", quiet, "proves nothing"},
-		{"own-node", quiet, "proves nothing"},
-		{"of-a-later-release", quiet, "does not know from the profile"},
-		{"filebeat", quiet, "proves nothing"},
-		{"kured", "", "the log is empty"},
-		{"kured", " \n\r\n", "the log is empty"},
-		{"kured", quiet + accessLog, "do not name its service account"},
-		{"kured", quiet + "...d/spec': nodeward/spec: system:serviceaccount:tools:a may no", "may be a warning"},
-		{"kured", plain("{}"), "the audit log shows no write"},
+	const partOfAWarning = "...d/spec': nodeward/spec: system:serviceaccount:tools:a may no"
+	for _, c := range []struct{ profile, log, wantError string }{
+		{profile: "", log: quietLog, wantError: "proves nothing"},
+		{profile: "own-node", log: quietLog, wantError: "proves nothing"},
+		{profile: "of-a-later-release", log: quietLog, wantError: "does not know from the profile"},
+		{profile: "filebeat", log: quietLog, wantError: "proves nothing"},
+		{profile: "kured", log: "", wantError: "the log is empty"},
+		{profile: "kured", log: " \n\r\n", wantError: "the log is empty"},
+		{profile: "kured", log: quietLog + forgedWarning, wantError: "do not name its service account"},
+		{profile: "kured", log: quietLog + partOfAWarning, wantError: "may be a warning"},
+		{profile: "kured", log: eventWith("{}"), wantError: "the audit log shows no write"},
 	} {
-		_, _, err := run(t, strings.NewReader(c.log), fileWith(c.profile), enforceA)
-		require.ErrorContains(t, err, c.why)
+		requireLearnFails(t, c.log, fileWith(c.profile), enforceAgent, c.wantError)
 	}
 }
 
 func TestTheInstalledChartDecidesWhatAProfileAllows(t *testing.T) {
-	const (
-		annotation = "weave.works/kured-reboot-in-progress"
-		tuner      = "serviceAccount: {namespace: tools, name: tuner}, action: audit"
-	)
-	for name, c := range map[string]struct{ log, before, after string }{
+	const keyOfKured = "weave.works/kured-reboot-in-progress"
+	for name, c := range map[string]struct {
+		request          recorded
+		entry, wantEntry string
+	}{
 		"the installed profile lacks a key that the embedded one has": {
-			plain(annotations("profile", "kured", "annotations", annotation, "refused", "annotation "+annotation)),
-			"profile: kured, " + tuner, "profile: kured, allow: {annotations: [" + annotation + "]}, " + tuner,
+			request:   recorded{"profile": "kured", "annotations": keyOfKured, "refused": "annotation " + keyOfKured},
+			entry:     "profile: kured, " + tunerAccount,
+			wantEntry: "profile: kured, allow: {annotations: [" + keyOfKured + "]}, " + tunerAccount,
 		},
-		"the file has gained the profile since": {
-			plain(annotations("annotations", annotation, "refused", "annotation "+annotation)),
-			"profile: kured, " + tuner, "profile: kured, " + tuner,
+		"the user has added the profile since the log was written": {
+			request:   recorded{"annotations": keyOfKured, "refused": "annotation " + keyOfKured},
+			entry:     "profile: kured, " + tunerAccount,
+			wantEntry: "profile: kured, " + tunerAccount,
 		},
 		"this binary lacks the profile, which supplies the service account": {
-			plain(annotations("profile", "later", "labels", "a,node.kubernetes.io/b,c", "refused", "label c")),
-			"profile: later, action: audit", "profile: later, action: audit, allow: {labels: [c]}",
+			request:   recorded{"profile": "later", "labels": "a,node.kubernetes.io/b,c", "refused": "label c"},
+			entry:     "profile: later",
+			wantEntry: "profile: later, allow: {labels: [c]}",
 		},
 	} {
-		out, notes, err := learnedWith(t, strings.NewReader(c.log), "agents: {tuner: {"+c.before+"}}", false)
-		require.NoError(t, err, name)
-		require.YAMLEq(t, "agents: {tuner: {"+c.after+"}}", out, name)
-		require.NotContains(t, notes, "Not learned", name)
+		t.Run(name, func(t *testing.T) {
+			out := mustLearn(t, event(c.request), "agents: {tuner: {action: audit, "+c.entry+"}}", Options{})
+			require.YAMLEq(t, "agents: {tuner: {action: audit, "+c.wantEntry+"}}", out.values)
+			require.NotContains(t, out.notes, "Not learned")
+		})
 	}
 
-	log := strings.NewReader(plain(annotations("profile", "kured", "labels", "a")))
-	_, _, err := learnedWith(t, log, "agents: {tuner: {profile: kured, action: audit}}", false)
-	require.ErrorContains(t, err, "has another default for that profile")
+	t.Run("the installed profile has another service account", func(t *testing.T) {
+		log := event(recorded{"profile": "kured", "labels": "a"})
+		const file = "agents: {tuner: {profile: kured, action: audit}}"
+		requireLearnFails(t, log, file, Options{}, "has another default for that profile")
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -28,7 +29,7 @@ type Event struct {
 }
 
 // Audit is what an auditing policy has recorded in the event's annotations. The files audit.yaml and
-// object-audit.yaml in the chart's files/policy define them.
+// object-audit.yaml in the chart's files/policy define those annotations.
 type Audit struct {
 	Username string
 	// TokenNode is the node that the token is bound to, and Target is the name of the object.
@@ -42,7 +43,7 @@ type Audit struct {
 	Resource string
 	HasEntry bool
 
-	// The other fields are about a Node. Changes are in the policy's words, such as "label example.com/a".
+	// The other fields are about a Node. Changes are as the policy describes them, such as "label example.com/a".
 	Changes []string
 	// Refused are the changes that the installed values and profile do not allow.
 	Refused []string
@@ -59,7 +60,7 @@ type Audit struct {
 type Entry struct {
 	// Key is the key in `agents`. It is empty for the driver, and for an unlisted service account.
 	Key, Profile string
-	// Allow is the entry's own `allow`, in the same words as Audit.Changes.
+	// Allow is the entry's own `allow`, in the same form as Audit.Changes.
 	Allow                []string
 	IsDriver, IsUnlisted bool
 }
@@ -87,7 +88,7 @@ type status struct {
 	Message string
 }
 
-// maybeQuoted is an object that an export may have turned into a string.
+// maybeQuoted is a JSON object that an export may have turned into a string of JSON.
 type maybeQuoted[T any] struct{ value T }
 
 func (m *maybeQuoted[T]) UnmarshalJSON(data []byte) error {
@@ -109,8 +110,8 @@ func decodeEvent(data []byte) (e Event, isEvent bool) {
 	received := cmp.Or(r.RequestReceivedTimestamp, r.RequestReceivedTime)
 	annotations := r.Annotations.value
 	response := r.ResponseStatus.value
-	e.Failed = response.Code >= 300
-	if r.ProtoPayload != nil {
+	e.Failed = response.Code >= http.StatusMultipleChoices
+	if isFromGKE := r.ProtoPayload != nil; isFromGKE {
 		received = r.Timestamp
 		annotations = r.Labels
 		response = r.ProtoPayload.Status
@@ -119,10 +120,10 @@ func decodeEvent(data []byte) (e Event, isEvent bool) {
 
 	e.Time, _ = time.Parse(time.RFC3339, received)
 	e.Username = r.User.value.Username
-	own := policyAnnotations(annotations)
-	e.IsDryRun = own["dry-run"] != "" || strings.Contains(r.RequestURI, "dryRun=")
-	if own != nil {
-		e.Audit = auditOf(own, annotations["validation.policy.admission.k8s.io/validation_failure"])
+	recorded := policyAnnotations(annotations)
+	e.IsDryRun = recorded["dry-run"] != "" || strings.Contains(r.RequestURI, "dryRun=")
+	if recorded != nil {
+		e.Audit = auditOf(recorded, annotations["validation.policy.admission.k8s.io/validation_failure"])
 	}
 	isWrite := slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, r.Verb)
 	hasResponse := response.Code != 0 // An event of the stage RequestReceived has none.
@@ -135,53 +136,62 @@ func decodeEvent(data []byte) (e Event, isEvent bool) {
 	return e, received != "" || e.Audit != nil
 }
 
-// policyAnnotations returns the annotations of an auditing policy, without the policy's name in their keys.
-// If two releases audit the service account, it takes the first by name.
+// policyAnnotations returns the annotations of an auditing policy, without the policy's name in their keys. If two
+// releases audit the service account, it takes the policy whose name sorts first. If there is none, it returns nil.
 func policyAnnotations(all map[string]string) map[string]string {
-	var first string
+	// Every auditing policy records the annotation POLICY/account.
+	var accountKeys []string
 	for key := range all {
-		if strings.HasSuffix(key, "-audit/account") && (first == "" || key < first) {
-			first = key
+		if strings.HasSuffix(key, "-audit/account") {
+			accountKeys = append(accountKeys, key)
 		}
 	}
-	if first == "" {
+	if len(accountKeys) == 0 {
 		return nil
 	}
-	own := map[string]string{}
+	prefix := strings.TrimSuffix(slices.Min(accountKeys), "account")
+	recorded := map[string]string{}
 	for key, value := range all {
-		if name, isOwn := strings.CutPrefix(key, strings.TrimSuffix(first, "account")); isOwn {
-			own[name] = value
+		if name, isOfPolicy := strings.CutPrefix(key, prefix); isOfPolicy {
+			recorded[name] = value
 		}
 	}
-	return own
+	return recorded
 }
 
 // maxAnnotation is the length at which the API server truncates an audit annotation.
 const maxAnnotation = 10 << 10
 
-func auditOf(own map[string]string, firstFailure string) *Audit {
+// auditOf takes the result of policyAnnotations, and the API server's annotation about the first rule that failed.
+func auditOf(recorded map[string]string, firstFailure string) *Audit {
 	a := &Audit{
-		Username: own["account"], TokenNode: own["token-node"], Target: own["target"], Operation: own["operation"],
-		Resource: own["resource"], HasEntry: own["entry"] != "",
-		Refused: splitList(own["refused"]), Reserved: splitList(own["reserved"]),
+		Username:            recorded["account"],
+		TokenNode:           recorded["token-node"],
+		Target:              recorded["target"],
+		Operation:           recorded["operation"],
 		FailedRule:          string(policy.RuleIn(firstFailure)),
+		Resource:            recorded["resource"],
+		HasEntry:            recorded["entry"] != "",
+		Refused:             splitList(recorded["refused"]),
+		Reserved:            splitList(recorded["reserved"]),
 		ReordersTaints:      strings.Contains(firstFailure, "may not reorder spec.taints"),
-		UsesServerSideApply: own["server-side-apply"] != "",
+		UsesServerSideApply: recorded["server-side-apply"] != "",
 		Entry: Entry{
-			Key: own["agent"], Profile: own["profile"], Allow: splitList(own["allow"]),
-			IsDriver: own["driver"] != "", IsUnlisted: own["unlisted"] != "",
+			Key:        recorded["agent"],
+			Profile:    recorded["profile"],
+			Allow:      splitList(recorded["allow"]),
+			IsDriver:   recorded["driver"] != "",
+			IsUnlisted: recorded["unlisted"] != "",
 		},
 	}
-	for _, list := range new(chart.Allow).Lists() {
-		for _, key := range splitList(own[list.Annotation]) {
-			a.Changes = append(a.Changes, list.Word+" "+key)
+	for _, list := range chart.AuditedLists() {
+		for _, key := range splitList(recorded[list.AuditKey]) {
+			a.Changes = append(a.Changes, list.Change(key))
 		}
 	}
-	for _, field := range splitList(own["fields"]) {
-		a.Changes = append(a.Changes, "field "+field)
-	}
-	for name, list := range own {
-		if name != "allow" && len(list) >= maxAnnotation {
+	for name, value := range recorded {
+		// The annotation `allow` describes the values. It may be long without hiding anything about the request.
+		if name != "allow" && len(value) >= maxAnnotation {
 			a.IsTruncated = true
 		}
 	}

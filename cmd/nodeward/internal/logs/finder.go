@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	// maxRecord is several times the largest event that an API server logs. A larger object can only be a list of events.
+	// maxRecord is several times the largest event that an API server logs. A larger object can only be a list of
+	// events.
 	maxRecord = 16 << 20
 	// maxDepth is how many objects and strings may be wrapped around an event.
 	maxDepth = 32
@@ -32,14 +33,14 @@ type finder struct {
 	previous byte
 	// lineHasText is true once the current line has more than JSON's punctuation.
 	lineHasText bool
-	// countedBeforeLine is what counted returned at the start of the current line.
-	countedBeforeLine int
+	// recordsBeforeLine is what records returned at the start of the current line.
+	recordsBeforeLine int
 }
 
 // needsMoreData is the length that the token functions return if the data ends before the token does.
 const needsMoreData = 0
 
-// read keeps only one token in memory at a time.
+// read searches the whole log. It keeps only one token in memory at a time.
 func (f *finder) read(log *bufio.Reader) error {
 	f.line = 1
 	wanted := 1
@@ -52,13 +53,13 @@ func (f *finder) read(log *bufio.Reader) error {
 			f.endLine()
 			return nil
 		}
-		isAll := err != nil || len(data) == maxRecord
-		length := f.token(data, isAll, 0)
+		isComplete := err != nil || len(data) == maxRecord
+		length := f.token(data, isComplete, 0)
 		if length == needsMoreData {
 			wanted = min(2*len(data), maxRecord)
 			continue
 		}
-		if data[0] == '\n' || data[0] == '\r' {
+		if isLineBreak(data[0]) {
 			f.endLine()
 		}
 		f.line += bytes.Count(data[:length], []byte("\n"))
@@ -69,14 +70,15 @@ func (f *finder) read(log *bufio.Reader) error {
 
 // endLine counts the line as unrelated, unless it is blank or something on it has been counted.
 func (f *finder) endLine() {
-	if f.lineHasText && f.counted() == f.countedBeforeLine {
+	if f.lineHasText && f.records() == f.recordsBeforeLine {
 		f.Unrelated.add(f.line)
 	}
 	f.lineHasText = false
-	f.countedBeforeLine = f.counted()
+	f.recordsBeforeLine = f.records()
 }
 
-func (f *finder) counted() int { return f.found + f.Damaged.Times + f.Unrelated.Times }
+// records returns how many records have been counted so far, whether they were useful or not.
+func (f *finder) records() int { return f.found + f.Damaged.Times + f.Unrelated.Times }
 
 // searchWithin searches the content of an object, a string or a CSV cell.
 func (f *finder) searchWithin(content []byte, depth int) {
@@ -90,25 +92,26 @@ func (f *finder) searchWithin(content []byte, depth int) {
 	}
 }
 
-// token handles the token at the start of the data, and returns its length. If isAll is true, no more data will come.
-func (f *finder) token(data []byte, isAll bool, depth int) int {
+// token handles the token at the start of the data, and returns its length. If isComplete is true, no more data will
+// come. The depth is the number of objects and strings around the data.
+func (f *finder) token(data []byte, isComplete bool, depth int) int {
 	switch {
 	case data[0] == '{':
-		return f.object(data, isAll, depth)
+		return f.object(data, isComplete, depth)
 	case bytes.HasPrefix(data, []byte(`"{""`)):
-		return f.csvCells(data, isAll, depth)
+		return f.csvCells(data, isComplete, depth)
 	case data[0] == '"':
-		return f.quoted(data, isAll, depth)
-	case data[0] == '\n' || data[0] == '\r':
+		return f.quoted(data, isComplete, depth)
+	case isLineBreak(data[0]):
 		return 1
 	}
-	return f.plainText(data, isAll)
+	return f.plainText(data, isComplete)
 }
 
-func (f *finder) plainText(data []byte, isAll bool) int {
+func (f *finder) plainText(data []byte, isComplete bool) int {
 	length := bytes.IndexAny(data, "{\"\r\n")
 	if length < 0 {
-		if !isAll {
+		if !isComplete {
 			return needsMoreData
 		}
 		length = len(data)
@@ -133,21 +136,24 @@ func (f *finder) plainText(data []byte, isAll bool) int {
 	return length
 }
 
-func (f *finder) object(data []byte, isAll bool, depth int) int {
-	if rest := bytes.TrimLeft(data[1:], " \t\r\n"); len(rest) > 0 && rest[0] != '"' && rest[0] != '}' {
+func (f *finder) object(data []byte, isComplete bool, depth int) int {
+	if !mayBeJSONObject(data) {
 		f.lineHasText = true // This is a brace in a line of text.
 		return 1
 	}
 	extent := measure(data)
 	object := data[:extent.length]
+	mayContinue := !extent.isClosed && extent.length == len(data) && !isComplete
 	switch {
-	case !extent.isClosed && extent.length == len(data) && !isAll:
+	case mayContinue:
 		return needsMoreData
 	case extent.isClosed && extent.hasEventKey && f.visitEvent(object):
 		f.found++
 	case extent.isClosed && (!extent.hasEventKey || json.Valid(object)):
+		// An object such as a pod's metadata has the key `annotations` too, but is not an event.
 		f.searchWrapper(object, depth)
 	case extent.hasEventKey:
+		// The rest of the line is skipped, because a user of the cluster may have planted an event inside this one.
 		f.Damaged.add(f.line)
 		visitTruncated(f.visitor, data[:lineLength(data)])
 		return lineLength(data)
@@ -162,6 +168,12 @@ func (f *finder) object(data []byte, isAll bool, depth int) int {
 	return extent.length
 }
 
+// mayBeJSONObject takes data that starts with an opening brace, and reports whether a key or the closing brace follows.
+func mayBeJSONObject(data []byte) bool {
+	rest := bytes.TrimLeft(data[1:], " \t\r\n")
+	return len(rest) == 0 || rest[0] == '"' || rest[0] == '}'
+}
+
 func (f *finder) visitEvent(object []byte) (isEvent bool) {
 	event, isEvent := decodeEvent(object)
 	if isEvent {
@@ -173,20 +185,22 @@ func (f *finder) visitEvent(object []byte) (isEvent bool) {
 // searchWrapper searches an object that is not an event itself.
 func (f *finder) searchWrapper(object []byte, depth int) {
 	isRecord := f.previous != ':'
-	before := f.counted()
+	before := f.records()
 	f.searchWithin(object[1:len(object)-1], depth+1)
-	if isRecord && f.counted() == before {
+	if isRecord && f.records() == before {
 		f.Unrelated.add(f.line)
 	}
 }
 
-func (f *finder) quoted(data []byte, isAll bool, depth int) int {
+func (f *finder) quoted(data []byte, isComplete bool, depth int) int {
 	f.lineHasText = true
 	length, isClosed := stringLength(data)
+	mayContinue := !isClosed && length == len(data) && !isComplete
+	isTruncatedJSON := !isClosed && bytes.HasPrefix(data, []byte(`"{`))
 	switch {
-	case !isClosed && length == len(data) && !isAll:
+	case mayContinue:
 		return needsMoreData
-	case !isClosed && bytes.HasPrefix(data, []byte(`"{`)):
+	case isTruncatedJSON:
 		visitTruncated(f.visitor, data[:length])
 		// If the string is inside an object, that object has been counted.
 		if depth == 0 && f.previous != ':' {
@@ -194,10 +208,12 @@ func (f *finder) quoted(data []byte, isAll bool, depth int) int {
 		}
 		return length
 	case !isClosed:
-		return 1
+		return 1 // This is a lone quote in a line of text.
 	}
 	content := data[1 : length-1]
-	if bytes.IndexByte(content, '{') >= 0 || bytes.Contains(content, []byte("nodeward")) {
+	mayHaveEvent := bytes.IndexByte(content, '{') >= 0
+	mayHaveMessage := bytes.Contains(content, []byte("nodeward"))
+	if mayHaveEvent || mayHaveMessage {
 		var unescaped string
 		if json.Unmarshal(data[:length], &unescaped) == nil {
 			content = []byte(unescaped)
@@ -209,9 +225,9 @@ func (f *finder) quoted(data []byte, isAll bool, depth int) int {
 }
 
 // csvCells handles the rest of a CSV row, starting at a cell that contains JSON.
-func (f *finder) csvCells(data []byte, isAll bool, depth int) int {
+func (f *finder) csvCells(data []byte, isComplete bool, depth int) int {
 	length := lineLength(data)
-	if length == len(data) && !isAll {
+	if length == len(data) && !isComplete {
 		return needsMoreData
 	}
 	cells, err := csv.NewReader(bytes.NewReader(data[:length])).Read()

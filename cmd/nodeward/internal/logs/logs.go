@@ -44,6 +44,9 @@ func (c *Count) add(line int) {
 	c.Times++
 }
 
+// gzipMagic is how every gzip file starts.
+const gzipMagic = "\x1f\x8b"
+
 // Read visits the records of one log. If the name ends in .gz, the log is decompressed.
 func Read(name string, in io.Reader, visitor Visitor) (Summary, error) {
 	if strings.HasSuffix(name, ".gz") {
@@ -54,13 +57,20 @@ func Read(name string, in io.Reader, visitor Visitor) (Summary, error) {
 		in = decompressed
 	}
 	// Windows shells add a byte order mark, or write UTF-16.
-	log := bufio.NewReaderSize(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), maxRecord)
+	decoded := transform.NewReader(in, unicode.BOMOverride(transform.Nop))
+	// Allocating room for the largest record takes far longer than reading a short log. The finder asks for at most
+	// twice as much data as it has seen, so this buffer is enough for a log that is shorter than maxHeader.
+	log := bufio.NewReaderSize(decoded, 2*maxHeader)
 	start, err := log.Peek(maxHeader)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return Summary{}, err
 	}
-	if strings.HasPrefix(string(start), "\x1f\x8b") {
-		return Summary{}, errors.New("the log is compressed. Pipe it through `gzip -dc`, or give it a name that ends in .gz")
+	if isLong := len(start) == maxHeader; isLong {
+		log = bufio.NewReaderSize(log, maxRecord)
+	}
+	if strings.HasPrefix(string(start), gzipMagic) {
+		return Summary{}, errors.New("the log is compressed. " +
+			"Pipe it through `gzip -dc`, or give it a name that ends in .gz")
 	}
 	if separator, isTable := tableSeparator(start); isTable {
 		return readTable(log, separator, visitor)

@@ -29,7 +29,7 @@ type Message struct {
 }
 
 var (
-	// Another character must follow the name, because otherwise the name may have been truncated.
+	// usernameText requires another character after the name, because the name may otherwise have been truncated.
 	usernameText = regexp.MustCompile(`(system:serviceaccount:[-a-z0-9]{1,63}:[-a-z0-9.]{1,253})[^-a-z0-9.]`)
 	// refusalText matches the policy's variable `refusal`. The words around the source are either those of the
 	// current chart, or those of release 0.2.0, which users' logs still contain.
@@ -52,6 +52,7 @@ func parseMessages(text []byte) (messages []Message) {
 	return messages
 }
 
+// readDetails takes the text that follows the rule's name.
 func (m *Message) readDetails(text string) {
 	if name := usernameText.FindStringSubmatch(text); name != nil {
 		m.Username = name[1]
@@ -61,14 +62,16 @@ func (m *Message) readDetails(text string) {
 		m.IsTruncated = strings.Contains(text, " may not change: ")
 		return
 	}
-	for change := range strings.SplitSeq(refusal[1], ", ") {
+	listed := refusal[1]
+	total := refusal[2]
+	for change := range strings.SplitSeq(listed, ", ") {
 		change, isReserved := strings.CutSuffix(change, " (reserved)")
 		m.Refused = append(m.Refused, change)
 		if isReserved {
 			m.Reserved = append(m.Reserved, change)
 		}
 	}
-	m.IsTruncated = refusal[2] != strconv.Itoa(len(m.Refused))
+	m.IsTruncated = total != strconv.Itoa(len(m.Refused))
 	m.Source = cmp.Or(refusal[3], refusal[4])
 }
 
@@ -80,6 +83,7 @@ func isFragment(text []byte) bool {
 	return policy.RuleIn(string(text)) != "" || auditPolicyName.Match(text)
 }
 
+// visitTruncated tells the visitor which service account a truncated record is about, if the record shows that.
 func visitTruncated(visitor Visitor, record []byte) {
 	if name := usernameText.FindSubmatch(record); name != nil {
 		visitor.TruncatedRecord(string(name[1]))

@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
@@ -20,15 +21,19 @@ const maxHeader = 4 << 10
 // annotationsColumn matches a first line with a column of that name, and captures the separator before or after it.
 var annotationsColumn = regexp.MustCompile(`\A(?:[\w \[\]",;\t]*([,;\t]))?"?Annotations"?(?:([,;\t])|\r|\n)`)
 
+// tableSeparator takes the start of a log, and reports whether that is the header of such a table.
 func tableSeparator(start []byte) (separator rune, isTable bool) {
 	match := annotationsColumn.FindSubmatch(start)
 	if match == nil {
 		return 0, false
 	}
-	return rune((string(match[1]) + string(match[2]) + ",")[0]), true
+	// A table with only this column shows no separator.
+	text := cmp.Or(string(match[1]), string(match[2]), ",")
+	return rune(text[0]), true
 }
 
 func readTable(log io.Reader, separator rune, visitor Visitor) (summary Summary, err error) {
+	// The limit is renewed for each row, so that a row that never ends cannot take all memory.
 	limited := &io.LimitedReader{R: log, N: maxRecord}
 	rows := csv.NewReader(limited)
 	rows.Comma = separator
@@ -42,7 +47,8 @@ func readTable(log io.Reader, separator rune, visitor Visitor) (summary Summary,
 	}
 	// Without the status, a request that failed would look like a write.
 	if !slices.Contains(header, "ResponseStatus") {
-		return summary, errors.New("the table has no column ResponseStatus. Export all the columns of AKSAudit or AKSAuditAdmin")
+		return summary, errors.New("the table has no column ResponseStatus. " +
+			"Export all the columns of AKSAudit or AKSAuditAdmin")
 	}
 
 	for {
@@ -56,7 +62,8 @@ func readTable(log io.Reader, separator rune, visitor Visitor) (summary Summary,
 		}
 		// After a broken quote, a cell that a user of the cluster has written could be taken for a row.
 		if err != nil {
-			return summary, fmt.Errorf("the table is truncated or damaged: %w. Export it again, or export it as JSON", err)
+			return summary, fmt.Errorf("the table is truncated or damaged: %w. Export it again, or export it as JSON",
+				err)
 		}
 		event, isWhole := eventOfRow(header, row)
 		if isWhole {

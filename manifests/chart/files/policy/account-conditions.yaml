@@ -2,4 +2,4 @@
 # the chart writes the usernames into the expression.
 - name: confined-account
   expression: |-
-    request.userInfo.username in ACCOUNTS
+    request.userInfo.username in LISTED_USERNAMES

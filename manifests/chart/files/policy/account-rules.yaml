@@ -2,7 +2,8 @@
 # server falls back on `message` if the result of `messageExpression` has a newline or is over 5 KiB. Sidecars read the
 # prefix `nodeward/RULE: `, and `nodeward learn` reads the username, so never put a period right after the username.
 
-# A new Node could have any labels, and deleting a Node removes the annotations that restrict it.
+# A new Node could have any labels, and deleting a Node removes the annotations that restrict it. The next rule judges
+# the requests to subresources.
 - expression: request.operation == 'UPDATE' || request.?subResource.orValue('') != ''
   reason: Forbidden
   message: >-
@@ -56,7 +57,7 @@
       "in nodeward's Helm values. Otherwise, check whether the token was stolen.")
 
 # Taints and cordons decide which pods are scheduled on a node, and which are evicted from it.
-- expression: "!variables.refused.exists(c, c.matches('^(add taint|remove taint|field spec)'))"
+- expression: "!('spec' in variables.refusingRules)"
   reason: Forbidden
   message: >-
     nodeward/spec: this service account may not make this change to the Node's spec. If the change is expected, allow it
@@ -78,7 +79,7 @@
     'Change the client so that it keeps the existing taints in order.'
 
 # Controllers and agents on other nodes act on annotations. nodeward's own limits for a Node are annotations too.
-- expression: "!variables.refused.exists(c, c.startsWith('annotation '))"
+- expression: "!('annotations' in variables.refusingRules)"
   reason: Forbidden
   message: >-
     nodeward/annotations: this service account may not make this change to the Node's annotations. If the change is
@@ -87,7 +88,7 @@
     'nodeward/annotations: ' + variables.refusal
 
 # A finalizer blocks the deletion of a Node. An owner that does not exist makes the garbage collector delete the Node.
-- expression: "!variables.refused.exists(c, c.matches('^(finalizer|field metadata)'))"
+- expression: "!('metadata' in variables.refusingRules)"
   reason: Forbidden
   message: >-
     nodeward/metadata: this service account may not make this change to the Node's metadata. If the change is expected,
@@ -96,7 +97,7 @@
     'nodeward/metadata: ' + variables.refusal
 
 # Labels attract pods to a node, and the node can then read the Secrets of those pods.
-- expression: "!variables.refused.exists(c, c.startsWith('label '))"
+- expression: "!('label-key' in variables.refusingRules)"
   reason: Forbidden
   message: >-
     nodeward/label-key: this service account may not make this change to the Node's labels. If the change is expected,
@@ -105,11 +106,22 @@
     'nodeward/label-key: ' + variables.refusal
 
 # The scheduler acts on conditions and capacity, and the addresses decide where traffic for the kubelet goes.
-- expression: "!variables.refused.exists(c, c.matches('^(condition|field status)'))"
+- expression: "!('status' in variables.refusingRules)"
   reason: Forbidden
   message: >-
     nodeward/status: this service account may not make this change to the Node's status. If the change is expected,
     allow it in nodeward's Helm values.
+  messageExpression: |-
+    'nodeward/status: ' + variables.refusal
+
+# This rule denies every refused change that the rules above do not, so a new kind of change is denied even if nobody
+# has given it a rule. It must not match the others too, because one mistake would then fail two rules. It shares the
+# name of the rule before it, because released sidecars know only the existing names and rely on their order.
+- expression: variables.refusingRules.all(r, r in ['spec', 'annotations', 'metadata', 'label-key', 'status'])
+  reason: Forbidden
+  message: >-
+    nodeward/status: this service account may not make this change to the Node. If the change is expected, allow it in
+    nodeward's Helm values.
   messageExpression: |-
     'nodeward/status: ' + variables.refusal
 

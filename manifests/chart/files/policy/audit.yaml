@@ -7,13 +7,9 @@
   valueExpression: |-
     request.operation + (request.?subResource.orValue('') == '' ? '' : ' ' + request.subResource)
 - {key: dry-run, valueExpression: "request.?dryRun.orValue(false) ? 'true' : ''"}
-- {key: labels, valueExpression: "variables.changedLabels.join(',')"}
-- {key: annotations, valueExpression: "variables.changedAnnotations.join(',')"}
-- {key: add-taints, valueExpression: "variables.addedTaints.join(',')"}
-- {key: remove-taints, valueExpression: "variables.removedTaints.join(',')"}
-- {key: conditions, valueExpression: "variables.changedConditions.join(',')"}
-- {key: finalizers, valueExpression: "variables.changedFinalizers.join(',')"}
-- {key: fields, valueExpression: "variables.changedFields.join(',')"}
+# Each list in ../allow.yaml has an annotation here, with the keys that the request changes. The chart writes them in
+# place of a placeholder.
+- CHANGED_KEYS
 # This lists every change that is not allowed, because before 1.37 the API server logs only the first failed rule.
 - {key: refused, valueExpression: "variables.refused.join(',')"}
 # These tell `nodeward learn` which entry of `agents` to extend, what that entry allows already, and what it must not

@@ -6,9 +6,9 @@
 #   bindingMatch:        The matchResources of its binding.
 #   unlistedConditions:  Replace matchConditions in the policy that has the same action as `unlisted`.
 #
-# The other lists name the files that make up that field of the policy, in order. The chart's values come before
-# them, as variables.
-enforce: &accounts
+# The other lists name the files that make up that field of the policy, in order. The policy's first variables are not
+# in any file. They are literals that contain the chart's values.
+enforce: &forNodes
   suffix: ""
   operations: ["*"]
   resources: [nodes, nodes/*]
@@ -25,7 +25,7 @@ enforce: &accounts
   validations: [account-rules, restriction-rules, manager-rules, metadata-rules]
 
 audit:
-  <<: *accounts
+  <<: *forNodes
   suffix: -audit
   # With Fail, an error in an audit annotation would deny the request, whatever the binding says.
   failurePolicy: Ignore

@@ -1,4 +1,6 @@
-# Most requests of a kubelet change only its Node's status. They are frequent, so the policy skips them.
+# Most requests of a kubelet change only its Node's status. They are frequent, so the policy skips them. It matches a
+# request only if that registers a Node, changes its labels, annotations or owners, or changes which metadata the
+# entries of managedFields list.
 #
 # Do not reformat the expression. The commands compare its exact text with the policies of earlier releases.
 - name: kubelet

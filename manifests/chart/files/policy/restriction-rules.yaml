@@ -29,7 +29,8 @@
     nodeward/max-labels-syntax: the CSI driver's labels cannot be added to this Node, because its annotation
     nodeward.io/max-labels is malformed. Set the annotation to one number of up to six digits.
 
-# The administrator also decides how many of those privileged pods may run on a Node.
+# The administrator also decides how many of those privileged pods may run on a Node. A label that is not allowed has
+# failed an earlier rule, and must not fail this one too. Comparing the number of all labels first is only a shortcut.
 - expression: |-
     size(variables.addedLabels) == 0 || size(variables.notAllowed) > 0 ||
     size(variables.newLabels) <= int(variables.quota[0]) || size(variables.ownedLabels) <= int(variables.quota[0])

@@ -3,10 +3,10 @@ apiVersion: v1
 kind: Pod
 metadata:
   name: {{ printf "%s-test" (include "nodeward.fullname" . | trunc 58) | quote }}
-  namespace: {{ (include "nodeward.servingAccount" . | fromJson).namespace | quote }}
+  namespace: {{ (include "nodeward.labelingAccount" . | fromJson).namespace | quote }}
   {{- /* The name label differs from the DaemonSet's, which would otherwise adopt this pod and delete it. */}}
-  labels: {{- set (include "nodeward.labels" . | fromYaml) "app.kubernetes.io/name" "nodeward-test" | toYaml
-    | nindent 4 }}
+  {{- $labels := include "nodeward.labels" . | fromYaml }}
+  labels: {{- set $labels "app.kubernetes.io/name" "nodeward-test" | toYaml | nindent 4 }}
   annotations:
     helm.sh/hook: test
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
