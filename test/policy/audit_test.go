@@ -1,7 +1,7 @@
 package policy
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -13,27 +13,35 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// logged sends a write that must pass, and returns the policy's annotations of
-// it in the audit log, by the last part of their keys.
-func logged(t *testing.T, user rig.Account, bound, target string, w write) map[string]string {
+// sendAndAudit sends a request that must be admitted, with a token from tokenNode. It returns what the policy has
+// recorded about the request in the audit log.
+func sendAndAudit(t *testing.T, account rig.Account, tokenNode, target string, w write) map[string]string {
 	t.Helper()
+	// The field manager is in the request's URL, so it identifies the event.
 	w.Manager = rig.Name("write")
-	require.NoError(t, w.send(t, bearer(t, user, bound), target))
-	rig.Until(t, "the audit log", func() bool { return len(cluster.AuditOf(t, w.Manager)) > 0 })
-	return ownAnnotations(cluster.AuditOf(t, w.Manager)[0])
+	require.NoError(t, w.send(t, podClient(t, account, tokenNode), target))
+	var events []rig.AuditEvent
+	rig.Await(t, "the audit log", func() error {
+		events = cluster.AuditOf(t, w.Manager)
+		if len(events) == 0 {
+			return fmt.Errorf("the log has no event with the field manager %s", w.Manager)
+		}
+		return nil
+	})
+	return policyAnnotations(events[0])
 }
 
-func ownAnnotations(event rig.AuditEvent) map[string]string {
+// policyAnnotations returns the event's annotations that come from admission, by the last part of their keys.
+func policyAnnotations(event rig.AuditEvent) map[string]string {
 	annotations := map[string]string{}
 	for key, value := range event.Annotations {
-		if !strings.HasPrefix(key, "authentication.") && !strings.HasPrefix(key, "authorization.") && !strings.Contains(key, "latency") {
+		isAboutAccess := strings.HasPrefix(key, "authentication.") || strings.HasPrefix(key, "authorization.")
+		if !isAboutAccess && !strings.Contains(key, "latency") {
 			annotations[path.Base(key)] = value
 		}
 	}
 	return annotations
 }
-
-func merge(patch string) write { return write{Merge: json.RawMessage(patch)} }
 
 func TestAuditDeniesNothingAndLogsEachKey(t *testing.T) {
 	tuner := rig.Account{Namespace: "tools", Name: "tuner"}
@@ -44,39 +52,74 @@ agents:
   tuner: {serviceAccount: {namespace: tools, name: tuner}, action: audit, allow: {labels: [a]}}
   kured: {profile: kured, action: enforce}
 `)
-	node, other := cluster.NewNode(t, rig.Labels("gone")), cluster.NewNode(t, nil)
-	rig.Until(t, "the auditing policy", func() bool { return len(logged(t, tuner, node, node, merge(`{}`))) > 0 })
-
-	require.Equal(t, map[string]string{"account": tuner.Username(), "token-node": node, "target": node, "operation": "UPDATE", "labels": "a", "agent": "tuner", "allow": "label a"},
-		logged(t, tuner, node, node, merge(`{"metadata":{"labels":{"a":"b"}}}`)), "a write that would pass")
-
-	got := logged(t, tuner, node, other, merge(`{"metadata":{"labels":{"a":"b"},"annotations":{"c":"d"},"finalizers":["example.com/e"]},
-		"spec":{"unschedulable":true,"taints":[{"key":"f","effect":"NoSchedule"}]}}`))
-	require.Contains(t, got["validation_failure"], "nodeward/own-node:")
-	require.Subset(t, got, map[string]string{
-		"token-node": node, "target": other, "labels": "a", "annotations": "c", "finalizers": "example.com/e",
-		"add-taints": "f", "remove-taints": "node.kubernetes.io/not-ready", "fields": "spec.unschedulable",
-		"refused": "annotation c,add taint f,remove taint node.kubernetes.io/not-ready,finalizer example.com/e,field spec.unschedulable",
+	node := cluster.NewNode(t, rig.Labels("gone"))
+	otherNode := cluster.NewNode(t, nil)
+	rig.Await(t, "the auditing policy", func() error {
+		if len(sendAndAudit(t, tuner, node, node, mergePatch(`{}`))) == 0 {
+			return errors.New("the last request was logged without annotations")
+		}
+		return nil
 	})
 
-	got = logged(t, tuner, "", node, write{Subresource: "status", Merge: []byte(`{"metadata":{"labels":{"gone":null,"new":""}},"status":{"conditions":[{"type":"G"}]}}`)})
-	require.Subset(t, got, map[string]string{"operation": "UPDATE status", "labels": "new,gone", "conditions": "G"})
-	require.NotContains(t, got, "token-node")
+	t.Run("a request that enforce would admit", func(t *testing.T) {
+		require.Equal(t, map[string]string{
+			"account":    tuner.Username(),
+			"token-node": node,
+			"target":     node,
+			"operation":  "UPDATE",
+			"labels":     "a",
+			"agent":      "tuner",
+			"allow":      "label a",
+		}, sendAndAudit(t, tuner, node, node, mergePatch(`{"metadata":{"labels":{"a":"b"}}}`)))
+	})
 
-	got = logged(t, release.Driver, node, node, merge(`{"metadata":{"labels":{"fluid.io/f-a":"no"}}}`))
-	require.Contains(t, got["validation_failure"], "nodeward/label-value:")
+	t.Run("many changes to another Node", func(t *testing.T) {
+		got := sendAndAudit(t, tuner, node, otherNode, mergePatch(`{
+			"metadata":{"labels":{"a":"b"},"annotations":{"c":"d"},"finalizers":["example.com/e"]},
+			"spec":{"unschedulable":true,"taints":[{"key":"f","effect":"NoSchedule"}]}}`))
+		require.Contains(t, got["validation_failure"], "nodeward/own-node:")
+		require.Subset(t, got, map[string]string{
+			"token-node":    node,
+			"target":        otherNode,
+			"labels":        "a",
+			"annotations":   "c",
+			"finalizers":    "example.com/e",
+			"add-taints":    "f",
+			"remove-taints": "node.kubernetes.io/not-ready",
+			"fields":        "spec.unschedulable",
+			"refused": "annotation c,add taint f,remove taint node.kubernetes.io/not-ready," +
+				"finalizer example.com/e,field spec.unschedulable",
+		})
+	})
 
-	t.Run("not even on an error", func(t *testing.T) {
-		// There is no old object to compare, and then no new one.
+	t.Run("a change to the status with an unbound token", func(t *testing.T) {
+		w := mergePatch(`{"metadata":{"labels":{"gone":null,"new":""}},"status":{"conditions":[{"type":"G"}]}}`)
+		w.Subresource = "status"
+		got := sendAndAudit(t, tuner, "", node, w)
+		require.Subset(t, got, map[string]string{"operation": "UPDATE status", "labels": "new,gone", "conditions": "G"})
+		require.NotContains(t, got, "token-node")
+	})
+
+	t.Run("the driver", func(t *testing.T) {
+		got := sendAndAudit(t, release.Driver, node, node, mergePatch(`{"metadata":{"labels":{"fluid.io/f-a":"no"}}}`))
+		require.Contains(t, got["validation_failure"], "nodeward/label-value:")
+	})
+
+	t.Run("a request on which the CEL fails", func(t *testing.T) {
+		// A create request has no old object to compare, and a delete request has no new one.
 		absent := rig.Name("absent")
-		require.Equal(t, absent, logged(t, tuner, node, absent, write{Create: []byte(`{}`)})["target"])
-		require.Equal(t, absent, logged(t, tuner, node, absent, write{Verb: "delete"})["target"])
-		// Comparing these passes the cost limit.
-		many := `{"type":"` + strings.Join(rig.Keys("C", 1000), `"},{"type":"`) + `"}`
-		tooCostly := write{Subresource: "status", Merge: fmt.Appendf(nil, `{"status":{"conditions":[%s]}}`, many)}
-		require.ErrorContains(t, tooCostly.send(t, bearer(t, account(release, "kube-system/kured"), node), node), "cost limit exceeded")
-		require.Equal(t, node, logged(t, tuner, node, node, tooCostly)["target"])
+		require.Equal(t, absent, sendAndAudit(t, tuner, node, absent, write{Create: []byte(`{}`)})["target"])
+		require.Equal(t, absent, sendAndAudit(t, tuner, node, absent, write{Verb: "delete"})["target"])
+
+		// Comparing this many conditions exceeds the cost limit, as the request of an enforced agent shows.
+		tooCostly := setConditions(t, rig.Keys("C", 1000), "")
+		kured := podClient(t, accountOf(release, "kube-system/kured"), node)
+		require.ErrorContains(t, tooCostly.send(t, kured, node), "cost limit exceeded")
+		require.Equal(t, node, sendAndAudit(t, tuner, node, node, tooCostly)["target"])
 	})
 
-	requireVerdict(t, merge(`{}`).send(t, bearer(t, release.Account, node), other), policy.OwnNode, "")
+	t.Run("nodeward's own service account is still enforced", func(t *testing.T) {
+		err := mergePatch(`{}`).send(t, podClient(t, release.Account, node), otherNode)
+		requireVerdict(t, err, policy.OwnNode, "")
+	})
 }

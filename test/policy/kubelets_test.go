@@ -12,49 +12,61 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// awaitKubeletPolicy is for a release that has one. It may come into force after the other.
+// awaitKubeletPolicy waits for the policy for kubelets, which may take effect later than the release's main policy.
 func awaitKubeletPolicy(t *testing.T, release *rig.Release) {
 	node := cluster.NewNode(t, nil)
-	kubelet := rig.Client(t, cluster.AsKubelet(t, node))
-	rig.Until(t, "the kubelets' policy", func() bool {
-		denial, _ := policy.DenialOf(merge(`{"metadata":{"annotations":{"nodeward.io/max-labels":"`+rig.Name("")+`"}}}`).send(t, kubelet, node))
-		return denial.Policy == release.Name+"-kubelets"
+	kubelet := kubeletClient(t, node)
+	rig.Await(t, "the policy for kubelets", func() error {
+		// The value is new each time, because the policy admits a request that changes nothing.
+		changeLimit := mergePatch(`{"metadata":{"annotations":{"nodeward.io/max-labels":"` + rig.Name("") + `"}}}`)
+		err := changeLimit.send(t, kubelet, node)
+		if denial, _ := policy.DenialOf(err); denial.Policy != release.Name+"-kubelets" {
+			return unexpectedAnswer(err)
+		}
+		return nil
 	})
 }
 
 func TestAKubeletCannotHaveItsNodeDeleted(t *testing.T) {
 	awaitKubeletPolicy(t, cluster.Install(t, ""))
 	node := cluster.NewNode(t, nil)
-	// From 1.33.4 on, NodeRestriction gets there first.
-	owner := merge(`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Namespace","name":"gone","uid":"1"}]}}`)
-	require.ErrorContains(t, owner.send(t, rig.Client(t, cluster.AsKubelet(t, node)), node), "ownerReferences")
+	addOwner := mergePatch(
+		`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Namespace","name":"gone","uid":"1"}]}}`)
+	// This does not check the rule's name, because from 1.33.4 on NodeRestriction denies the request first.
+	require.ErrorContains(t, addOwner.send(t, kubeletClient(t, node), node), "ownerReferences")
 }
 
+// A Node that has been restored from a backup was created by server-side apply, so at first it has no Update entry.
 func TestAKubeletCanRemoveItsLastAnnotationFromARestoredNode(t *testing.T) {
 	awaitKubeletPolicy(t, cluster.Install(t, ""))
 	node := rig.Name("node")
 	restore := write{Manager: "restore", Apply: []byte(`{"metadata":{"labels":{"kubernetes.io/os":"linux"},
 		"annotations":{"volumes.kubernetes.io/controller-managed-attach-detach":"true"}}}`)}
 	require.NoError(t, restore.send(t, cluster, node))
-	kubelet := rig.Client(t, cluster.AsKubelet(t, node))
-	setDrivers := func(value string) error {
+
+	kubelet := kubeletClient(t, node)
+	setCSIAnnotation := func(value string) error {
 		patch := `{"metadata":{"annotations":{"csi.volume.kubernetes.io/nodeid":` + value + `}}}`
 		return write{Subresource: "status", Strategic: []byte(patch)}.send(t, kubelet, node)
 	}
-	require.NoError(t, setDrivers(`"{}"`))
-	require.NoError(t, setDrivers(`null`))
-
-	dropEntry := func(manager string) error {
+	removeEntryOf := func(manager string) error {
 		isManager := func(m metav1.ManagedFieldsEntry) bool { return m.Manager == manager }
 		i := slices.IndexFunc(cluster.Node(t, node).ManagedFields, isManager)
-		return write{JSONPatch: fmt.Appendf(nil, `[{"op":"remove","path":"/metadata/managedFields/%d"}]`, i)}.send(t, kubelet, node)
+		patch := fmt.Appendf(nil, `[{"op":"remove","path":"/metadata/managedFields/%d"}]`, i)
+		return write{JSONPatch: patch}.send(t, kubelet, node)
 	}
-	require.NoError(t, write{Manager: "gitops", Apply: []byte(`{"metadata":{"annotations":{"team":"a"}}}`)}.send(t, cluster, node))
-	requireVerdict(t, dropEntry("restore"), policy.ManagedFields, "")
+	require.NoError(t, setCSIAnnotation(`"{}"`))
+	require.NoError(t, setCSIAnnotation(`null`))
 
-	// Nor can it leave a restriction without any manager in two steps.
-	require.NoError(t, setDrivers(`"{}"`))
-	require.NoError(t, write{Manager: "admin", Merge: []byte(`{"metadata":{"annotations":{"nodeward.io/max-labels":"1"}}}`)}.send(t, cluster, node))
-	require.NoError(t, dropEntry("admin"))
-	requireVerdict(t, setDrivers(`null`), policy.ManagedFields, "")
+	// The kubelet may not remove the only entry that lists the Node's important keys.
+	applyTeam := write{Manager: "gitops", Apply: []byte(`{"metadata":{"annotations":{"team":"a"}}}`)}
+	require.NoError(t, applyTeam.send(t, cluster, node))
+	requireVerdict(t, removeEntryOf("restore"), policy.ManagedFields, "")
+
+	// Nor may it take two steps to leave a limit without any entry that protects it.
+	require.NoError(t, setCSIAnnotation(`"{}"`))
+	setLimit := write{Manager: "admin", Merge: []byte(`{"metadata":{"annotations":{"nodeward.io/max-labels":"1"}}}`)}
+	require.NoError(t, setLimit.send(t, cluster, node))
+	require.NoError(t, removeEntryOf("admin"))
+	requireVerdict(t, setCSIAnnotation(`null`), policy.ManagedFields, "")
 }

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"path"
 	"path/filepath"
@@ -15,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/nodeward/nodeward/internal/policy"
@@ -24,161 +24,257 @@ import (
 
 // objectFile is the form of the files in objects/.
 type objectFile struct {
-	// Values are the chart's.
+	// Values are the chart's values.
 	Values json.RawMessage
-	// User, Resource and Object hold for each case that has none of its own.
-	objectSetting
+	// The file's User, Resource and Object are the defaults for its cases.
+	objectSetup
 	Cases []objectCase
 }
 
-type objectSetting struct {
+// objectSetup says who sends a request, and which object it is about.
+type objectSetup struct {
+	// User is a service account, as NAMESPACE/NAME.
 	User string
-	// Resource is RESOURCE[.GROUP]. The test defines a custom one.
+	// Resource is RESOURCE[.GROUP]. If Kubernetes has no such resource, the test defines a custom one.
 	Resource string
-	// Object is what an administrator has applied before, unless the case creates it.
+	// Object is what an administrator applies before the request, or what a create request sends.
 	Object json.RawMessage
 }
 
-// objectCase is one request. In any JSON, $NODE is the token's node, $OTHER another, and $NAME the object's name.
+// objectCase is one request about an object other than a Node, and what the policy must answer. In any JSON, $NODE and
+// $OTHER stand for two nodes. In the body of a request, $NAME stands for the object's name.
 type objectCase struct {
-	Name, Since string
-	objectSetting
-	// Version defaults to v1.
+	Name string
+	// Since is the first release of Kubernetes that has what the case needs.
+	Since string
+	objectSetup
+	// Version is the API version of the request. The default is v1.
 	Version string
-	// Stolen has the token lie on the other node, and Unbound on none.
-	Stolen, Unbound bool
-	// Update is a merge patch that the client applies itself. Post is sent to the subresource, or to the collection At.
+	// The token is bound to $NODE by default, to $OTHER with FromOtherNode, and to no node with Unbound.
+	FromOtherNode, Unbound bool
+
+	// A request has either one of these bodies, or a Verb. Update is a merge patch that the client applies itself,
+	// before it sends the whole object.
 	Merge, JSONPatch, Update, Apply, Post json.RawMessage
 	// Verb is create, delete, deletecollection or get.
-	Verb, Subresource, At string
-	Rule                  policy.Rule
-	Names                 string
+	Verb        string
+	Subresource string
+	// PostTo is another resource in the object's namespace to send Post to. By default, Post goes to the Subresource.
+	PostTo string
+
+	// Rule is the rule that must deny the request, or "pass".
+	Rule policy.Rule
+	// Message is a part of the denial's message.
+	Message string
 }
 
 const objectsNamespace = "objects"
 
 func TestObjects(t *testing.T) {
 	for _, path := range rig.Must(filepath.Glob("objects/*.yaml"))(t) {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			file := load[objectFile](t, path)
-			release := cluster.Install(t, string(file.Values))
-			for i := range file.Cases {
-				c := &file.Cases[i]
-				c.User, c.Resource = cmp.Or(c.User, file.User), cmp.Or(c.Resource, file.Resource)
-				if c.Object == nil {
-					c.Object = file.Object
-				}
-			}
-			file.Cases[slices.IndexFunc(file.Cases, func(c objectCase) bool { return c.Rule != pass })].awaitDenial(t, release)
-			for _, c := range file.Cases {
-				t.Run(c.Name, func(t *testing.T) { requireVerdict(t, c.send(t, release), c.Rule, c.Names) })
-			}
-		})
+		t.Run(filepath.Base(path), func(t *testing.T) { load[objectFile](t, path).run(t) })
 	}
 }
 
-// awaitDenial waits for the objects policy, which may take effect after that of Nodes.
+func (file objectFile) run(t *testing.T) {
+	release := cluster.Install(t, string(file.Values))
+	var cases []objectCase
+	for _, c := range file.Cases {
+		c.objectSetup = c.withDefaults(file.objectSetup)
+		cases = append(cases, c)
+	}
+	firstDenied := slices.IndexFunc(cases, func(c objectCase) bool { return c.Rule != pass })
+	cases[firstDenied].awaitDenial(t, release)
+	for _, c := range cases {
+		t.Run(c.Name, func(t *testing.T) { requireVerdict(t, c.send(t, release), c.Rule, c.Message) })
+	}
+}
+
+func (s objectSetup) withDefaults(defaults objectSetup) objectSetup {
+	s.User = cmp.Or(s.User, defaults.User)
+	s.Resource = cmp.Or(s.Resource, defaults.Resource)
+	if s.Object == nil {
+		s.Object = defaults.Object
+	}
+	return s
+}
+
+// awaitDenial waits for the policy for objects, which may take effect later than the policy for Nodes.
 func (c objectCase) awaitDenial(t *testing.T, release *rig.Release) {
-	rig.Until(t, "the objects policy", func() bool { _, denied := policy.DenialOf(c.send(t, release)); return denied })
+	rig.Await(t, "the policy for objects", func() error {
+		err := c.send(t, release)
+		if _, denied := policy.DenialOf(err); !denied {
+			return unexpectedAnswer(err)
+		}
+		return nil
+	})
 }
 
-// collection returns its path, and the fields that say what kind an object is.
-func (c objectCase) collection(t *testing.T, version string) (at string, typeMeta []byte) {
-	r := schema.ParseGroupResource(c.Resource)
-	kind, builtIn := map[string]string{
-		"pods": "Pod", "serviceaccounts": "ServiceAccount", "configmaps": "ConfigMap", "daemonsets.apps": "DaemonSet", "resourceslices.resource.k8s.io": "ResourceSlice",
-	}[c.Resource]
-	if !builtIn {
-		cluster.Define(t, c.Resource)
-		kind = rig.KindOf(c.Resource)
-	}
-	apiVersion := path.Join(r.Group, version)
-	at = path.Join(map[bool]string{true: "/api", false: "/apis"}[r.Group == ""], apiVersion)
-	if kind != "ResourceSlice" {
-		at = path.Join(at, "namespaces", objectsNamespace)
-	}
-	return path.Join(at, r.Resource), rig.Must(json.Marshal(metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}))(t)
-}
-
+// send creates two Nodes and the object, and then sends the case's request.
 func (c objectCase) send(t *testing.T, release *rig.Release) error {
 	skipBefore(t, c.Since)
+	// The API server admits a pod only if its service account exists.
 	cluster.CreateAccount(t, rig.Account{Namespace: objectsNamespace, Name: "default"})
-	node, other := cluster.NewNode(t, nil), cluster.NewNode(t, nil)
-	collection, typeMeta := c.collection(t, cmp.Or(c.Version, "v1"))
-	typeMeta = merged(t, typeMeta, []byte(`{"metadata":{"name":"`+rig.Name("object")+`"}}`))
-	object := []byte(strings.NewReplacer("$NODE", node, "$OTHER", other).Replace(string(merged(t, typeMeta, c.Object))))
-	var metadata metav1.PartialObjectMetadata
-	require.NoError(t, json.Unmarshal(object, &metadata))
-	expand := func(body []byte) []byte {
-		return []byte(strings.NewReplacer("$NODE", node, "$OTHER", other, "$NAME", metadata.Name).Replace(string(body)))
-	}
-	at := path.Join(collection, metadata.Name)
-	apply := func(client kubernetes.Interface, manager string, body []byte) *rest.Request {
-		return client.Discovery().RESTClient().Patch(types.ApplyPatchType).AbsPath(at).Param("fieldManager", manager).Param("force", "true").Body(body)
-	}
+	object := c.newObject(t)
 	if c.Verb != "create" {
-		require.NoError(t, apply(cluster, "helm", object).Do(t.Context()).Error())
+		create := object.apply(cluster.Discovery().RESTClient(), "helm", object.manifest)
+		require.NoError(t, create.Do(t.Context()).Error())
 	}
 
-	bound := map[bool]string{false: node, true: other}[c.Stolen]
-	if c.Unbound {
-		bound = ""
+	tokenNode := object.node
+	switch {
+	case c.Unbound:
+		tokenNode = ""
+	case c.FromOtherNode:
+		tokenNode = object.otherNode
 	}
-	client := bearer(t, account(release, c.User), bound)
-	api := client.Discovery().RESTClient()
-	withBody := func(method, at string, body []byte) *rest.Request {
-		return api.Verb(method).AbsPath(at).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(expand(body))
+	client := podClient(t, accountOf(release, c.User), tokenNode)
+	return c.request(t, client.Discovery().RESTClient(), object).Do(t.Context()).Error()
+}
+
+func (c objectCase) request(t *testing.T, api rest.Interface, object testObject) *rest.Request {
+	withBody := func(method, urlPath string, body []byte) *rest.Request {
+		request := api.Verb(method).AbsPath(urlPath).SetHeader("Content-Type", runtime.ContentTypeJSON)
+		return request.Body(object.expand(body))
 	}
-	var request *rest.Request
-	switch target := path.Join(at, c.Subresource); {
+	target := path.Join(object.path(), c.Subresource)
+	switch {
 	case c.Merge != nil:
-		request = api.Patch(types.MergePatchType).AbsPath(target).Body(expand(c.Merge))
+		return api.Patch(types.MergePatchType).AbsPath(target).Body(object.expand(c.Merge))
 	case c.JSONPatch != nil:
-		request = api.Patch(types.JSONPatchType).AbsPath(target).Body(expand(c.JSONPatch))
+		return api.Patch(types.JSONPatchType).AbsPath(target).Body(object.expand(c.JSONPatch))
 	case c.Update != nil:
-		request = withBody(http.MethodPut, target, merged(t, rig.Must(api.Get().AbsPath(at).DoRaw(t.Context()))(t), c.Update))
+		current := rig.Must(api.Get().AbsPath(object.path()).DoRaw(t.Context()))(t)
+		return withBody(http.MethodPut, target, merged(t, current, c.Update))
 	case c.Apply != nil:
-		request = apply(client, "agent", expand(merged(t, merged(t, typeMeta, c.Apply), []byte(`{"metadata":{"name":"$NAME"}}`))))
-	case c.Post != nil && c.At != "":
-		request = withBody(http.MethodPost, path.Join(path.Dir(collection), c.At), c.Post)
+		body := merged(t, merged(t, object.typeMeta, c.Apply), []byte(`{"metadata":{"name":"$NAME"}}`))
+		return object.apply(api, "agent", object.expand(body))
+	case c.Post != nil && c.PostTo != "":
+		return withBody(http.MethodPost, path.Join(path.Dir(object.collection), c.PostTo), c.Post)
 	case c.Post != nil:
-		request = withBody(http.MethodPost, target, c.Post)
+		return withBody(http.MethodPost, target, c.Post)
 	case c.Verb == "create":
-		request = withBody(http.MethodPost, collection, object)
+		return withBody(http.MethodPost, object.collection, object.manifest)
 	case c.Verb == "delete":
-		request = api.Delete().AbsPath(at)
+		return api.Delete().AbsPath(object.path())
 	case c.Verb == "deletecollection":
-		request = api.Delete().AbsPath(collection).Param("fieldSelector", metav1.ObjectNameField+"="+metadata.Name)
+		return api.Delete().AbsPath(object.collection).Param("fieldSelector", metav1.ObjectNameField+"="+object.name)
 	case c.Verb == "get":
-		request = api.Get().AbsPath(target)
-	default:
-		require.FailNow(t, "the write has neither a body nor a known verb")
+		return api.Get().AbsPath(target)
 	}
-	return request.Do(t.Context()).Error()
+	require.FailNow(t, "the case has neither a body nor a known verb")
+	return nil
+}
+
+// testObject is the object that a case is about.
+type testObject struct {
+	// name, node and otherNode are what $NAME, $NODE and $OTHER stand for.
+	name, node, otherNode string
+	// collection is the URL path of the object's resource.
+	collection string
+	// typeMeta has only the object's apiVersion and kind, and manifest is the whole object. Both are JSON.
+	typeMeta, manifest []byte
+}
+
+// newObject creates the two Nodes, but not the object itself.
+func (c objectCase) newObject(t *testing.T) testObject {
+	resource := schema.ParseGroupResource(c.Resource)
+	apiVersion := path.Join(resource.Group, cmp.Or(c.Version, "v1"))
+	kind := ensureResource(t, c.Resource)
+	parent := path.Join("/apis", apiVersion)
+	if resource.Group == "" {
+		parent = path.Join("/api", apiVersion)
+	}
+	if isNamespaced := kind != "ResourceSlice"; isNamespaced {
+		parent = path.Join(parent, "namespaces", objectsNamespace)
+	}
+	o := testObject{
+		node:       cluster.NewNode(t, nil),
+		otherNode:  cluster.NewNode(t, nil),
+		collection: path.Join(parent, resource.Resource),
+		typeMeta:   rig.Must(json.Marshal(metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}))(t),
+	}
+
+	// The object gets a random name, unless the case gives it one.
+	withName := merged(t, o.typeMeta, fmt.Appendf(nil, `{"metadata":{"name":%q}}`, rig.Name("object")))
+	o.manifest = o.expand(merged(t, withName, c.Object))
+	var metadata metav1.PartialObjectMetadata
+	require.NoError(t, json.Unmarshal(o.manifest, &metadata))
+	o.name = metadata.Name
+	return o
+}
+
+// ensureResource returns the kind of the resource. It defines a custom resource unless this is a built-in one.
+func ensureResource(t *testing.T, resource string) (kind string) {
+	builtIn := map[string]string{
+		"pods":                           "Pod",
+		"serviceaccounts":                "ServiceAccount",
+		"configmaps":                     "ConfigMap",
+		"daemonsets.apps":                "DaemonSet",
+		"resourceslices.resource.k8s.io": "ResourceSlice",
+	}
+	if kind, isBuiltIn := builtIn[resource]; isBuiltIn {
+		return kind
+	}
+	cluster.Define(t, resource)
+	return rig.KindOf(resource)
+}
+
+func (o testObject) path() string { return path.Join(o.collection, o.name) }
+
+func (o testObject) expand(body []byte) []byte {
+	placeholders := strings.NewReplacer("$NODE", o.node, "$OTHER", o.otherNode, "$NAME", o.name)
+	return []byte(placeholders.Replace(string(body)))
+}
+
+func (o testObject) apply(api rest.Interface, manager string, body []byte) *rest.Request {
+	request := api.Patch(types.ApplyPatchType).AbsPath(o.path())
+	return request.Param("fieldManager", manager).Param("force", "true").Body(body)
 }
 
 func TestObjectsInAuditAreLoggedAndNotDenied(t *testing.T) {
-	const values = `agents: {a: {serviceAccount: {namespace: tools, name: audited}, action: enforce, objects: {action: ACTION, resources: {widgets.example.com: {nodeField: spec.node}}}}}`
-	theft := objectCase{objectSetting: objectSetting{"tools/audited", "widgets.example.com", []byte(`{"spec":{"node":"$NODE"}}`)}, Stolen: true, Verb: "delete"}
-	release := cluster.Install(t, strings.Replace(values, "ACTION", "enforce", 1))
-	theft.awaitDenial(t, release)
+	const valuesWithAction = `
+agents:
+  a:
+    serviceAccount: {namespace: tools, name: audited}
+    action: enforce
+    objects:
+      action: %s
+      resources: {widgets.example.com: {nodeField: spec.node}}
+`
+	deleteFromOtherNode := objectCase{
+		objectSetup: objectSetup{
+			User:     "tools/audited",
+			Resource: "widgets.example.com",
+			Object:   []byte(`{"spec":{"node":"$NODE"}}`),
+		},
+		FromOtherNode: true,
+		Verb:          "delete",
+	}
+	release := cluster.Install(t, fmt.Sprintf(valuesWithAction, "enforce"))
+	deleteFromOtherNode.awaitDenial(t, release)
 
-	// The enforcing policy is one that Helm keeps.
-	release.Upgrade(t, strings.Replace(values, "ACTION", "audit", 1))
+	// Helm has been told to keep the enforcing policy, so this also shows that the upgrade empties that policy.
+	release.Upgrade(t, fmt.Sprintf(valuesWithAction, "audit"))
 	var logged map[string]string
-	rig.Until(t, "a write in audit", func() bool {
-		if theft.send(t, release) == nil {
-			for _, event := range cluster.AuditOf(t, "tools:audited") {
-				logged = ownAnnotations(event)
-			}
+	rig.Await(t, "the request in the audit log", func() error {
+		if err := deleteFromOtherNode.send(t, release); err != nil {
+			return err
 		}
-		return logged["resource"] != ""
+		for _, event := range cluster.AuditOf(t, "tools:audited") {
+			logged = policyAnnotations(event)
+		}
+		if logged["resource"] == "" {
+			return fmt.Errorf("the last event has the annotations %v", logged)
+		}
+		return nil
 	})
-	require.Equal(t, "widgets.example.com DELETE", logged["resource"]+" "+logged["operation"])
+	require.Equal(t, "widgets.example.com", logged["resource"])
+	require.Equal(t, "DELETE", logged["operation"])
 	require.Contains(t, logged["validation_failure"], "nodeward/own-node:")
 
-	release.Upgrade(t, strings.Replace(values, "ACTION", "enforce", 1))
-	theft.awaitDenial(t, release)
+	release.Upgrade(t, fmt.Sprintf(valuesWithAction, "enforce"))
+	deleteFromOtherNode.awaitDenial(t, release)
 	release.Upgrade(t, "auditOnly: true")
-	rig.Until(t, "the agent to be let go", func() bool { return theft.send(t, release) == nil })
+	rig.Await(t, "the request to be admitted", func() error { return deleteFromOtherNode.send(t, release) })
 }

@@ -15,30 +15,40 @@ import (
 )
 
 func TestAPodInAForceFinalizedNamespaceCanBeDeleted(t *testing.T) {
-	const values = "agents: {multus: {profile: multus, action: %s}}"
-	release := cluster.Install(t, fmt.Sprintf(values, "enforce"))
-	theft := objectCase{
-		objectSetting: objectSetting{"kube-system/multus", "pods", []byte(`{"spec":{"nodeName":"$NODE","containers":[{"name":"c","image":"a"}]}}`)},
-		Stolen:        true,
+	const valuesWithAction = "agents: {multus: {profile: multus, action: %s}}"
+	release := cluster.Install(t, fmt.Sprintf(valuesWithAction, "enforce"))
+	deleteFromOtherNode := objectCase{
+		objectSetup: objectSetup{
+			User:     "kube-system/multus",
+			Resource: "pods",
+			Object:   []byte(`{"spec":{"nodeName":"$NODE","containers":[{"name":"c","image":"a"}]}}`),
+		},
+		FromOtherNode: true,
 		Verb:          "delete",
 	}
 	node := cluster.NewNode(t, nil)
-	requireDeletable := func() {
-		for _, client := range []kubernetes.Interface{cluster, rig.Client(t, cluster.AsKubelet(t, node))} {
-			namespace := orphanPod(t, node)
-			require.NoError(t, client.CoreV1().Pods(namespace).Delete(t.Context(), "orphan", *metav1.NewDeleteOptions(0)))
+	requireOrphansCanBeDeleted := func() {
+		for _, client := range []kubernetes.Interface{cluster, kubeletClient(t, node)} {
+			pods := client.CoreV1().Pods(orphanPod(t, node))
+			require.NoError(t, pods.Delete(t.Context(), "orphan", *metav1.NewDeleteOptions(0)))
 		}
 	}
 
-	theft.awaitDenial(t, release)
-	requireDeletable()
-	requireVerdict(t, theft.send(t, release), policy.OwnNode, "")
+	deleteFromOtherNode.awaitDenial(t, release)
+	requireOrphansCanBeDeleted()
+	requireVerdict(t, deleteFromOtherNode.send(t, release), policy.OwnNode, "")
 
-	release.Upgrade(t, fmt.Sprintf(values, "audit"))
-	rig.Until(t, "the auditing policy", func() bool {
-		return theft.send(t, release) == nil && len(cluster.AuditOf(t, release.Name+"-objects-audit/account")) > 0
+	release.Upgrade(t, fmt.Sprintf(valuesWithAction, "audit"))
+	rig.Await(t, "the auditing policy", func() error {
+		if err := deleteFromOtherNode.send(t, release); err != nil {
+			return err
+		}
+		if annotation := release.Name + "-objects-audit/account"; len(cluster.AuditOf(t, annotation)) == 0 {
+			return fmt.Errorf("the request was admitted, but no audit event has the annotation %s", annotation)
+		}
+		return nil
 	})
-	requireDeletable()
+	requireOrphansCanBeDeleted()
 }
 
 // orphanPod creates a pod on the node, and force-finalizes its namespace. It returns that namespace.
@@ -56,13 +66,16 @@ func orphanPod(t *testing.T, node string) string {
 	terminating.Spec.Finalizers = nil
 	rig.Must(namespaces.Finalize(t.Context(), terminating, metav1.UpdateOptions{}))(t)
 
-	// Admission reads namespaces from a cache. Its answer to a new pod shows when that has lost this one.
-	rig.Until(t, "admission to miss the namespace", func() bool {
+	// Admission reads namespaces from a cache. Its answer to a new pod shows when the namespace has left that cache.
+	rig.Await(t, "the namespace to leave the cache", func() error {
 		_, err := cluster.CoreV1().Pods(name).Create(t.Context(), &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: "probe"},
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "c", Image: "a"}}},
 		}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		return apierrors.IsNotFound(err)
+		if !apierrors.IsNotFound(err) {
+			return unexpectedAnswer(err)
+		}
+		return nil
 	})
 	return name
 }

@@ -1,3 +1,4 @@
+# The limits on the driver's labels come from the Node's annotations, its pool, or the cluster-wide values.
 values:
   restrictions:
     maxLabels: 2
@@ -7,29 +8,51 @@ values:
       - {nodeSelector: {pool: closed}, allowedLabels: []}
 users: [sidecar]
 cases:
-  - name: fills the cluster's quota
+  - name: reaches the cluster-wide limit
     merge: &two {metadata: {labels: {fluid.io/f-ml-a: "true", fluid.io/f-ml-b: "true"}}}
     rule: pass
-  - {name: passes the cluster's quota, node: {metadata: {labels: {fluid.io/f-c: "true"}}}, merge: *two, rule: max-labels}
+  - name: exceeds the cluster-wide limit
+    node: {metadata: {labels: {fluid.io/f-c: "true"}}}
+    merge: *two
+    rule: max-labels
   - {name: counts only its own labels, node: {metadata: {labels: {a: a, b: b, c: c}}}, merge: *two, rule: pass}
-  - {name: passes a pool's quota, node: {metadata: {labels: {pool: ml}}}, merge: *two, rule: max-labels}
-  - {name: takes the first pool alone, node: {metadata: {labels: {pool: ml, spot: "true"}}}, merge: *two, rule: pass}
-  - name: leaves a pool's list
+  - {name: exceeds a pool's limit, node: {metadata: {labels: {pool: ml}}}, merge: *two, rule: max-labels}
+  - name: has only the limits of the first pool
+    node: {metadata: {labels: {pool: ml, spot: "true"}}}
+    merge: *two
+    rule: pass
+  - name: adds a label that its pool forbids
     node: {metadata: {labels: {pool: ml, spot: "true"}}}
     merge: &web {metadata: {labels: {fluid.io/f-web-a: "true"}}}
     rule: allowed-labels
-    names: fluid.io/f-web-a
-  - {name: meets an empty list, node: {metadata: {labels: {pool: closed}}}, merge: *web, rule: allowed-labels}
+    message: fluid.io/f-web-a
+  - name: is in a pool that allows no label
+    node: {metadata: {labels: {pool: closed}}}
+    merge: *web
+    rule: allowed-labels
 
-  - name: has an annotation in the pool's place
+  - name: has an annotation that replaces the pool's list
     node: {metadata: {labels: {pool: closed}, annotations: {nodeward.io/allowed-labels: "a,\r\n fluid.io/f-web-* ,\n"}}}
     merge: *web
     rule: pass
-  - {name: meets an empty annotation, node: {metadata: {annotations: {nodeward.io/allowed-labels: ""}}}, merge: *web, rule: allowed-labels}
-  - {name: meets a bad pattern, node: {metadata: {annotations: {nodeward.io/allowed-labels: "*, a*b"}}}, merge: *web, rule: allowed-labels-syntax}
-  - {name: meets a quota of none, node: {metadata: {annotations: {nodeward.io/max-labels: "0"}}}, merge: *web, rule: max-labels, names: fluid.io/f-web-a}
-  - {name: meets a bad quota, node: {metadata: {annotations: {nodeward.io/max-labels: 1k}}}, merge: *web, rule: max-labels-syntax}
-  - name: is listed but not owned
+  - name: has an annotation that allows no label
+    node: {metadata: {annotations: {nodeward.io/allowed-labels: ""}}}
+    merge: *web
+    rule: allowed-labels
+  - name: has a malformed list of labels
+    node: {metadata: {annotations: {nodeward.io/allowed-labels: "*, a*b"}}}
+    merge: *web
+    rule: allowed-labels-syntax
+  - name: has a limit of zero
+    node: {metadata: {annotations: {nodeward.io/max-labels: "0"}}}
+    merge: *web
+    rule: max-labels
+    message: fluid.io/f-web-a
+  - name: has a malformed limit
+    node: {metadata: {annotations: {nodeward.io/max-labels: 1k}}}
+    merge: *web
+    rule: max-labels-syntax
+  - name: adds an allowed label that is not the driver's
     node: {metadata: {annotations: {nodeward.io/allowed-labels: gpu}}}
     merge: {metadata: {labels: {gpu: "true"}}}
     rule: label-key

@@ -1,6 +1,6 @@
-// Command plugin runs the ValidatingAdmissionPolicy plugin of the newest
-// k8s.io/apiserver as a webhook on loopback, for the cluster of the kubeconfig that
-// it is given. The policy's tests then get that release's verdicts from an older server.
+// Command plugin runs the ValidatingAdmissionPolicy admission plugin of the newest k8s.io/apiserver as a webhook on
+// loopback. It takes a kubeconfig, and registers itself with that cluster. The policy's tests thus get the answers of
+// the newest Kubernetes from an older API server.
 //
 // It is a module of its own, so that the product does not depend on that library.
 package main
@@ -25,7 +25,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	// It holds this module to the product's versions of their common libraries, which are then compiled once.
+	// This import keeps both modules on the same versions of their common libraries, which are then compiled only once.
 	_ "github.com/nodeward/nodeward/internal/version"
 )
 
@@ -60,7 +60,7 @@ func run(ctx context.Context, args []string) error {
 	return ctx.Err()
 }
 
-// startPlugin has the plugin follow the cluster's policies, as it does in an API server.
+// startPlugin makes the plugin watch the cluster's policies, as it does in an API server.
 func startPlugin(ctx context.Context, config *rest.Config, client kubernetes.Interface) (*validating.Plugin, error) {
 	plugin, err := validating.NewPlugin(nil)
 	if err != nil {
@@ -85,9 +85,15 @@ func startPlugin(ctx context.Context, config *rest.Config, client kubernetes.Int
 	return plugin, nil
 }
 
+// register makes the API server send every admission request to the webhook.
 func register(ctx context.Context, client kubernetes.Interface, server *httptest.Server) error {
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	_, err := client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(ctx, &registrationv1.ValidatingWebhookConfiguration{
+	everyResource := registrationv1.Rule{
+		APIGroups:   []string{"*"},
+		APIVersions: []string{"*"},
+		Resources:   []string{"*/*"},
+	}
+	configuration := &registrationv1.ValidatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: "plugin"},
 		Webhooks: []registrationv1.ValidatingWebhook{{
 			Name:                    "plugin.test.nodeward.io",
@@ -97,9 +103,11 @@ func register(ctx context.Context, client kubernetes.Interface, server *httptest
 			TimeoutSeconds:          new(int32(30)),
 			Rules: []registrationv1.RuleWithOperations{{
 				Operations: []registrationv1.OperationType{registrationv1.OperationAll},
-				Rule:       registrationv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{"*/*"}},
+				Rule:       everyResource,
 			}},
 		}},
-	}, metav1.CreateOptions{})
+	}
+	configurations := client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	_, err := configurations.Create(ctx, configuration, metav1.CreateOptions{})
 	return err
 }

@@ -19,14 +19,14 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// webhook hands each review to the plugin with typed objects but for custom ones, as an API server would.
+// webhook passes each admission review to the plugin.
 type webhook struct{ plugin admission.ValidationInterface }
 
 func (h webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var review admissionv1.AdmissionReview
 	err := json.NewDecoder(r.Body).Decode(&review)
 	if err == nil {
-		review.Response, err = h.judge(r.Context(), review.Request)
+		review.Response, err = h.answer(r.Context(), review.Request)
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -39,24 +39,16 @@ func (h webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (h webhook) judge(ctx context.Context, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error) {
-	object, err := decode(request.Object)
+func (h webhook) answer(
+	ctx context.Context, request *admissionv1.AdmissionRequest,
+) (*admissionv1.AdmissionResponse, error) {
+	attributes, err := attributesOf(request)
 	if err != nil {
 		return nil, err
-	}
-	oldObject, err := decode(request.OldObject)
-	if err != nil {
-		return nil, err
-	}
-	who := &user.DefaultInfo{Name: request.UserInfo.Username, Groups: request.UserInfo.Groups, Extra: map[string][]string{}}
-	for key, values := range request.UserInfo.Extra {
-		who.Extra[key] = values
 	}
 	response := &admissionv1.AdmissionResponse{UID: request.UID, AuditAnnotations: map[string]string{}}
-	attributes := admission.NewAttributesRecord(object, oldObject, schema.GroupVersionKind(request.Kind), request.Namespace, request.Name,
-		schema.GroupVersionResource(request.Resource), request.SubResource, admission.Operation(request.Operation), nil, false, who)
-
-	err = h.plugin.Validate(ctx, annotated{attributes, response.AuditAnnotations}, admission.NewObjectInterfacesFromScheme(scheme.Scheme))
+	objectInterfaces := admission.NewObjectInterfacesFromScheme(scheme.Scheme)
+	err = h.plugin.Validate(ctx, annotated{attributes, response.AuditAnnotations}, objectInterfaces)
 	if denial, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		response.Result = &denial.ErrStatus
 		return response, nil
@@ -65,6 +57,33 @@ func (h webhook) judge(ctx context.Context, request *admissionv1.AdmissionReques
 	return response, err
 }
 
+// attributesOf converts a webhook's request to the form in which an API server gives it to an admission plugin.
+func attributesOf(request *admissionv1.AdmissionRequest) (admission.Attributes, error) {
+	object, err := decode(request.Object)
+	if err != nil {
+		return nil, err
+	}
+	oldObject, err := decode(request.OldObject)
+	if err != nil {
+		return nil, err
+	}
+	who := &user.DefaultInfo{
+		Name:   request.UserInfo.Username,
+		Groups: request.UserInfo.Groups,
+		Extra:  map[string][]string{},
+	}
+	for key, values := range request.UserInfo.Extra {
+		who.Extra[key] = values
+	}
+	kind := schema.GroupVersionKind(request.Kind)
+	resource := schema.GroupVersionResource(request.Resource)
+	operation := admission.Operation(request.Operation)
+	const isDryRun = false
+	return admission.NewAttributesRecord(object, oldObject, kind, request.Namespace, request.Name,
+		resource, request.SubResource, operation, nil, isDryRun, who), nil
+}
+
+// decode returns a typed object for a built-in resource, and an unstructured one otherwise, as an API server does.
 func decode(object runtime.RawExtension) (runtime.Object, error) {
 	if object.Raw == nil {
 		return nil, nil
@@ -76,7 +95,8 @@ func decode(object runtime.RawExtension) (runtime.Object, error) {
 	return typed, err
 }
 
-// annotated collects audit annotations. The API server puts the webhook's name in place of their prefix.
+// annotated collects the audit annotations that the plugin adds. It drops their prefix, because the API server puts
+// the webhook's name there.
 type annotated struct {
 	admission.Attributes
 	annotations map[string]string

@@ -1,8 +1,13 @@
-# The shapes of pkg/azuredisk/azuredisk.go.
+# These requests are modelled on the agent's pkg/azuredisk/azuredisk.go.
 user: kube-system/csi-azuredisk-node-sa
 cases:
   - name: removes its taint
-    history: [{merge: {spec: {taints: &all [&own {key: disk.csi.azure.com/agent-not-ready, effect: NoExecute}, &other {key: other, value: a, effect: NoSchedule}]}}}]
+    history:
+      - merge:
+          spec:
+            taints: &all
+              - &own {key: disk.csi.azure.com/agent-not-ready, effect: NoExecute}
+              - &other {key: other, value: a, effect: NoSchedule}
     jsonPatch: [{op: test, path: /spec/taints, value: *all}, {op: replace, path: /spec/taints, value: [*other]}]
   - name: removes the last taint
     history: [{merge: {spec: {taints: [*own]}}}]

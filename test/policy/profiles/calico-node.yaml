@@ -1,4 +1,5 @@
-# The shapes of libcalico-go/lib/backend/k8s/resources/node.go and node/pkg/lifecycle/utils/utils.go.
+# These requests are modelled on the agent's libcalico-go/lib/backend/k8s/resources/node.go and
+# node/pkg/lifecycle/utils/utils.go.
 user: kube-system/calico-node
 cases:
   - name: publishes its addresses
@@ -29,13 +30,17 @@ cases:
     strategic:
       status:
         conditions:
-          - {type: NetworkUnavailable, status: "False", reason: CalicoIsUp, lastHeartbeatTime: &now "2026-08-22T00:00:00Z", lastTransitionTime: *now}
+          - type: NetworkUnavailable
+            status: "False"
+            reason: CalicoIsUp
+            lastHeartbeatTime: &now "2026-08-22T00:00:00Z"
+            lastTransitionTime: *now
     alsoBy: [flannel, cloud-node-manager]
   - name: makes itself a route reflector
     subresource: status
     update: {metadata: {annotations: {projectcalico.org/RouteReflectorClusterID: 192.0.2.9}}}
     rule: annotations
-  - name: is built on the types of 1.29
+  - name: drops the fields that Kubernetes 1.29 lacks
     since: "1.34"
     node: &new
       status:
@@ -45,18 +50,57 @@ cases:
         volumesInUse: [a]
     subresource: status
     update: {status: {features: null, runtimeHandlers: null, nodeInfo: {swap: null}}}
-  - {name: is built on those of 1.30, since: "1.34", node: *new, subresource: status, update: {status: {runtimeHandlers: [{name: runc, features: {recursiveReadOnlyMounts: true}}]}}}
-  - {name: changes the swap, since: "1.34", node: *new, subresource: status, update: {status: {nodeInfo: {swap: {capacity: 1}}}}, rule: status}
-  - {name: changes more beside the swap, since: "1.34", node: *new, subresource: status, update: {status: {nodeInfo: {swap: null, kubeletVersion: v1}}}, rule: status}
-  - {name: changes a feature, since: "1.34", node: *new, subresource: status, update: {status: {features: {supplementalGroupsPolicy: false}}}, rule: status}
-  - {name: renames a handler, since: "1.34", node: *new, subresource: status, update: {status: {runtimeHandlers: [{name: a, features: {recursiveReadOnlyMounts: true}}]}}, rule: status}
+  - name: drops the fields that Kubernetes 1.30 lacks
+    since: "1.34"
+    node: *new
+    subresource: status
+    update: {status: {runtimeHandlers: [{name: runc, features: {recursiveReadOnlyMounts: true}}]}}
+  - name: changes the swap
+    since: "1.34"
+    node: *new
+    subresource: status
+    update: {status: {nodeInfo: {swap: {capacity: 1}}}}
+    rule: status
+  - name: changes more beside the swap
+    since: "1.34"
+    node: *new
+    subresource: status
+    update: {status: {nodeInfo: {swap: null, kubeletVersion: v1}}}
+    rule: status
+  - name: changes a feature
+    since: "1.34"
+    node: *new
+    subresource: status
+    update: {status: {features: {supplementalGroupsPolicy: false}}}
+    rule: status
+  - name: renames a handler
+    since: "1.34"
+    node: *new
+    subresource: status
+    update: {status: {runtimeHandlers: [{name: a, features: {recursiveReadOnlyMounts: true}}]}}
+    rule: status
   - name: changes a handler's feature
     since: "1.34"
     node: *new
     subresource: status
-    update: {status: {runtimeHandlers: [{name: runc, features: {recursiveReadOnlyMounts: true, userNamespaces: false}}]}}
+    update:
+      status: {runtimeHandlers: [{name: runc, features: {recursiveReadOnlyMounts: true, userNamespaces: false}}]}
     rule: status
-  - {name: drops what it knows, node: *new, subresource: status, update: {status: {volumesInUse: null}}, rule: status}
+  - name: drops a field that it knows
+    node: *new
+    subresource: status
+    update: {status: {volumesInUse: null}}
+    rule: status
 objects:
-  - {name: makes its CNI plugin's token, resource: serviceaccounts, object: {}, subresource: token, post: {spec: {expirationSeconds: 86400}}, shared: true}
-  - {name: makes a bound token, resource: serviceaccounts, object: {}, subresource: token, post: {spec: {boundObjectRef: {apiVersion: v1, kind: Pod, name: a}}}, rule: bound-token}
+  - name: makes its CNI plugin's token
+    resource: serviceaccounts
+    object: {}
+    subresource: token
+    post: {spec: {expirationSeconds: 86400}}
+    shared: true
+  - name: makes a bound token
+    resource: serviceaccounts
+    object: {}
+    subresource: token
+    post: {spec: {boundObjectRef: {apiVersion: v1, kind: Pod, name: a}}}
+    rule: bound-token

@@ -1,4 +1,4 @@
-# The shapes of pkg/nodediscovery/k8s_node_annotate.go.
+# These requests are modelled on the agent's pkg/nodediscovery/k8s_node_annotate.go.
 user: kube-system/cilium
 cases:
   - name: publishes its addresses
@@ -15,7 +15,7 @@ cases:
           network.cilium.io/ipv6-Ingress-ip: 2001:db8::3
           network.cilium.io/ipv4-pod-cidr: 192.0.2.0/24
           network.cilium.io/ipv6-pod-cidr: 2001:db8::/64
-  - name: does its operator's work
+  - name: removes a taint as its operator would
     history: [{merge: {spec: {taints: [{key: node.cilium.io/agent-not-ready, effect: NoSchedule}]}}}]
     merge: {spec: {taints: null}}
     rule: spec

@@ -1,7 +1,9 @@
 user: kube-system/cloud-node-manager
 cases:
   - name: initializes its Node
-    history: [{merge: {spec: {taints: [{key: node.cloudprovider.kubernetes.io/uninitialized, value: "true", effect: NoSchedule}]}}}]
+    history:
+      - merge:
+          spec: {taints: [{key: node.cloudprovider.kubernetes.io/uninitialized, value: "true", effect: NoSchedule}]}
     update:
       metadata:
         labels:
@@ -14,5 +16,10 @@ cases:
           failure-domain.beta.kubernetes.io/region: westeurope
           failure-domain.beta.kubernetes.io/zone: westeurope-1
       spec: {providerID: "azure:///subscriptions/a", taints: null}
-  - {name: sets the addresses, subresource: status, strategic: {status: {addresses: [{type: InternalIP, address: 192.0.2.1}]}}}
-  - {name: waits for routes, subresource: status, strategic: {status: {conditions: [{type: NetworkUnavailable, status: "True"}]}}, alsoBy: [calico-node, flannel]}
+  - name: sets the addresses
+    subresource: status
+    strategic: {status: {addresses: [{type: InternalIP, address: 192.0.2.1}]}}
+  - name: waits for routes
+    subresource: status
+    strategic: {status: {conditions: [{type: NetworkUnavailable, status: "True"}]}}
+    alsoBy: [calico-node, flannel]

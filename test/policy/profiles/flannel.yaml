@@ -1,4 +1,4 @@
-# The shapes of pkg/subnet/kube/kube.go.
+# These requests are modelled on the agent's pkg/subnet/kube/kube.go.
 user: kube-flannel/flannel
 cases:
   - name: publishes its lease
@@ -17,7 +17,11 @@ cases:
     strategic:
       status:
         conditions:
-          - {type: NetworkUnavailable, status: "False", reason: FlannelIsUp, lastHeartbeatTime: &now "2026-08-22T00:00:00Z", lastTransitionTime: *now}
+          - type: NetworkUnavailable
+            status: "False"
+            reason: FlannelIsUp
+            lastHeartbeatTime: &now "2026-08-22T00:00:00Z"
+            lastTransitionTime: *now
     alsoBy: [calico-node, cloud-node-manager]
   - name: overrides the administrator
     subresource: status

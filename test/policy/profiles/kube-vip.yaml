@@ -1,4 +1,4 @@
-# The shapes of pkg/node/labeler/label_manager.go.
+# These requests are modelled on the agent's pkg/node/labeler/label_manager.go.
 user: kube-system/kube-vip
 cases:
   - name: leads the control plane

@@ -1,8 +1,11 @@
-# The shapes of cmd/kured/main.go and pkg/taints/taints.go.
+# These requests are modelled on the agent's cmd/kured/main.go and pkg/taints/taints.go.
 user: kube-system/kured
 cases:
   - {name: cordons, strategic: &cordon {spec: {unschedulable: true}}, alsoBy: [aws-node-termination-handler]}
-  - {name: uncordons, history: [{merge: *cordon}], strategic: {spec: {unschedulable: null}}, alsoBy: [aws-node-termination-handler]}
+  - name: uncordons
+    history: [{merge: *cordon}]
+    strategic: {spec: {unschedulable: null}}
+    alsoBy: [aws-node-termination-handler]
   - name: annotates, with the whole Node as its patch
     wholeStrategic: &annotated
       metadata:
@@ -13,7 +16,11 @@ cases:
     history: [{merge: *annotated}]
     jsonPatch: [{op: remove, path: /metadata/annotations/weave.works~1kured-reboot-in-progress}]
   - name: adds its taint
-    jsonPatch: [&add {op: add, path: /spec/taints/-, value: &taint {key: weave.works/kured-node-reboot, effect: PreferNoSchedule}}]
+    jsonPatch:
+      - &add
+        op: add
+        path: /spec/taints/-
+        value: &taint {key: weave.works/kured-node-reboot, effect: PreferNoSchedule}
   - name: adds the first taint
     history: [{merge: {spec: {taints: null}}}]
     jsonPatch: [{op: test, path: /spec, value: {}}, {op: add, path: /spec/taints, value: []}, *add]
@@ -23,8 +30,18 @@ cases:
 objects:
   - name: takes the lock
     resource: daemonsets.apps
-    object: &set {spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: c, image: a}]}}}}
+    object: &set
+      spec:
+        selector: {matchLabels: {app: a}}
+        template: {metadata: {labels: {app: a}}, spec: {containers: [{name: c, image: a}]}}
     update: {metadata: {annotations: {weave.works/kured-node-lock: '{"nodeID":"$NODE"}'}}}
     shared: true
-  - {name: rewrites its pods, resource: daemonsets.apps, object: *set, update: {spec: {template: {spec: {hostPID: true}}}}, rule: fields}
-  - {name: deletes a pod, resource: pods, object: {spec: {nodeName: $NODE, containers: [{name: c, image: a}]}}, verb: delete}
+  - name: rewrites its pods
+    resource: daemonsets.apps
+    object: *set
+    update: {spec: {template: {spec: {hostPID: true}}}}
+    rule: fields
+  - name: deletes a pod
+    resource: pods
+    object: {spec: {nodeName: $NODE, containers: [{name: c, image: a}]}}
+    verb: delete

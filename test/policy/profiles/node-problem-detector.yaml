@@ -1,4 +1,4 @@
-# The shapes of pkg/exporters/k8sexporter/problemclient/problem_client.go.
+# These requests are modelled on the agent's pkg/exporters/k8sexporter/problemclient/problem_client.go.
 user: kube-system/node-problem-detector
 cases:
   - name: sets its conditions
@@ -6,7 +6,11 @@ cases:
     strategic:
       status:
         conditions:
-          - &first {type: KernelDeadlock, status: "False", lastHeartbeatTime: &now "2026-08-22T00:00:00Z", lastTransitionTime: *now}
+          - &first
+            type: KernelDeadlock
+            status: "False"
+            lastHeartbeatTime: &now "2026-08-22T00:00:00Z"
+            lastTransitionTime: *now
           - {type: XfsShutdown, status: "False"}
           - {type: CperHardwareErrorFatal, status: "False"}
           - {type: ReadonlyFilesystem, status: "False"}

@@ -6,6 +6,7 @@ objects:
   - name: publishes its devices
     since: "1.34"
     resource: resourceslices.resource.k8s.io
-    object: &slice {spec: {nodeName: $NODE, driver: gpu.nvidia.com, pool: {name: $NODE, generation: 1, resourceSliceCount: 1}}}
+    object: &slice
+      spec: {nodeName: $NODE, driver: gpu.nvidia.com, pool: {name: $NODE, generation: 1, resourceSliceCount: 1}}
     verb: create
   - {name: withdraws them, since: "1.34", resource: resourceslices.resource.k8s.io, object: *slice, verb: delete}

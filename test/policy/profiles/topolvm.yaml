@@ -1,4 +1,4 @@
-# The shapes of internal/runners/metrics_exporter.go.
+# These requests are modelled on the agent's internal/runners/metrics_exporter.go.
 user: topolvm-system/topolvm-node
 cases:
   - name: publishes capacity, and adds its finalizer
@@ -10,6 +10,17 @@ cases:
   - name: does so with useLegacy
     merge: {metadata: {annotations: {capacity.topolvm.cybozu.com/ssd: "1"}, finalizers: [topolvm.cybozu.com/node]}}
 objects:
-  - {name: adds its finalizer, resource: logicalvolumes.topolvm.io, object: &volume {spec: {nodeName: $NODE}}, merge: {metadata: {finalizers: [topolvm.io/logicalvolume]}}}
-  - {name: reports a volume, resource: logicalvolumes.topolvm.io, object: *volume, subresource: status, update: {status: {volumeID: a}}}
-  - {name: reports a legacy volume, resource: logicalvolumes.topolvm.cybozu.com, object: *volume, subresource: status, update: {status: {volumeID: a}}}
+  - name: adds its finalizer
+    resource: logicalvolumes.topolvm.io
+    object: &volume {spec: {nodeName: $NODE}}
+    merge: {metadata: {finalizers: [topolvm.io/logicalvolume]}}
+  - name: reports a volume
+    resource: logicalvolumes.topolvm.io
+    object: *volume
+    subresource: status
+    update: {status: {volumeID: a}}
+  - name: reports a legacy volume
+    resource: logicalvolumes.topolvm.cybozu.com
+    object: *volume
+    subresource: status
+    update: {status: {volumeID: a}}
