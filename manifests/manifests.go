@@ -9,5 +9,5 @@ import (
 //go:embed all:chart install.yaml reader.yaml fluid-values.yaml examples helm-plugin kustomize
 var files embed.FS
 
-// FS holds the chart, and the files that go with it.
+// FS contains the chart, and the examples and manifests that `nodeward chart` writes beside it.
 func FS() fs.FS { return files }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -29,7 +30,7 @@ func (r randomValues) pick(options ...string) string { return options[r.IntN(len
 
 // mapping writes the entries in a random order, as a block or on one line.
 func (r randomValues) mapping(indent string, entries ...string) string {
-	r.Shuffle(len(entries), func(i, j int) { entries[i], entries[j] = entries[j], entries[i] })
+	r.Shuffle(len(entries), reflect.Swapper(entries))
 	if r.IntN(2) == 0 {
 		return " {" + strings.Join(entries, ", ") + "}" + r.pick("", " # A comment.")
 	}
@@ -43,7 +44,12 @@ func (r randomValues) values() string {
 		return r.pick("", "~", "null", "no", "'no'", "010", "1e3", "0x1F", "''", "1_000", "2026-01-02", `"a\tb"`)
 	}
 	tuner := []string{"serviceAccount: {namespace: tools, name: tuner}", "action: audit"}
-	tuner = append(tuner, r.pick("allow: *allow", "allow: {labels: *labels}", "allow: {<<: *allow}", "allow: ", "allow: &own {labels: }"))
+	tuner = append(tuner, r.pick(
+		"allow: *allow",
+		"allow: {labels: *labels}",
+		"allow: {<<: *allow}",
+		"allow: ",
+		"allow: &own {labels: }"))
 	tuner = append(tuner, r.pick("<<: *first", "<<: [*second, *first]", "profile: "))
 	merger := []string{"action: audit", "<<: *enforced", "serviceAccount: {namespace: tools, name: merger}"}
 
@@ -72,7 +78,7 @@ func (r randomValues) file() (text, key string, hasLaterValues bool) {
 	return text, key, false
 }
 
-// The real Helms are the reference. A chart that prints its values shows how they read a file.
+// A chart that only prints its values shows how the real Helm reads a file, before and after nodeward has edited it.
 func TestAnEditedFileMeansTheSameToHelm(t *testing.T) {
 	t.Parallel()
 	binary := rig.Nodeward(t, false)
@@ -83,13 +89,14 @@ func TestAnEditedFileMeansTheSameToHelm(t *testing.T) {
 	rig.Replace(t, filepath.Join(chart, "values.yaml"), []byte("podAnnotations: {note: default}"))
 	rig.Replace(t, filepath.Join(chart, "templates", "values.yaml"), []byte("{{ toJson .Values }}"))
 	read := func(helm, text string) []byte {
-		out := rig.Run(t, helm, "template", chart, valuesFile(t, text))
+		out := rig.Run(t, helm, "template", chart, valuesFlag(t, text))
 		return []byte(out[strings.Index(out, "{"):])
 	}
-	helms := []string{rig.Tool(t, "helm", "3.19.0"), rig.Tool(t, "helm", "4.2.0")}
+	helms := []string{rig.Tool(t, "helm", helm3), rig.Tool(t, "helm", helm4)}
 
-	const warning = "ValidatingAdmissionPolicy 'r-audit' with binding 'r-audit': nodeward/label-key: system:serviceaccount:tools:tuner " +
-		"may not change: label new (1 in all); unless a mutating webhook or policy did that, see agents.tuner in the values"
+	const warning = "ValidatingAdmissionPolicy 'r-audit' with binding 'r-audit': nodeward/label-key: " +
+		"system:serviceaccount:tools:tuner may not change: label new (1 in all); " +
+		"unless a mutating webhook or policy did that, see agents.tuner in the values"
 	log := filepath.Join(t.TempDir(), "log")
 	rig.Replace(t, log, []byte(warning))
 
@@ -97,7 +104,8 @@ func TestAnEditedFileMeansTheSameToHelm(t *testing.T) {
 	for n := range *files {
 		text, key, hasLaterValues := random.file()
 		about := fmt.Sprintf("file %d of seed %d:\n%s", n, *seed, text)
-		edited, err := rig.Output(exec.Command(binary, "learn", "-f", log, "--agent", "tuner", "--enforce", valuesFile(t, text)))
+		learn := exec.Command(binary, "learn", "-f", log, "--agent", "tuner", "--enforce", valuesFlag(t, text))
+		edited, err := rig.Output(learn)
 		if hasLaterValues {
 			require.ErrorContains(t, err, "how Helm 4 reads later", about)
 			require.Empty(t, edited)
@@ -105,14 +113,15 @@ func TestAnEditedFileMeansTheSameToHelm(t *testing.T) {
 		}
 		require.NoError(t, err, about)
 		for _, helm := range helms {
-			before := read(helm, text)
-			require.JSONEq(t, string(withLabelEnforced(t, before, key)), string(read(helm, edited)), "%s\nbecame:\n%s", about, edited)
+			want := withExpectedEdits(t, read(helm, text), key)
+			require.JSONEq(t, string(want), string(read(helm, edited)), "%s\nbecame:\n%s", about, edited)
 		}
 	}
 }
 
-// withLabelEnforced makes the edits that learn is meant to make to the agent tuner, on values in JSON.
-func withLabelEnforced(t *testing.T, values []byte, key string) []byte {
+// withExpectedEdits takes values as JSON, and makes the edits that learn must make: the agent tuner gets the label
+// "new", and moves to enforce. The key is where nodeward's values are, or "" if they are at the top.
+func withExpectedEdits(t *testing.T, values []byte, key string) []byte {
 	own := values
 	if key != "" {
 		var top map[string]json.RawMessage

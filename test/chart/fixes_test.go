@@ -17,19 +17,7 @@ import (
 	"github.com/nodeward/nodeward/test/internal/rig"
 )
 
-// scanner runs `nodeward scan` on manifests.
-type scanner struct{ binary string }
-
-// print ignores the exit code, which is 1 for most of these inputs.
-func (s scanner) print(manifests string, args ...string) (stdout, stderr string) {
-	var notes strings.Builder
-	scan := exec.Command(s.binary, append([]string{"scan", "-f", "-"}, args...)...)
-	scan.Stdin = strings.NewReader(manifests)
-	scan.Stderr = &notes
-	out, _ := scan.Output()
-	return string(out), notes.String()
-}
-
+// scannedAgent is a part of one service account in the output of `scan -o json`.
 type scannedAgent struct {
 	Reach, Profile string
 	Rights         []struct {
@@ -43,19 +31,20 @@ type scannedAgent struct {
 	}
 }
 
+// agent scans the service account tools/agent.
 func (s scanner) agent(t *testing.T, manifests string) scannedAgent {
-	out, notes := s.print(manifests, "-o", "json", "tools/agent")
+	result := s.scan(manifests, "-o", "json", "tools/agent")
 	var report struct{ Accounts []scannedAgent }
-	require.NoError(t, json.Unmarshal([]byte(out), &report), notes)
+	require.NoError(t, json.Unmarshal([]byte(result.stdout), &report), result.stderr)
 	return report.Accounts[0]
 }
 
 // withValuesEnforced adds nodeward's chart, with the values that the scan drafts switched to enforce.
 func (s scanner) withValuesEnforced(t *testing.T, manifests string) string {
-	values, _ := s.print(manifests, "-o", "values")
+	values := s.draft(manifests).stdout
 	require.NotContains(t, values, "action: enforce", "a draft starts in audit")
-	enforced := valuesFile(t, strings.ReplaceAll(values, "action: audit", "action: enforce"))
-	return manifests + "\n---\n" + rig.Must(template(t, "", rig.Chart(t), enforced, "--set", "driver.enabled=false"))(t)
+	enforced := valuesFlag(t, strings.ReplaceAll(values, "action: audit", "action: enforce"))
+	return manifests + "\n---\n" + renderText(t, enforced, "--set", "driver.enabled=false")
 }
 
 func kustomize(t *testing.T, manifests, patches string) (string, error) {
@@ -66,6 +55,7 @@ func kustomize(t *testing.T, manifests, patches string) (string, error) {
 }
 
 // agentManifests returns a DaemonSet with this image, and a ClusterRole for it. The rules are the items of a YAML list.
+// Unlike those of daemonSetWithRole, these objects are complete enough for Kustomize.
 func agentManifests(image string, rules ...string) string {
 	return fmt.Sprintf(`---
 apiVersion: apps/v1
@@ -88,14 +78,7 @@ subjects: [{kind: ServiceAccount, name: agent, namespace: tools}]
 
 const readsPods = `{apiGroups: [""], resources: [pods], verbs: [list], resourceNames: []}`
 
-// ruleFor takes a resource in the form RESOURCE[.GROUP][/SUBRESOURCE].
-func ruleFor(resource, verbs string) string {
-	name, subresource, _ := strings.Cut(resource, "/")
-	name, group, _ := strings.Cut(name, ".")
-	return fmt.Sprintf("{apiGroups: [%q], resources: [%q], verbs: [%s]}",
-		group, strings.TrimSuffix(name+"/"+subresource, "/"), verbs)
-}
-
+// profileFile is the part of a file in files/profiles that these tests read.
 type profileFile struct {
 	Images []string
 	Reach  struct{ After string }
@@ -112,17 +95,14 @@ type profileFile struct {
 
 func TestEveryFixLimitsItsAgentToItsNode(t *testing.T) {
 	t.Parallel()
-	s := scanner{rig.Nodeward(t, false)}
+	s := newScanner(t)
 	for _, path := range rig.Must(filepath.Glob(rig.Root(t, "manifests/chart/files/profiles/*.yaml")))(t) {
 		var profile profileFile
 		require.NoError(t, yaml.Unmarshal(rig.Must(os.ReadFile(path))(t), &profile))
 		name := strings.TrimSuffix(filepath.Base(path), ".yaml")
 		t.Run(name, func(t *testing.T) {
 			for _, need := range profile.Needs {
-				manifests := agentManifests(profile.Images[0], ruleFor(need.Resources[0], "create"))
-				if !strings.HasPrefix(need.Resources[0], "daemonsets") { // The profile narrows that one first.
-					require.Contains(t, s.agent(t, manifests).Rights[0].Cure, need.Because)
-				}
+				requireNeedIsShown(t, s, profile.Images[0], need.Resources[0], need.Because)
 			}
 			if len(profile.Fixes) > 0 {
 				requireFixesWork(t, s, name, profile)
@@ -131,6 +111,16 @@ func TestEveryFixLimitsItsAgentToItsNode(t *testing.T) {
 	}
 }
 
+func requireNeedIsShown(t *testing.T, s scanner, image, resource, reason string) {
+	if strings.HasPrefix(resource, "daemonsets") {
+		return // For this resource, the scan first suggests the profile's entry in `objects`.
+	}
+	manifests := agentManifests(image, ruleFor(resource, "create"))
+	require.Contains(t, s.agent(t, manifests).Rights[0].Cure, reason)
+}
+
+// requireFixesWork gives an agent every permission that its profile has a fix for. It then applies what the scan
+// prints, and checks the reach.
 func requireFixesWork(t *testing.T, s scanner, name string, profile profileFile) {
 	before := []string{readsPods}
 	// The agent's own chart is not here, so its values are taken to remove their resources from the role.
@@ -139,13 +129,15 @@ func requireFixesWork(t *testing.T, s scanner, name string, profile profileFile)
 	for _, fix := range profile.Fixes {
 		require.NotEmpty(t, fix.Cost)
 		require.NotEmpty(t, fix.CheckedWith)
-		kinds := slices.DeleteFunc([]int{len(fix.Helm), len(fix.Objects), len(fix.Patch)}, func(n int) bool { return n == 0 })
-		require.Len(t, kinds, 1, "a fix is of exactly one kind")
+		lengths := []int{len(fix.Helm), len(fix.Objects), len(fix.Patch)}
+		nonEmpty := slices.DeleteFunc(lengths, func(length int) bool { return length == 0 })
+		require.Len(t, nonEmpty, 1, "a fix must have exactly one of helm, objects and patch")
 		helmValues = append(helmValues, fix.Helm...)
 		for _, resource := range fix.Resources {
-			before = append(before, ruleFor(resource, "get, create, update"))
+			rule := ruleFor(resource, "get, create, update")
+			before = append(before, rule)
 			if fix.Helm == nil {
-				afterHelm = append(afterHelm, before[len(before)-1])
+				afterHelm = append(afterHelm, rule)
 			}
 		}
 	}
@@ -154,33 +146,33 @@ func requireFixesWork(t *testing.T, s scanner, name string, profile profileFile)
 	require.Equal(t, name, scanned.Profile)
 	require.NotEqual(t, "node", scanned.Reach)
 	var printedValues []string
-	for _, right := range scanned.Rights {
-		require.NotEmpty(t, right.Fix.Cost, right.Resources)
-		printedValues = append(printedValues, right.Fix.Helm...)
+	for _, permission := range scanned.Rights {
+		require.NotEmpty(t, permission.Fix.Cost, permission.Resources)
+		printedValues = append(printedValues, permission.Fix.Helm...)
 	}
 	require.Equal(t, helmValues, slices.Compact(printedValues))
-	summary, _ := s.print(manifests)
+	summary := s.scan(manifests).stdout
 	require.Contains(t, summary, "would limit 1 of 1 service account")
 	for _, value := range helmValues {
 		require.Contains(t, summary, "tools/agent: --set "+value+"\n")
 	}
 
 	manifests = agentManifests(profile.Images[0], afterHelm...)
-	patches, _ := s.print(manifests, "-o", "patch")
+	patches := s.scan(manifests, "-o", "patch").stdout
 	patched := rig.Must(kustomize(t, manifests, patches))(t)
 	require.Equal(t, profile.Reach.After, s.agent(t, s.withValuesEnforced(t, patched)).Reach)
 }
 
 func TestAPatchFailsOnceItsRoleHasChanged(t *testing.T) {
 	t.Parallel()
-	s := scanner{rig.Nodeward(t, false)}
+	s := newScanner(t)
 	const secrets = `{apiGroups: [""], resources: [secrets], verbs: [get]}`
 	const logs = `{apiGroups: [""], resources: [namespaces, pods/log], verbs: [get]}`
 	manifests := agentManifests("grafana/alloy", secrets, readsPods, logs)
-	patches, _ := s.print(manifests, "-o", "patch")
+	patches := s.scan(manifests, "-o", "patch").stdout
 	require.Contains(t, patches, "Cost: The component")
 
-	roles := all[rbacv1.ClusterRole](t, parse(t, rig.Must(kustomize(t, manifests, patches))(t)), "ClusterRole")
+	roles := ofKind[rbacv1.ClusterRole](t, parse(t, rig.Must(kustomize(t, manifests, patches))(t)), "ClusterRole")
 	require.Equal(t, []rbacv1.PolicyRule{
 		{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list"}, ResourceNames: []string{}},
 		{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: []string{"get"}},
@@ -199,68 +191,100 @@ func TestAPatchFailsOnceItsRoleHasChanged(t *testing.T) {
 
 func TestARoleThatOthersDependOnIsNotPatched(t *testing.T) {
 	t.Parallel()
-	s := scanner{rig.Nodeward(t, false)}
+	s := newScanner(t)
 	manifests := agentManifests("grafana/alloy", ruleFor("secrets", "get"))
 	require.True(t, s.agent(t, manifests).Rights[0].Fix.Patch)
-	const role = "metadata: {name: agent.role}"
-	const subjects = "subjects: ["
-	withMetadata := func(fields string) string {
-		return strings.Replace(manifests, role, role[:len(role)-1]+", "+fields+"}", 1)
+	withRoleMetadata := func(fields string) string {
+		return strings.Replace(manifests, "metadata: {name: agent.role}", "metadata: {name: agent.role, "+fields+"}", 1)
 	}
-	for input, want := range map[string]string{
-		strings.Replace(manifests, subjects, subjects+"{kind: ServiceAccount, name: b, namespace: c}, ", 1): "also bound to c/b",
-		strings.Replace(manifests, subjects, subjects+"{kind: Group, name: developers}, ", 1):               "the group developers",
-		manifests + "---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: d, namespace: tools}, " +
-			"spec: {template: {spec: {serviceAccountName: agent}}}}": "other workloads use this service account",
-		withMetadata("labels: {addonmanager.kubernetes.io/mode: Reconcile}"):          "your cluster's provider manages",
-		withMetadata("labels: {kubernetes.io/bootstrapping: rbac-defaults}"):          "Kubernetes manages",
-		withMetadata("ownerReferences: [{kind: Agent, name: a}]"):                     "the controller of the Agent a manages",
-		withMetadata("labels: {rbac.authorization.k8s.io/aggregate-to-view: 'true'}"): "by aggregation",
-		strings.Replace(manifests, `["secrets"]`, `["*"]`, 1):                         "with a wildcard",
+	withSubject := func(subject string) string {
+		return strings.Replace(manifests, "subjects: [", "subjects: ["+subject+", ", 1)
+	}
+	const deployment = `---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: d, namespace: tools}
+spec: {template: {spec: {serviceAccountName: agent}}}
+`
+	for _, c := range []struct{ manifests, wantNote string }{
+		{manifests: withSubject("{kind: ServiceAccount, name: b, namespace: c}"), wantNote: "also bound to c/b"},
+		{manifests: withSubject("{kind: Group, name: developers}"), wantNote: "the group developers"},
+		{manifests: manifests + deployment, wantNote: "other workloads use this service account"},
+		{
+			manifests: withRoleMetadata("labels: {addonmanager.kubernetes.io/mode: Reconcile}"),
+			wantNote:  "your cluster's provider manages",
+		},
+		{
+			manifests: withRoleMetadata("labels: {kubernetes.io/bootstrapping: rbac-defaults}"),
+			wantNote:  "Kubernetes manages",
+		},
+		{
+			manifests: withRoleMetadata("ownerReferences: [{kind: Agent, name: a}]"),
+			wantNote:  "the controller of the Agent a manages",
+		},
+		{
+			manifests: withRoleMetadata("labels: {rbac.authorization.k8s.io/aggregate-to-view: 'true'}"),
+			wantNote:  "by aggregation",
+		},
+		{manifests: strings.Replace(manifests, `["secrets"]`, `["*"]`, 1), wantNote: "with a wildcard"},
 	} {
-		patches, notes := s.print(input, "-o", "patch")
-		require.YAMLEq(t, "patches: []", patches)
-		require.Contains(t, notes, want)
-		for _, right := range s.agent(t, input).Rights {
-			require.False(t, right.Fix.Patch, want)
+		patches := s.scan(c.manifests, "-o", "patch")
+		require.YAMLEq(t, "patches: []", patches.stdout)
+		require.Contains(t, patches.stderr, c.wantNote)
+		for _, permission := range s.agent(t, c.manifests).Rights {
+			require.False(t, permission.Fix.Patch, c.wantNote)
 		}
-		summary, _ := s.print(input)
-		require.NotContains(t, summary, "would limit 1")
+		require.NotContains(t, s.scan(c.manifests).stdout, "would limit 1")
 	}
 
-	accepted := valuesFile(t, "accepted: [{account: tools/agent, rights: [get secrets], reason: A component needs it}]")
-	patches, _ := s.print(manifests, "-o", "patch", accepted)
-	require.YAMLEq(t, "patches: []", patches)
+	accepted := valuesFlag(t, "accepted: [{account: tools/agent, rights: [get secrets], reason: A component needs it}]")
+	require.YAMLEq(t, "patches: []", s.scan(manifests, "-o", "patch", accepted).stdout)
 }
 
 func TestAFixNeverTakesObjectsOutOfEnforce(t *testing.T) {
 	t.Parallel()
-	s := scanner{rig.Nodeward(t, false)}
+	s := newScanner(t)
 	manifests := agentManifests("beats/filebeat", ruleFor("leases.coordination.k8s.io", "update"))
-	const entry = "agents:\n  a: {serviceAccount: {namespace: tools, name: agent}, action: enforce%s}\nunlisted: {action: audit}\n"
+	// The agent's entry comes last, so that a line can be appended to it.
+	const withoutObjects = `
+unlisted: {action: audit}
+agents:
+  a:
+    serviceAccount: {namespace: tools, name: agent}
+    action: enforce
+`
+	const withFixInAudit = withoutObjects +
+		"    objects: {action: audit, resources: {leases.coordination.k8s.io: {deny: true}}}\n"
+	require.YAMLEq(t, withFixInAudit, s.draft(manifests, valuesFlag(t, withoutObjects)).stdout)
 
-	values, _ := s.print(manifests, "-o", "values", valuesFile(t, fmt.Sprintf(entry, "")))
-	require.YAMLEq(t, fmt.Sprintf(entry, ", objects: {action: audit, resources: {leases.coordination.k8s.io: {deny: true}}}"), values)
-
-	enforced := fmt.Sprintf(entry, ", objects: {resources: {pods: {deny: true}}}")
-	values, notes := s.print(manifests, "-o", "values", valuesFile(t, enforced))
-	require.YAMLEq(t, enforced, values)
-	require.Contains(t, notes, "It was not added, because those objects are enforced")
+	const withEnforcedObjects = withoutObjects + "    objects: {resources: {pods: {deny: true}}}\n"
+	draft := s.draft(manifests, valuesFlag(t, withEnforcedObjects))
+	require.YAMLEq(t, withEnforcedObjects, draft.stdout)
+	require.Contains(t, draft.stderr, "It was not added, because those objects are enforced")
 }
 
 func TestOneEntryRestrictsEveryUsualServiceAccountOfNFD(t *testing.T) {
 	t.Parallel()
-	s := scanner{rig.Nodeward(t, false)}
-	const values = "driver: {enabled: false}\nagents: {nfd: {profile: nfd-worker, action: enforce, serviceAccount: {namespace: tools}}}\n"
-	chart := rig.Must(template(t, "", rig.Chart(t), valuesFile(t, values)))(t)
+	s := newScanner(t)
+	values := valuesFlag(t, `
+driver: {enabled: false}
+agents:
+  nfd: {profile: nfd-worker, action: enforce, serviceAccount: {namespace: tools}}
+`)
+	release := renderText(t, values)
+	worker := agentManifests("node-feature-discovery", ruleFor("nodefeatures.nfd.k8s-sigs.io", "update"))
 	for _, name := range []string{"node-feature-discovery-worker", "nfd-node-feature-discovery-worker", "nfd-worker"} {
-		manifests := agentManifests("node-feature-discovery", ruleFor("nodefeatures.nfd.k8s-sigs.io", "update"))
-		manifests = strings.NewReplacer("Name: agent,", "Name: "+name+",", "Account, name: agent", "Account, name: "+name).Replace(manifests)
-		summary, _ := s.print(manifests + "---\n" + chart)
-		require.Regexp(t, "node +tools/"+name+" +restricted by nodeward", summary)
-		drafted, _ := s.print(manifests, "-o", "values", valuesFile(t, values))
-		require.NotContains(t, drafted, "tools_", "the entry covers it already")
+		manifests := strings.NewReplacer(
+			"serviceAccountName: agent", "serviceAccountName: "+name,
+			"ServiceAccount, name: agent", "ServiceAccount, name: "+name,
+		).Replace(worker)
+		require.Regexp(t, "node +tools/"+name+" +restricted by nodeward", s.scan(manifests+"---\n"+release).stdout)
+		require.NotContains(t, s.draft(manifests, values).stdout, "tools_", "the draft must not add a second entry")
 	}
-	second := "agents: {helm: {profile: nfd-worker, action: audit, serviceAccount: {namespace: tools, name: nfd-worker}}}"
-	rig.Must(template(t, "", rig.Chart(t), valuesFile(t, values), valuesFile(t, second)))(t)
+
+	// One of the other names may have an entry of its own, without counting as listed twice.
+	renderText(t, values, valuesFlag(t, `
+agents:
+  helm: {profile: nfd-worker, action: audit, serviceAccount: {namespace: tools, name: nfd-worker}}
+`))
 }

@@ -20,21 +20,18 @@ func TestTheChartAcceptsEveryExampleInTheManual(t *testing.T) {
 	t.Parallel()
 	for _, block := range rig.ManualBlocks(t) {
 		if isValuesExample(block) {
-			path := filepath.Join(t.TempDir(), "values.yaml")
-			rig.Replace(t, path, []byte(block.Text))
-			_, err := template(t, "", rig.Chart(t), "--values", path)
+			_, err := helmTemplate(t, anyHelm, rig.Chart(t), valuesFlag(t, block.Text))
 			assert.NoError(t, err, "%s in %s", block.Mark, block.Page)
 		}
 	}
-	require.YAMLEq(t, string(rig.Must(os.ReadFile(rig.Root(t, "manifests/fluid-values.yaml")))(t)),
-		rig.ManualStep(t, "fluid manifest"))
+	require.YAMLEq(t, readFile(t, "manifests/fluid-values.yaml"), rig.ManualStep(t, "fluid manifest"))
 }
 
 func isValuesExample(block rig.Block) bool {
 	return block.Language == "yaml" && strings.HasSuffix(block.Mark, " values")
 }
 
-// A block that no test uses would go stale, so it must say that it is not run.
+// A block that no test uses could go out of date unnoticed, so its mark must say that it is not run.
 func TestEveryBlockOfTheManualIsTested(t *testing.T) {
 	t.Parallel()
 	var tests strings.Builder
@@ -44,14 +41,17 @@ func TestEveryBlockOfTheManualIsTested(t *testing.T) {
 		}
 		return err
 	}))
+	testsMention := func(mark string) bool { return strings.Contains(tests.String(), `"`+mark+`"`) }
 	for _, block := range rig.ManualBlocks(t) {
-		isExempt := block.Language == "mermaid" || block.Mark == "not run" && block.Language != "text"
-		if isExempt || isValuesExample(block) {
+		isDiagram := block.Language == "mermaid"
+		// A block of text shows a command's output, which a test must always compare.
+		mayBeSkipped := block.Mark == "not run" && block.Language != "text"
+		if isDiagram || mayBeSkipped || isValuesExample(block) {
 			continue
 		}
 		// The tests that run a step also compare its output.
 		step := strings.TrimSuffix(block.Mark, " output")
-		isUsed := strings.Contains(tests.String(), `"`+step+`"`) || strings.Contains(tests.String(), `"`+block.Mark+`"`)
+		isUsed := testsMention(step) || testsMention(block.Mark)
 		assert.True(t, block.Mark != "" && isUsed, "no test uses this block of %s:\n%s", block.Page, block.Text)
 	}
 }
@@ -78,7 +78,8 @@ func anchorsOf(t *testing.T, page string) (anchors []string) {
 	heading := regexp.MustCompile(`(?m)^#+ (.*)$`)
 	punctuation := regexp.MustCompile(`[^\w -]`)
 	for _, match := range heading.FindAllStringSubmatch(string(rig.Must(os.ReadFile(page))(t)), -1) {
-		anchors = append(anchors, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+		words := punctuation.ReplaceAllString(strings.ToLower(match[1]), "")
+		anchors = append(anchors, strings.ReplaceAll(words, " ", "-"))
 	}
 	return anchors
 }
@@ -92,7 +93,8 @@ type workDir struct {
 
 func newWorkDir(t *testing.T) workDir {
 	tools := []string{filepath.Dir(rig.Tool(t, "helm")), filepath.Dir(rig.Nodeward(t, false)), os.Getenv("PATH")}
-	return workDir{t, t.TempDir(), append(os.Environ(), "PATH="+strings.Join(tools, ":"), "KUBECONFIG="+os.DevNull)}
+	env := append(os.Environ(), "PATH="+strings.Join(tools, ":"), "KUBECONFIG="+os.DevNull)
+	return workDir{t: t, path: t.TempDir(), env: env}
 }
 
 // shell returns what the script prints to both stdout and stderr.
@@ -163,7 +165,9 @@ func TestTheGuideForCI(t *testing.T) {
 	d.run("ci-accept")
 	finished := rig.ManualStep(t, "ci-accepted values")
 	typedByTheUser := regexp.MustCompile(`(?m)^ *(reason|expires): .*\n`)
-	require.Equal(t, typedByTheUser.ReplaceAllString(finished, ""), typedByTheUser.ReplaceAllString(d.read("accepted.yaml"), ""))
+	require.Equal(t,
+		typedByTheUser.ReplaceAllString(finished, ""),
+		typedByTheUser.ReplaceAllString(d.read("accepted.yaml"), ""))
 	d.write("accepted.yaml", finished)
 	rig.RequireShown(t, "ci-passed output", d.run("ci-scan"))
 

@@ -9,8 +9,9 @@ tests:
       - {series: 'nodeward_startup_taint_present{node="bad"}', values: 0+0x30 1+0x30}
       - {series: 'up{app="nodeward",node="bad-image"}', values: 1+0x30 0+0x30}
       - {series: 'nodeward_restrictions_unreadable{node="bad"}', values: 0+0x30 1+0x30}
-      - {series: 'nodeward_stale_credentials_total{node="bad"}', values: 0+0x30 1 1 2 2 3 3 4 4 5 5 6 6 7 7 8 8 9 9 10 10 11 11 12 12 13 13}
-      # A sidecar that restarts at 50 minutes, and finds a label lost.
+      - series: 'nodeward_stale_credentials_total{node="bad"}'
+        values: 0+0x30 1 1 2 2 3 3 4 4 5 5 6 6 7 7 8 8 9 9 10 10 11 11 12 12 13 13
+      # This sidecar restarts at 50 minutes, and finds a label lost.
       - {series: 'nodeward_labels_lost_total{node="restarted"}', values: _x50 1+0x10}
       - {series: 'process_start_time_seconds{node="restarted"}', values: _x50 3000+0x10}
       # On both nodes the kubeconfig is replaced at 30 minutes. On the good one, the plugin restarts.
@@ -20,10 +21,15 @@ tests:
       - {series: 'nodeward_credential_issued_timestamp_seconds{node="good"}', values: 0+0x30 1800+0x30}
       - {series: 'kube_pod_info{namespace="fluid-system",pod="csi-nodeplugin-fluid-a",node="bad"}', values: 1+0x60}
       - {series: 'kube_pod_info{namespace="fluid-system",pod="csi-nodeplugin-fluid-b",node="good"}', values: 1+0x60}
-      - {series: 'kube_pod_container_state_started{namespace="fluid-system",pod="csi-nodeplugin-fluid-a",container="plugins"}', values: 5+0x60}
-      - {series: 'kube_pod_container_state_started{namespace="fluid-system",pod="csi-nodeplugin-fluid-b",container="plugins"}', values: 5+0x32 1920+0x28}
-      # None of these is a fault. The first is a `check --wait 5m`.
-      - {series: 'apiserver_validating_admission_policy_check_total{policy="RELEASE-objects",enforcement_action="deny"}', values: 0+0x42 60+60x5 360+0x12}
+      - series: >-
+          kube_pod_container_state_started{namespace="fluid-system",pod="csi-nodeplugin-fluid-a",container="plugins"}
+        values: 5+0x60
+      - series: >-
+          kube_pod_container_state_started{namespace="fluid-system",pod="csi-nodeplugin-fluid-b",container="plugins"}
+        values: 5+0x32 1920+0x28
+      # None of these series may fire an alert. The first has the denials that `nodeward check --wait 5m` causes.
+      - series: 'apiserver_validating_admission_policy_check_total{policy="RELEASE-objects",enforcement_action="deny"}'
+        values: 0+0x42 60+60x5 360+0x12
       - {series: 'up{app="other",node="good"}', values: 0+0x60}
       - {series: 'up{app="nodeward",node="good"}', values: 1+0x52 0+0x8}
       - {series: 'nodeward_stale_credentials_total{node="good"}', values: 0+0x45 1+0x15}

@@ -45,9 +45,9 @@ cases:
   - {name: drops the annotations, merge: {metadata: {annotations: null}}, rule: annotations}
 
   - name: adds a finalizer
-    merge: {metadata: {finalizers: [example.com/hold]}}
+    merge: {metadata: {finalizers: [example.com/keep]}}
     rule: metadata
-    message: example.com/hold
+    message: example.com/keep
   - {name: sets generateName, merge: {metadata: {generateName: x}}, rule: metadata, message: metadata.generateName}
   - name: adds an owner
     merge: {metadata: {ownerReferences: [{apiVersion: v1, kind: Namespace, name: gone, uid: "1"}]}}
