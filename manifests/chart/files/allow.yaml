@@ -8,8 +8,9 @@
 #
 #   1. Add an entry to keyLists below.
 #   2. In policy/account-variables.yaml, add the variable that finds the changed keys, and add a line for it to
-#      `changes`. If the keys are inside a field of the Node, leave that field out of `changedFields`, as is done for
-#      status.conditions. In `refusingRules`, choose the rule that denies these changes.
+#      `changes`. In `refusingRules`, choose the rule that denies these changes. If the keys are inside a field of the
+#      Node, treat that field like status.conditions: leave it out of `changedFields`, and add it to $hasOwnList in
+#      ../templates/validate.yaml.
 #   3. Describe the list under `allow` in ../values.schema.json.
 #   4. Add a field for the list to the struct Allow in cmd/nodeward/internal/chart/allow.go.
 #   5. Run `go test ./cmd/nodeward/internal/chart`, which says what is missing from steps 2 to 4. Then add a case to
