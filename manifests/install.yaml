@@ -27,7 +27,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
     # `nodeward scan` and `nodeward check` read the nodeward.io annotations.
-    nodeward.io/checksum: "5a9c7269e8bd12f7ca55af13a856d0f642e7ba20cda1ac1694c798524dfba108"
+    nodeward.io/checksum: "d5aa54b2a13905f6318d8cafa52fe50b456d1227fcd634f13ffe0cf5552b74b8"
     nodeward.io/installation: "{\"accepted\":[],\"actions\":{\"system:serviceaccount:fluid-system:fluid-csi\":\"enforce\",\"system:serviceaccount:nodeward-system:nodeward\":\"enforce\"},\"auditOnly\":false,\"confineKubelets\":false,\"driverAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"entries\":{},\"holdsKubelets\":true,\"mode\":\"daemonset\",\"namespace\":\"nodeward-system\",\"noDriver\":false,\"objects\":{\"audit\":{},\"enforce\":{}},\"releaseName\":\"nodeward\",\"settings\":{\"driver\":{\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"mounts\":{\"repair\":true},\"policyName\":\"nodeward\",\"proof\":{\"interval\":\"10m\",\"strict\":false},\"restrictions\":{\"allowedLabels\":[\"*\"],\"maxLabels\":1000,\"pools\":[]},\"startupTaint\":{\"key\":\"\"}},\"stateDir\":\"/run/nodeward\",\"topChart\":true,\"unlisted\":{\"action\":\"\",\"except\":[]},\"valuesKey\":\"\"}"
     nodeward.io/values: "{\"accepted\":[],\"affinity\":{\"nodeAffinity\":{\"requiredDuringSchedulingIgnoredDuringExecution\":{\"nodeSelectorTerms\":[{\"matchExpressions\":[{\"key\":\"type\",\"operator\":\"NotIn\",\"values\":[\"virtual-kubelet\"]}]}]}}},\"agents\":{},\"auditOnly\":false,\"commonLabels\":{},\"driver\":{\"action\":\"enforce\",\"enabled\":true,\"labels\":{\"keys\":[\"fluid.io/efc-sessmgr\"],\"prefixes\":[\"fluid.io/f-\"],\"values\":[\"true\"]},\"name\":\"fuse.csi.fluid.io\",\"serviceAccount\":{\"name\":\"fluid-csi\",\"namespace\":\"fluid-system\"},\"transitionalGrant\":false,\"volumes\":{\"extraLabels\":[{\"attribute\":\"efc_sessmgr_workdir\",\"key\":\"fluid.io/efc-sessmgr\"}],\"keyAttribute\":\"mount_pod_node_selector_key\",\"keyPrefix\":\"fluid.io/f-\",\"nameAttributes\":[\"runtime_namespace\",\"runtime_name\"],\"pathAttribute\":\"fluid_path\",\"pvLabelPrefix\":\"fluid.io/s-\",\"typeAttribute\":\"mount_type\"}},\"enabled\":true,\"fullnameOverride\":\"\",\"image\":{\"digest\":\"\",\"pullPolicy\":\"IfNotPresent\",\"pullSecrets\":[],\"repository\":\"localhost/nodeward\",\"tag\":\"\"},\"kubeletDir\":\"/var/lib/kubelet\",\"logging\":{\"format\":\"text\",\"verbosity\":0},\"maxUnavailable\":\"10%\",\"mode\":\"daemonset\",\"monitoring\":{\"dashboard\":{\"enabled\":false,\"labels\":{}},\"podMonitor\":{\"enabled\":false,\"labels\":{}},\"rules\":{\"enabled\":false,\"labels\":{}}},\"mounts\":{\"enabled\":true,\"repair\":true},\"nodeSelector\":{\"kubernetes.io/os\":\"linux\"},\"podAnnotations\":{},\"ports\":{\"http\":9742,\"kubeconfig\":9741},\"priorityClass\":{\"name\":\"system-node-critical\",\"quota\":false},\"proof\":{\"interval\":\"10m\",\"strict\":false},\"rbac\":{\"nodeAccess\":true},\"resources\":{\"limits\":{\"memory\":\"128Mi\"},\"requests\":{\"cpu\":\"10m\",\"memory\":\"32Mi\"}},\"restrictions\":{\"allowedLabels\":[\"*\"],\"confineKubelets\":false,\"maxLabels\":1000,\"pools\":[]},\"scheduledScan\":{\"enabled\":false,\"nodeSelector\":{\"kubernetes.io/os\":\"linux\"},\"resources\":{\"limits\":{\"memory\":\"512Mi\"},\"requests\":{\"cpu\":\"50m\",\"memory\":\"64Mi\"}},\"schedule\":\"17 * * * *\",\"tolerations\":[]},\"seLinuxOptions\":{},\"startupTaint\":{\"key\":\"\"},\"stateDir\":\"/run/nodeward\",\"tolerations\":[{\"operator\":\"Exists\"}],\"unlisted\":{\"action\":\"\",\"except\":[]}}"
 spec:
@@ -112,21 +112,26 @@ spec:
     - name: newLabels
       expression: object.metadata.?labels.orValue({})
     # Iterating over the labels is most of the policy's cost. So the smaller set is iterated only if the counts show that it
-    # has keys that the larger set lacks. The loop reads the Node directly, which is faster than reading a variable.
+    # has keys that the larger set lacks. `moreLabels` is the larger of the two sets, and `fewerLabels` is the smaller.
     - name: moreLabels
       expression: "size(dyn(variables).newLabels) >= size(dyn(variables).oldLabels) ? dyn(variables).newLabels : dyn(variables).oldLabels"
     - name: fewerLabels
       expression: "size(dyn(variables).newLabels) >= size(dyn(variables).oldLabels) ? dyn(variables).oldLabels : dyn(variables).newLabels"
+    # These are the keys of the larger set that the request changes. The loop reads the Node directly, which is faster than
+    # reading a variable.
     - name: changedOfMore
       expression: |-
         dyn(variables).newLabels == dyn(variables).oldLabels ? [] :
         dyn(variables).moreLabels.filter(k, oldObject == null || object.metadata.?labels[?k] != oldObject.metadata.?labels[?k])
+    # This adds the keys that only the smaller set has. The subtraction counts the keys that both sets have. If that is the
+    # size of the smaller set, there is nothing to add.
     - name: changedLabels
       expression: |-
         dyn(variables).changedOfMore + (
           size(dyn(variables).moreLabels) - size(dyn(variables).changedOfMore.filter(k, !(k in dyn(variables).fewerLabels))) ==
-            size(dyn(variables).fewerLabels) ? [] :
-          dyn(variables).fewerLabels.filter(k, !(k in dyn(variables).moreLabels)))
+            size(dyn(variables).fewerLabels)
+          ? []
+          : dyn(variables).fewerLabels.filter(k, !(k in dyn(variables).moreLabels)))
     
     - name: oldAnnotations
       expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
@@ -139,47 +144,77 @@ spec:
       expression: "oldObject == null ? [] : dyn(oldObject.metadata).?managedFields.orValue([])"
     - name: newManagers
       expression: dyn(object.metadata).?managedFields.orValue([])
-    # When there are more than ten updaters, the API server merges the oldest into the entry ancient-changes. If another
-    # entry is equally old, it may drop ancient-changes instead, and the client must not be blamed for that.
     - name: oldUpdaters
       expression: dyn(variables).oldManagers.filter(m, m.operation != 'Apply')
+    # These are the updaters that the API server is sure to keep. When there are more than ten, it merges the oldest into
+    # the entry ancient-changes. If another entry is equally old, it may drop ancient-changes instead, and the client must
+    # not be blamed for that.
     - name: lastingUpdaters
       expression: |-
-        dyn(variables).oldUpdaters.filter(m, size(dyn(variables).oldUpdaters) < 10 || m.?manager.orValue('') != 'ancient-changes' ||
+        dyn(variables).oldUpdaters.filter(m,
+          size(dyn(variables).oldUpdaters) < 10 ||
+          m.?manager.orValue('') != 'ancient-changes' ||
           m == dyn(variables).oldUpdaters[0] && m.?time != dyn(variables).oldUpdaters[9].?time)
-    # The rest supports the rule in metadata-rules.yaml. An "anchor" is a key of Kubernetes' or nodeward's own that an
-    # updater lists. These variables say, for labels and for annotations, whether the request leaves none.
+    
+    # The rest supports the rule in metadata-rules.yaml, which explains the danger. An "anchor" is a key under kubernetes.io
+    # or nodeward.io that an updater lists. While the labels have an anchor, no server-side apply can erase them all. The
+    # same goes for the annotations. In managedFields, those two sections are called f:labels and f:annotations.
+    #
+    # This lists the sections that had an anchor in an entry that the request changes or removes.
     - name: hadAnchor
       expression: |-
-        ['f:labels', 'f:annotations'].filter(f, dyn(variables).lastingUpdaters.exists(m, !(m in dyn(variables).newManagers) &&
+        ['f:labels', 'f:annotations'].filter(f, dyn(variables).lastingUpdaters.exists(m,
+          !(m in dyn(variables).newManagers) &&
           m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
     - name: changesAnApplier
       expression: dyn(variables).oldManagers.exists(m, m.operation == 'Apply' && !(m in dyn(variables).newManagers))
+    # This lists the sections that the request may have weakened, and that have no anchor afterwards.
     - name: withoutAnchor
       expression: |-
-        ['f:labels', 'f:annotations'].filter(f, (f in dyn(variables).hadAnchor || dyn(variables).changesAnApplier) &&
-          !dyn(variables).newManagers.exists(m, m.operation == 'Update' &&
-            m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') ||
-              k.contains('nodeward.io/'))))
+        ['f:labels', 'f:annotations'].filter(f,
+          (f in dyn(variables).hadAnchor || dyn(variables).changesAnApplier) &&
+          !dyn(variables).newManagers.exists(m,
+            m.operation == 'Update' &&
+            m.?fieldsV1[?'f:metadata'][?f].orValue({})
+              .exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+    # These are the keys that must not be erased, by section.
     - name: importantKeys
       expression: |-
         {
           'f:labels': dyn(dyn(variables).newLabels.filter(k,
             k in dyn(variables).poolKeys || k.contains('kubernetes.io/') || k.contains('nodeward.io/'))),
-          'f:annotations': dyn(dyn(variables).newAnnotations.filter(k, k.contains('kubernetes.io/') ||
-            k.contains('nodeward.io/')))
+          'f:annotations': dyn(dyn(variables).newAnnotations.filter(k,
+            k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
         }
-    # True if an important key had an anchor or an applier, and now has neither.
+    # This is true if an anchor or an applier protected an important key before the request, and neither does afterwards.
     - name: exposesAKey
       expression: |-
         dyn(variables).withoutAnchor.exists(f, dyn(variables).importantKeys[f].exists(k,
-          !dyn(variables).newManagers.exists(m, m.operation == 'Apply' &&
-            m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
-          (f in dyn(variables).hadAnchor || !(k in dyn(variables).changedLabels) &&
-            dyn(variables).oldManagers.exists(m, m.operation == 'Apply' &&
-              m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
+          !dyn(variables).newManagers.exists(m,
+            m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
+          (
+            f in dyn(variables).hadAnchor ||
+            !(k in dyn(variables).changedLabels) && dyn(variables).oldManagers.exists(m,
+              m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue())
+          )))
   
-    # These find what the request changes, apart from labels, which are in `changedLabels` already.
+    # This file works out what a request changes on a Node, and which of those changes the client may not make. It uses
+    # the labels and annotations that the file before it in index.yaml finds, and these literals from the chart's values:
+    #
+    #   profiles         The changes that each listed service account may make, by username. They come from both its profile
+    #                    and its `allow`, and look like "label example.com/*".
+    #   unlistedProfile  The changes that a service account may make if the values do not list it.
+    #   driverAccounts   The usernames of the CSI driver and of nodeward itself.
+    #   driverLabels     The value driver.labels, with its prefixes, keys and values.
+    #   poolKeys         The keys of the labels that restrictions.pools select on.
+    #   restrictions     The cluster-wide limits on the driver's labels.
+    #   pools            The limits for each pool.
+    #   sources          The value that restricts each service account, by username, for messages.
+    #   agents           Each agent's key, profile and `allow`, by username. Only the auditing policy has this.
+    #
+    # The macro list.map(x, condition, result) leaves out the items for which the condition is false.
+    
+    # These are the annotations that the request adds, changes or removes. The labels are in `changedLabels` already.
     - name: changedAnnotations
       expression: |-
         dyn(variables).newAnnotations.filter(k, dyn(variables).newAnnotations[?k] != dyn(variables).oldAnnotations[?k]) +
@@ -218,18 +253,27 @@ spec:
         dyn(variables).oldFinalizers.filter(f, !(f in dyn(variables).newFinalizers))
     
     # All other fields are compared without being named, so that the fields of later Kubernetes releases are covered too.
+    # For each of metadata, spec and status, the first term finds the fields that are new or changed, and the second term
+    # finds those that are removed.
     - name: changedFields
       expression: |-
-        dyn(object.metadata).filter(f, !(f in ['labels', 'annotations', 'finalizers', 'managedFields']))
+        dyn(object.metadata)
+          .filter(f, !(f in ['labels', 'annotations', 'finalizers', 'managedFields']))
           .map(f, dyn(object.metadata)[?f] != dyn(oldObject.metadata)[?f], 'metadata.' + f) +
-        dyn(oldObject.metadata).filter(f, !(f in ['labels', 'annotations', 'finalizers', 'managedFields']))
+        dyn(oldObject.metadata)
+          .filter(f, !(f in ['labels', 'annotations', 'finalizers', 'managedFields']))
           .map(f, !(f in dyn(object.metadata)), 'metadata.' + f) +
-        dyn(object.spec).map(f, f != 'taints' && dyn(object.spec)[?f] != dyn(oldObject.spec)[?f], 'spec.' + f) +
-        dyn(oldObject.spec).map(f, f != 'taints' && !(f in dyn(object.spec)), 'spec.' + f) +
-        dyn(object.status).map(f, f != 'conditions' && dyn(object.status)[?f] != dyn(oldObject.status)[?f], 'status.' + f) +
-        dyn(oldObject.status).map(f, f != 'conditions' && !(f in dyn(object.status)), 'status.' + f)
+        dyn(object.spec)
+          .map(f, f != 'taints' && dyn(object.spec)[?f] != dyn(oldObject.spec)[?f], 'spec.' + f) +
+        dyn(oldObject.spec)
+          .map(f, f != 'taints' && !(f in dyn(object.spec)), 'spec.' + f) +
+        dyn(object.status)
+          .map(f, f != 'conditions' && dyn(object.status)[?f] != dyn(oldObject.status)[?f], 'status.' + f) +
+        dyn(oldObject.status)
+          .map(f, f != 'conditions' && !(f in dyn(object.status)), 'status.' + f)
     
-    # This lists every change in the form in which the chart renders an allow list, such as "label example.com/a".
+    # This lists every change as a word and a key, such as "label example.com/a". ../allow.yaml defines the words, and says
+    # how to add a kind of change.
     - name: changes
       expression: |-
         dyn(variables).changedLabels.map(k, 'label ' + k) +
@@ -240,13 +284,15 @@ spec:
         dyn(variables).changedFinalizers.map(f, 'finalizer ' + f) +
         dyn(variables).changedFields.map(f, 'field ' + f)
     
-    # These identify the client, and find the changes that its profile and its allow list do not cover.
+    # These identify the client. `tokenNodes` has one name if the token is bound to a pod on a node, and is empty otherwise.
     - name: tokenNodes
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
     - name: isDriver
       expression: request.userInfo.username in dyn(variables).driverAccounts
+    # This is everything that the client may change, whether its profile or its `allow` lists it.
     - name: profile
       expression: dyn(variables).profiles[?request.userInfo.username].orValue(dyn(variables).unlistedProfile)
+    # `source` and `advice` go into the message of a denial.
     - name: source
       expression: dyn(variables).sources[?request.userInfo.username].orValue('unlisted')
     - name: advice
@@ -254,10 +300,12 @@ spec:
         dyn(variables).isDriver ? 'A CSI driver may change only the labels that are listed there.' :
         dyn(variables).source == 'unlisted' ? 'If the change is expected, allow it in a new entry under agents.' :
         "If the change is expected, add it to the agent's allow list."
+    # These are the entries that end in *, without the *.
     - name: prefixes
       expression: dyn(variables).profile.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
+    
     # A client that was built with older Kubernetes types drops the status fields that it does not know when it updates a
-    # Node. `onlyDropped` lists the fields whose only change is a loss that `dropFields` allows.
+    # Node. The agent's `dropFields` can allow that, for three kinds of field.
     - name: oldInfo
       expression: dyn(oldObject.status.nodeInfo)
     - name: newInfo
@@ -266,64 +314,105 @@ spec:
       expression: dyn(oldObject.status).?runtimeHandlers.orValue([])
     - name: newHandlers
       expression: dyn(object.status).?runtimeHandlers.orValue([])
+    # This lists the status fields whose only change is such a loss. Its three terms are for:
+    #
+    #   - a whole field of the status that is gone;
+    #   - status.nodeInfo, if it has lost some fields and kept the values of the others;
+    #   - status.runtimeHandlers, if each handler has kept its name and recursiveReadOnlyMounts, and has nothing else.
     - name: onlyDropped
       expression: |-
-        dyn(oldObject.status).map(f, !(f in dyn(object.status)) &&
-          'drop status.' + f in dyn(variables).profile, 'field status.' + f) +
-        (dyn(variables).newInfo.all(f, dyn(variables).newInfo[?f] == dyn(variables).oldInfo[?f]) &&
+        dyn(oldObject.status).map(f,
+          !(f in dyn(object.status)) && 'drop status.' + f in dyn(variables).profile,
+          'field status.' + f) +
+        (
+          dyn(variables).newInfo.all(f, dyn(variables).newInfo[?f] == dyn(variables).oldInfo[?f]) &&
           dyn(variables).oldInfo.all(f, f in dyn(variables).newInfo || 'drop status.nodeInfo.' + f in dyn(variables).profile)
-          ? ['field status.nodeInfo'] : []) +
-        ('drop status.runtimeHandlers.features.userNamespaces' in dyn(variables).profile &&
-          dyn(variables).newHandlers.all(h, h.all(f, f in ['name', 'features']) &&
+          ? ['field status.nodeInfo'] : []
+        ) +
+        (
+          'drop status.runtimeHandlers.features.userNamespaces' in dyn(variables).profile &&
+          dyn(variables).newHandlers.all(h,
+            h.all(f, f in ['name', 'features']) &&
             h.?features.orValue({}).all(f, f == 'recursiveReadOnlyMounts')) &&
           dyn(variables).newHandlers.map(h, [h.?name, h.?features.?recursiveReadOnlyMounts]) ==
-          dyn(variables).oldHandlers.map(h, [h.?name, h.?features.?recursiveReadOnlyMounts])
-          ? ['field status.runtimeHandlers'] : [])
+            dyn(variables).oldHandlers.map(h, [h.?name, h.?features.?recursiveReadOnlyMounts])
+          ? ['field status.runtimeHandlers'] : []
+        )
+    
+    # These are the changes that no exact entry allows. Only a prefix can still allow them.
     - name: notNamed
       expression: |-
-        dyn(variables).changes.filter(c, !(c in dyn(variables).profile) &&
+        dyn(variables).changes.filter(c,
+          !(c in dyn(variables).profile) &&
           !(c.startsWith('field status.') && c in dyn(variables).onlyDropped))
     # Kubernetes itself acts on these conditions, so a prefix never allows them. They must be listed by name.
     - name: reservedConditions
       expression: |-
         ['Ready', 'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable'].map(t, 'condition ' + t)
-    # For the same reason, an agent's prefix never allows the driver's labels, or the labels that select a Node's pool.
+    # nodeward acts on the driver's labels, and on the labels that select a Node's pool. So an agent's prefix never allows
+    # those either.
     - name: reservedLabels
       expression: |-
         dyn(variables).isDriver ? [] : dyn(variables).changedLabels.map(k,
-          k in dyn(variables).poolKeys || k in dyn(variables).driverLabels.keys ||
-            dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p)),
+          k in dyn(variables).poolKeys ||
+          k in dyn(variables).driverLabels.keys ||
+          dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p)),
           'label ' + k)
-    # A prefix allows a key in a reserved domain, such as kubernetes.io, only if it contains that whole domain.
+    # These are the changes that the client may not make. A prefix allows a key in a reserved domain, such as kubernetes.io,
+    # only if the prefix is long enough to contain the key's whole domain.
+    #
+    # The Go package internal/keymatch repeats this logic for `nodeward learn`. A property test keeps the two equal.
     - name: refused
       expression: |-
-        dyn(variables).notNamed.filter(c, c in dyn(variables).reservedConditions || c in dyn(variables).reservedLabels ||
-          !dyn(variables).prefixes.exists(p, c.startsWith(p) &&
+        dyn(variables).notNamed.filter(c,
+          c in dyn(variables).reservedConditions ||
+          c in dyn(variables).reservedLabels ||
+          !dyn(variables).prefixes.exists(p,
+            c.startsWith(p) &&
             (size(p) >= c.indexOf('/') || !c.matches('(?i)[ .](kubernetes|k8s|nodeward)[.]io/'))))
+    # For each refused change, this has the name of the rule in account-rules.yaml that denies it. Each change gets exactly
+    # one name, so that one mistake fails only one rule. The last of those rules denies a change that matches no pattern.
+    - name: refusingRules
+      expression: |-
+        dyn(variables).refused.map(c,
+          c.startsWith('label ') ? 'label-key' :
+          c.startsWith('annotation ') ? 'annotations' :
+          c.matches('^(add taint|remove taint|field spec)') ? 'spec' :
+          c.matches('^(finalizer|field metadata)') ? 'metadata' :
+          c.matches('^(condition|field status)') ? 'status' :
+          'none')
     
     # These are the driver's labels that the request sets, and those among them that are new. They leave out a label that an
     # earlier rule denies, so that one mistake fails only one rule. The API server's metric counts failed rules, and the
     # alert NodewardWritesDenied subtracts one for each denied request of the policy self-test.
     - name: setLabels
       expression: |-
-        dyn(variables).isDriver ? dyn(variables).changedLabels.filter(k, k in dyn(variables).newLabels &&
-          !('label ' + k in dyn(variables).refused)) : []
+        dyn(variables).isDriver
+          ? dyn(variables).changedLabels.filter(k, k in dyn(variables).newLabels && !('label ' + k in dyn(variables).refused))
+          : []
     - name: addedLabels
       expression: |-
-        dyn(variables).setLabels.filter(k, !(k in dyn(variables).oldLabels) &&
-          dyn(variables).newLabels[k] in dyn(variables).driverLabels.values)
+        dyn(variables).setLabels.filter(k,
+          !(k in dyn(variables).oldLabels) && dyn(variables).newLabels[k] in dyn(variables).driverLabels.values)
     
-    # These find what the request does to managedFields, for the rules in manager-rules.yaml.
+    # These find what the request does to managedFields, for the rules in manager-rules.yaml. In the loops, n is an entry
+    # after the request, and o is an entry before it.
     - name: changedAppliers
       expression: dyn(variables).newManagers.filter(n, n.operation == 'Apply' && !(n in dyn(variables).oldManagers))
+    # The API server removes a field from an Apply entry when another client changes that field, so an entry may shrink. It
+    # counts as forged if it is new, if it has grown, or if it lists a field that it did not list before. The loops over a,
+    # b and c compare three levels of fields, which reaches as far as the key of a label.
     - name: forgedAppliers
       expression: |-
         dyn(variables).changedAppliers.filter(n, !dyn(variables).oldManagers.exists(o,
-          o.operation == 'Apply' && o.?manager == n.?manager && o.?subresource == n.?subresource &&
+          o.operation == 'Apply' &&
+          o.?manager == n.?manager &&
+          o.?subresource == n.?subresource &&
           size('%s'.format([n])) <= size('%s'.format([o])) &&
           n.fieldsV1.all(a, a in o.fieldsV1 &&
             n.fieldsV1[a].all(b, b in o.fieldsV1[a] &&
               n.fieldsV1[a][b].all(c, c in o.fieldsV1[a][b])))))
+    # These measure the entries with the operation Update, as the length of their text.
     - name: oldUpdatersSize
       expression: size('%s'.format([dyn(variables).oldUpdaters]))
     - name: newUpdatersSize
@@ -348,39 +437,48 @@ spec:
     # first pool that selects the Node, or else from the cluster-wide value.
     - name: poolLabels
       expression: "oldObject == null ? dyn(variables).newLabels : dyn(variables).oldLabels"
+    # These are the limits of the first pool whose nodeSelector matches, or an empty map.
     - name: pool
       expression: |-
-        dyn(variables).pools.filter(p, p.nodeSelector.all(k,
-          dyn(variables).poolLabels[?k] == p.nodeSelector[?k]))[?0].restrictions.orValue({})
+        dyn(variables).pools
+          .filter(p, p.nodeSelector.all(k, dyn(variables).poolLabels[?k] == p.nodeSelector[?k]))
+          [?0].restrictions.orValue({})
+    
     # Commas and white space separate the entries. That includes no-break and zero-width spaces, which pasted text often
-    # contains.
+    # contains. Each search stops one entry after the most that is valid, so that the rules can tell if there are too many.
     - name: allowed
       expression: |-
         dyn(variables).oldAnnotations[?'nodeward.io/allowed-labels'].or(dyn(variables).pool.?allowedLabels)
           .orValue(dyn(variables).restrictions.allowedLabels)
           .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 101)
+    # This is the limit on the number of labels, as a list that should have exactly one entry.
     - name: quota
       expression: |-
         dyn(variables).oldAnnotations[?'nodeward.io/max-labels'].or(dyn(variables).pool.?maxLabels)
           .orValue(dyn(variables).restrictions.maxLabels)
           .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 2)
+    
     - name: allowedPrefixes
       expression: dyn(variables).allowed.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
     - name: notAllowed
       expression: |-
         dyn(variables).addedLabels.filter(k, !dyn(variables).allowedPrefixes.exists(p, k.startsWith(p)) && !(k in dyn(variables).allowed))
+    # These are all the driver's labels that the Node has after the request.
     - name: ownedLabels
       expression: |-
-        dyn(variables).newLabels.filter(k, k in dyn(variables).driverLabels.keys ||
-          dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p) &&
-          (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
+        dyn(variables).newLabels.filter(k,
+          k in dyn(variables).driverLabels.keys ||
+          dyn(variables).driverLabels.prefixes.exists(p,
+            k.startsWith(p) &&
+            (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
   
   validations:
     # These rules restrict what a service account may do to Nodes. A denial reports the first rule that fails. The API
     # server falls back on `message` if the result of `messageExpression` has a newline or is over 5 KiB. Sidecars read the
     # prefix `nodeward/RULE: `, and `nodeward learn` reads the username, so never put a period right after the username.
     
-    # A new Node could have any labels, and deleting a Node removes the annotations that restrict it.
+    # A new Node could have any labels, and deleting a Node removes the annotations that restrict it. The next rule judges
+    # the requests to subresources.
     - expression: request.operation == 'UPDATE' || request.?subResource.orValue('') != ''
       reason: Forbidden
       message: >-
@@ -434,7 +532,7 @@ spec:
           "in nodeward's Helm values. Otherwise, check whether the token was stolen.")
     
     # Taints and cordons decide which pods are scheduled on a node, and which are evicted from it.
-    - expression: "!dyn(variables).refused.exists(c, c.matches('^(add taint|remove taint|field spec)'))"
+    - expression: "!('spec' in dyn(variables).refusingRules)"
       reason: Forbidden
       message: >-
         nodeward/spec: this service account may not make this change to the Node's spec. If the change is expected, allow it
@@ -456,7 +554,7 @@ spec:
         'Change the client so that it keeps the existing taints in order.'
     
     # Controllers and agents on other nodes act on annotations. nodeward's own limits for a Node are annotations too.
-    - expression: "!dyn(variables).refused.exists(c, c.startsWith('annotation '))"
+    - expression: "!('annotations' in dyn(variables).refusingRules)"
       reason: Forbidden
       message: >-
         nodeward/annotations: this service account may not make this change to the Node's annotations. If the change is
@@ -465,7 +563,7 @@ spec:
         'nodeward/annotations: ' + dyn(variables).refusal
     
     # A finalizer blocks the deletion of a Node. An owner that does not exist makes the garbage collector delete the Node.
-    - expression: "!dyn(variables).refused.exists(c, c.matches('^(finalizer|field metadata)'))"
+    - expression: "!('metadata' in dyn(variables).refusingRules)"
       reason: Forbidden
       message: >-
         nodeward/metadata: this service account may not make this change to the Node's metadata. If the change is expected,
@@ -474,7 +572,7 @@ spec:
         'nodeward/metadata: ' + dyn(variables).refusal
     
     # Labels attract pods to a node, and the node can then read the Secrets of those pods.
-    - expression: "!dyn(variables).refused.exists(c, c.startsWith('label '))"
+    - expression: "!('label-key' in dyn(variables).refusingRules)"
       reason: Forbidden
       message: >-
         nodeward/label-key: this service account may not make this change to the Node's labels. If the change is expected,
@@ -483,11 +581,22 @@ spec:
         'nodeward/label-key: ' + dyn(variables).refusal
     
     # The scheduler acts on conditions and capacity, and the addresses decide where traffic for the kubelet goes.
-    - expression: "!dyn(variables).refused.exists(c, c.matches('^(condition|field status)'))"
+    - expression: "!('status' in dyn(variables).refusingRules)"
       reason: Forbidden
       message: >-
         nodeward/status: this service account may not make this change to the Node's status. If the change is expected,
         allow it in nodeward's Helm values.
+      messageExpression: |-
+        'nodeward/status: ' + dyn(variables).refusal
+    
+    # This rule denies every refused change that the rules above do not, so a new kind of change is denied even if nobody
+    # has given it a rule. It must not match the others too, because one mistake would then fail two rules. It shares the
+    # name of the rule before it, because released sidecars know only the existing names and rely on their order.
+    - expression: dyn(variables).refusingRules.all(r, r in ['spec', 'annotations', 'metadata', 'label-key', 'status'])
+      reason: Forbidden
+      message: >-
+        nodeward/status: this service account may not make this change to the Node. If the change is expected, allow it in
+        nodeward's Helm values.
       messageExpression: |-
         'nodeward/status: ' + dyn(variables).refusal
     
@@ -533,7 +642,8 @@ spec:
         nodeward/max-labels-syntax: the CSI driver's labels cannot be added to this Node, because its annotation
         nodeward.io/max-labels is malformed. Set the annotation to one number of up to six digits.
     
-    # The administrator also decides how many of those privileged pods may run on a Node.
+    # The administrator also decides how many of those privileged pods may run on a Node. A label that is not allowed has
+    # failed an earlier rule, and must not fail this one too. Comparing the number of all labels first is only a shortcut.
     - expression: |-
         size(dyn(variables).addedLabels) == 0 || size(dyn(variables).notAllowed) > 0 ||
         size(dyn(variables).newLabels) <= int(dyn(variables).quota[0]) || size(dyn(variables).ownedLabels) <= int(dyn(variables).quota[0])
@@ -629,7 +739,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-wave: "-1"
     # `nodeward scan` and `nodeward check` read the nodeward.io annotations.
-    nodeward.io/checksum: "a551b668f785be2ba4eec5b7b456cd5093b73a5dd1f7a05d11a2f59640a0621a"
+    nodeward.io/checksum: "955b68f5937302f853a87e7a2fe7e5fa5daab32a65093975518d974fab016fd3"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -643,7 +753,9 @@ spec:
         resources: ["nodes","nodes/status"]
         scope: "*"
   matchConditions:
-    # Most requests of a kubelet change only its Node's status. They are frequent, so the policy skips them.
+    # Most requests of a kubelet change only its Node's status. They are frequent, so the policy skips them. It matches a
+    # request only if that registers a Node, changes its labels, annotations or owners, or changes which metadata the
+    # entries of managedFields list.
     #
     # Do not reformat the expression. The commands compare its exact text with the policies of earlier releases.
     - name: kubelet
@@ -690,21 +802,26 @@ spec:
     - name: newLabels
       expression: object.metadata.?labels.orValue({})
     # Iterating over the labels is most of the policy's cost. So the smaller set is iterated only if the counts show that it
-    # has keys that the larger set lacks. The loop reads the Node directly, which is faster than reading a variable.
+    # has keys that the larger set lacks. `moreLabels` is the larger of the two sets, and `fewerLabels` is the smaller.
     - name: moreLabels
       expression: "size(dyn(variables).newLabels) >= size(dyn(variables).oldLabels) ? dyn(variables).newLabels : dyn(variables).oldLabels"
     - name: fewerLabels
       expression: "size(dyn(variables).newLabels) >= size(dyn(variables).oldLabels) ? dyn(variables).oldLabels : dyn(variables).newLabels"
+    # These are the keys of the larger set that the request changes. The loop reads the Node directly, which is faster than
+    # reading a variable.
     - name: changedOfMore
       expression: |-
         dyn(variables).newLabels == dyn(variables).oldLabels ? [] :
         dyn(variables).moreLabels.filter(k, oldObject == null || object.metadata.?labels[?k] != oldObject.metadata.?labels[?k])
+    # This adds the keys that only the smaller set has. The subtraction counts the keys that both sets have. If that is the
+    # size of the smaller set, there is nothing to add.
     - name: changedLabels
       expression: |-
         dyn(variables).changedOfMore + (
           size(dyn(variables).moreLabels) - size(dyn(variables).changedOfMore.filter(k, !(k in dyn(variables).fewerLabels))) ==
-            size(dyn(variables).fewerLabels) ? [] :
-          dyn(variables).fewerLabels.filter(k, !(k in dyn(variables).moreLabels)))
+            size(dyn(variables).fewerLabels)
+          ? []
+          : dyn(variables).fewerLabels.filter(k, !(k in dyn(variables).moreLabels)))
     
     - name: oldAnnotations
       expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
@@ -717,101 +834,139 @@ spec:
       expression: "oldObject == null ? [] : dyn(oldObject.metadata).?managedFields.orValue([])"
     - name: newManagers
       expression: dyn(object.metadata).?managedFields.orValue([])
-    # When there are more than ten updaters, the API server merges the oldest into the entry ancient-changes. If another
-    # entry is equally old, it may drop ancient-changes instead, and the client must not be blamed for that.
     - name: oldUpdaters
       expression: dyn(variables).oldManagers.filter(m, m.operation != 'Apply')
+    # These are the updaters that the API server is sure to keep. When there are more than ten, it merges the oldest into
+    # the entry ancient-changes. If another entry is equally old, it may drop ancient-changes instead, and the client must
+    # not be blamed for that.
     - name: lastingUpdaters
       expression: |-
-        dyn(variables).oldUpdaters.filter(m, size(dyn(variables).oldUpdaters) < 10 || m.?manager.orValue('') != 'ancient-changes' ||
+        dyn(variables).oldUpdaters.filter(m,
+          size(dyn(variables).oldUpdaters) < 10 ||
+          m.?manager.orValue('') != 'ancient-changes' ||
           m == dyn(variables).oldUpdaters[0] && m.?time != dyn(variables).oldUpdaters[9].?time)
-    # The rest supports the rule in metadata-rules.yaml. An "anchor" is a key of Kubernetes' or nodeward's own that an
-    # updater lists. These variables say, for labels and for annotations, whether the request leaves none.
+    
+    # The rest supports the rule in metadata-rules.yaml, which explains the danger. An "anchor" is a key under kubernetes.io
+    # or nodeward.io that an updater lists. While the labels have an anchor, no server-side apply can erase them all. The
+    # same goes for the annotations. In managedFields, those two sections are called f:labels and f:annotations.
+    #
+    # This lists the sections that had an anchor in an entry that the request changes or removes.
     - name: hadAnchor
       expression: |-
-        ['f:labels', 'f:annotations'].filter(f, dyn(variables).lastingUpdaters.exists(m, !(m in dyn(variables).newManagers) &&
+        ['f:labels', 'f:annotations'].filter(f, dyn(variables).lastingUpdaters.exists(m,
+          !(m in dyn(variables).newManagers) &&
           m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
     - name: changesAnApplier
       expression: dyn(variables).oldManagers.exists(m, m.operation == 'Apply' && !(m in dyn(variables).newManagers))
+    # This lists the sections that the request may have weakened, and that have no anchor afterwards.
     - name: withoutAnchor
       expression: |-
-        ['f:labels', 'f:annotations'].filter(f, (f in dyn(variables).hadAnchor || dyn(variables).changesAnApplier) &&
-          !dyn(variables).newManagers.exists(m, m.operation == 'Update' &&
-            m.?fieldsV1[?'f:metadata'][?f].orValue({}).exists(k, k.contains('kubernetes.io/') ||
-              k.contains('nodeward.io/'))))
+        ['f:labels', 'f:annotations'].filter(f,
+          (f in dyn(variables).hadAnchor || dyn(variables).changesAnApplier) &&
+          !dyn(variables).newManagers.exists(m,
+            m.operation == 'Update' &&
+            m.?fieldsV1[?'f:metadata'][?f].orValue({})
+              .exists(k, k.contains('kubernetes.io/') || k.contains('nodeward.io/'))))
+    # These are the keys that must not be erased, by section.
     - name: importantKeys
       expression: |-
         {
           'f:labels': dyn(dyn(variables).newLabels.filter(k,
             k in dyn(variables).poolKeys || k.contains('kubernetes.io/') || k.contains('nodeward.io/'))),
-          'f:annotations': dyn(dyn(variables).newAnnotations.filter(k, k.contains('kubernetes.io/') ||
-            k.contains('nodeward.io/')))
+          'f:annotations': dyn(dyn(variables).newAnnotations.filter(k,
+            k.contains('kubernetes.io/') || k.contains('nodeward.io/')))
         }
-    # True if an important key had an anchor or an applier, and now has neither.
+    # This is true if an anchor or an applier protected an important key before the request, and neither does afterwards.
     - name: exposesAKey
       expression: |-
         dyn(variables).withoutAnchor.exists(f, dyn(variables).importantKeys[f].exists(k,
-          !dyn(variables).newManagers.exists(m, m.operation == 'Apply' &&
-            m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
-          (f in dyn(variables).hadAnchor || !(k in dyn(variables).changedLabels) &&
-            dyn(variables).oldManagers.exists(m, m.operation == 'Apply' &&
-              m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
+          !dyn(variables).newManagers.exists(m,
+            m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()) &&
+          (
+            f in dyn(variables).hadAnchor ||
+            !(k in dyn(variables).changedLabels) && dyn(variables).oldManagers.exists(m,
+              m.operation == 'Apply' && m.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue())
+          )))
   
+    # These are the CSI driver's labels that the kubelet changes. A prefix matches a key in a reserved domain, such as
+    # kubernetes.io, only if the prefix is long enough to contain the key's whole domain.
     - name: changedDriverLabels
       expression: |-
-        dyn(variables).changedLabels.filter(k, k in dyn(variables).driverLabels.keys ||
-          dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p) &&
-          (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
+        dyn(variables).changedLabels.filter(k,
+          k in dyn(variables).driverLabels.keys ||
+          dyn(variables).driverLabels.prefixes.exists(p,
+            k.startsWith(p) &&
+            (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
+    # The rules in restriction-rules.yaml check these labels against the Node's limits.
     - name: addedLabels
       expression: dyn(variables).changedDriverLabels.filter(k, !(k in dyn(variables).oldLabels))
+    
+    # These annotations set the limits on the driver's labels for one Node.
     - name: restrictionKeys
       expression: "['nodeward.io/allowed-labels', 'nodeward.io/max-labels']"
     - name: changedRestrictions
       expression: dyn(variables).restrictionKeys.filter(k, dyn(variables).newAnnotations[?k] != dyn(variables).oldAnnotations[?k])
+    # A kubelet may choose its pool when it registers its Node, but not later.
     - name: changedPoolLabels
       expression: "oldObject == null ? [] : dyn(variables).changedLabels.filter(k, k in dyn(variables).poolKeys)"
-    # `forgedAppliers` lists the Apply entries of managedFields to which the request adds one of those annotations or
-    # labels.
+    
+    # These are the labels that pools select on, and that the Node has now.
     - name: heldPoolKeys
       expression: dyn(variables).poolKeys.filter(k, k in dyn(variables).oldLabels)
+    # These are the keys that a kubelet must not get removed, by their section of managedFields.
     - name: guarded
       expression: "{'f:annotations': dyn(dyn(variables).restrictionKeys), 'f:labels': dyn(dyn(variables).heldPoolKeys)}"
+    # These are the Apply entries of managedFields to which the request adds one of those keys. In the loops, n is an entry
+    # after the request, and o is an entry before it.
     - name: forgedAppliers
       expression: |-
-        dyn(variables).newManagers.filter(n, n.operation == 'Apply' && dyn(variables).guarded.exists(f, dyn(variables).guarded[f].exists(k,
-          n.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue() && !dyn(variables).oldManagers.exists(o,
-            o.operation == 'Apply' && o.?manager == n.?manager && o.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
+        dyn(variables).newManagers.filter(n,
+          n.operation == 'Apply' &&
+          dyn(variables).guarded.exists(f, dyn(variables).guarded[f].exists(k,
+            n.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue() &&
+            !dyn(variables).oldManagers.exists(o,
+              o.operation == 'Apply' &&
+              o.?manager == n.?manager &&
+              o.?fieldsV1[?'f:metadata'][?f][?('f:' + k)].hasValue()))))
   
     # These find the limits for `addedLabels`. Each limit comes from the Node's annotation if it has one, or else from the
     # first pool that selects the Node, or else from the cluster-wide value.
     - name: poolLabels
       expression: "oldObject == null ? dyn(variables).newLabels : dyn(variables).oldLabels"
+    # These are the limits of the first pool whose nodeSelector matches, or an empty map.
     - name: pool
       expression: |-
-        dyn(variables).pools.filter(p, p.nodeSelector.all(k,
-          dyn(variables).poolLabels[?k] == p.nodeSelector[?k]))[?0].restrictions.orValue({})
+        dyn(variables).pools
+          .filter(p, p.nodeSelector.all(k, dyn(variables).poolLabels[?k] == p.nodeSelector[?k]))
+          [?0].restrictions.orValue({})
+    
     # Commas and white space separate the entries. That includes no-break and zero-width spaces, which pasted text often
-    # contains.
+    # contains. Each search stops one entry after the most that is valid, so that the rules can tell if there are too many.
     - name: allowed
       expression: |-
         dyn(variables).oldAnnotations[?'nodeward.io/allowed-labels'].or(dyn(variables).pool.?allowedLabels)
           .orValue(dyn(variables).restrictions.allowedLabels)
           .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 101)
+    # This is the limit on the number of labels, as a list that should have exactly one entry.
     - name: quota
       expression: |-
         dyn(variables).oldAnnotations[?'nodeward.io/max-labels'].or(dyn(variables).pool.?maxLabels)
           .orValue(dyn(variables).restrictions.maxLabels)
           .findAll(r'[^,\s\v\x85\pZ\x{200B}\x{FEFF}]+', 2)
+    
     - name: allowedPrefixes
       expression: dyn(variables).allowed.map(p, p.endsWith('*'), p.substring(0, size(p) - 1))
     - name: notAllowed
       expression: |-
         dyn(variables).addedLabels.filter(k, !dyn(variables).allowedPrefixes.exists(p, k.startsWith(p)) && !(k in dyn(variables).allowed))
+    # These are all the driver's labels that the Node has after the request.
     - name: ownedLabels
       expression: |-
-        dyn(variables).newLabels.filter(k, k in dyn(variables).driverLabels.keys ||
-          dyn(variables).driverLabels.prefixes.exists(p, k.startsWith(p) &&
-          (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
+        dyn(variables).newLabels.filter(k,
+          k in dyn(variables).driverLabels.keys ||
+          dyn(variables).driverLabels.prefixes.exists(p,
+            k.startsWith(p) &&
+            (size(p) >= k.indexOf('/') || !k.matches('(^|[.])(kubernetes|k8s|nodeward)[.]io/'))))
   
   validations:
     # After the CSI plugin has stopped using the kubelet's kubeconfig, the kubelet has no reason to change the driver's
@@ -900,7 +1055,8 @@ spec:
         nodeward/max-labels-syntax: the CSI driver's labels cannot be added to this Node, because its annotation
         nodeward.io/max-labels is malformed. Set the annotation to one number of up to six digits.
     
-    # The administrator also decides how many of those privileged pods may run on a Node.
+    # The administrator also decides how many of those privileged pods may run on a Node. A label that is not allowed has
+    # failed an earlier rule, and must not fail this one too. Comparing the number of all labels first is only a shortcut.
     - expression: |-
         size(dyn(variables).addedLabels) == 0 || size(dyn(variables).notAllowed) > 0 ||
         size(dyn(variables).newLabels) <= int(dyn(variables).quota[0]) || size(dyn(variables).ownedLabels) <= int(dyn(variables).quota[0])
