@@ -101,7 +101,7 @@ func TestNotesGiveTheNextCommand(t *testing.T) {
 		"stateDir: /run/other":              "--set csi.kubelet.kubeConfigFile=/run/other/kubeconfig",
 		"{mode: sidecar, image: {tag: v7}}": "--post-renderer-args --image=localhost/nodeward:v7\n",
 		"mode: policyOnly":                  "--set csi.useNodeAuthorization=false",
-		"rbac: {nodeAccess: false}":         "set rbac.nodeAccess to true",
+		"rbac: {nodeAccess: false}":         "with rbac.nodeAccess=true",
 	} {
 		require.Contains(t, release.Upgrade(t, values, "--dry-run=server"), want)
 	}

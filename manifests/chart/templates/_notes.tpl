@@ -18,13 +18,13 @@ settings of another mode.
   {{- $certDir = clean .Values.stateDir -}}
 {{- end -}}
 {{- if and $isDaemonSetMode (not .Values.driver.transitionalGrant) -}}
-Before you go on, check whether Fluid runs with csi.useNodeAuthorization=false.
+First check whether Fluid runs with csi.useNodeAuthorization=false.
 If it does, its old pods would lose their permissions on Nodes during the rollout.
 To prevent that, first upgrade this release with driver.transitionalGrant set to true
 in your values. Set it back to false when the rollout of Fluid has finished.
 
 {{ end -}}
-Next, upgrade Fluid so that its CSI plugin stops using the kubelet's credentials.
+Upgrade Fluid so that its CSI plugin stops using the kubelet's credentials.
 Set FLUID_VERSION to the version of the Fluid chart that you run, and FLUID_VALUES
 to its values file. Change the release name and add --namespace if yours differ.
 Also add the three --set values to that file, so that later upgrades keep them.

@@ -1,7 +1,7 @@
 # The chart grants nodes/proxy only with rbac.nodeAccess=true. Turning that value off is no fix, because whoever turned
 # it on wants Fluent Bit to ask its kubelet for the list of pods.
 source: {repository: fluent/fluent-bit, release: v5.1.1, commit: "6315162a8"}
-tested: read
+tested: run
 reach: {before: cluster, after: node}
 images:
   - fluent/fluent-bit

@@ -1,7 +1,7 @@
 # With gfd.enabled=true, the plugin's feature discovery publishes a NodeFeature called nvidia-features-for-NODE. So only
 # the object's label can be restricted, and not its name.
 source: {repository: NVIDIA/k8s-device-plugin, release: 0.20.0, commit: "1b826acc6"}
-tested: read
+tested: run
 reach: {before: others, after: node}
 images:
   - nvidia/k8s-device-plugin
