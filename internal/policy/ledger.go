@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// MaxLabelsFix is the fix for a Node that has reached its maximum number of labels. Under Fluid's default cleanPolicy, a
-// label stays after its volume is unmounted, so many of those labels may be idle.
+// MaxLabelsFix is the fix for a Node that has reached its maximum number of labels. Under Fluid's default cleanPolicy,
+// a label stays after its volume is unmounted, so many of those labels may be idle.
 const MaxLabelsFix = "raise that annotation, or set cleanPolicy OnDemand in Fluid to remove idle labels"
 
 // Ledger checks a series of requests against the restrictions of one Node. It checks each request as if the requests

@@ -90,7 +90,8 @@ func TestAnEditedFileMeansTheSameToHelm(t *testing.T) {
 	rig.Replace(t, filepath.Join(chart, "templates", "values.yaml"), []byte("{{ toJson .Values }}"))
 	read := func(helm, text string) []byte {
 		out := rig.Run(t, helm, "template", chart, valuesFlag(t, text))
-		return []byte(out[strings.Index(out, "{"):])
+		_, afterBrace, _ := strings.Cut(out, "{")
+		return []byte("{" + afterBrace)
 	}
 	helms := []string{rig.Tool(t, "helm", helm3), rig.Tool(t, "helm", helm4)}
 

@@ -52,8 +52,8 @@ func (g guide) runFailing(t *testing.T, mark string) string {
 	return output
 }
 
-func (g guide) read(t *testing.T, name string) string {
-	return string(rig.Must(os.ReadFile(filepath.Join(g.dir, name)))(t))
+func (g guide) values(t *testing.T) string {
+	return string(rig.Must(os.ReadFile(filepath.Join(g.dir, "values.yaml")))(t))
 }
 
 func (g guide) write(t *testing.T, name, text string) {
@@ -113,9 +113,9 @@ func (g guide) putInAudit(t *testing.T) {
 	rig.RequireShown(t, "first-scan output", g.runFailing(t, "scan"))
 	rig.RequireShown(t, "scan-one output", g.runFailing(t, "scan-one"))
 	g.run(t, "audit")
-	rig.RequireShown(t, "drafted values", g.read(t, "values.yaml"))
+	rig.RequireShown(t, "drafted values", g.values(t))
 	g.run(t, "add-agents")
-	rig.RequireShown(t, "drafted values", g.read(t, "values.yaml"))
+	rig.RequireShown(t, "drafted values", g.values(t))
 	rig.RequireShown(t, "audit-apply output", g.run(t, "apply"))
 }
 
@@ -125,7 +125,7 @@ func (g guide) learnAndEnforce(t *testing.T) {
 	require.NoError(t, err)
 	rig.RequireShown(t, "warning output", warnings)
 
-	drafted := g.read(t, "values.yaml")
+	drafted := g.values(t)
 	rig.Await(t, "the write in the audit log", func() error {
 		_, err := g.try(t, "cp "+g.AuditLog()+" audit.log\n"+rig.ManualStep(t, "learn-audit-log")+
 			"grep "+tunersLabel+" values.yaml")
@@ -143,14 +143,14 @@ func (g guide) learnAndEnforce(t *testing.T) {
 			rig.RequireShown(t, "quiet-learn output", output)
 		}
 	}
-	g.write(t, "values.yaml", strings.Replace(g.read(t, "values.yaml"), "action: audit", "action: enforce", 1))
-	require.YAMLEq(t, rig.ManualStep(t, "enforced values"), g.read(t, "values.yaml"))
+	g.write(t, "values.yaml", strings.Replace(g.values(t), "action: audit", "action: enforce", 1))
+	require.YAMLEq(t, rig.ManualStep(t, "enforced values"), g.values(t))
 	g.run(t, "apply")
 	rig.RequireShown(t, "last-scan output", g.runFailing(t, "scan"))
 
 	reason := regexp.MustCompile(`reason: .*`)
 	require.Contains(t, g.run(t, "accept"), reason.ReplaceAllString(rig.ManualStep(t, "accepted values"), `reason: ""`))
-	g.write(t, "values.yaml", g.read(t, "values.yaml")+rig.ManualStep(t, "accepted values"))
+	g.write(t, "values.yaml", g.values(t)+rig.ManualStep(t, "accepted values"))
 	g.run(t, "render-against-cluster", "apply", "scan")
 }
 
@@ -166,7 +166,7 @@ func (g guide) recoverFromDenial(t *testing.T) {
 	}
 
 	g.run(t, "unblock-one")
-	g.write(t, "values.yaml", strings.Replace(g.read(t, "values.yaml"), "- "+tunersLabel, "- "+tunersLabel+
+	g.write(t, "values.yaml", strings.Replace(g.values(t), "- "+tunersLabel, "- "+tunersLabel+
 		"\n        - "+tunersNewLabel, 1))
 	g.run(t, "apply", "scan")
 	rig.Await(t, "the new label to be admitted without a warning", func() error {

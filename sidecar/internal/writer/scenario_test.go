@@ -54,8 +54,8 @@ func (s scenario) mount(pv string) {
 	s.doAndLetReact(func() { s.setMounted("pod", pv, true) })
 }
 
-func (s scenario) unmount(pv string) {
-	s.doAndLetReact(func() { s.setMounted("pod", pv, false) })
+func (s scenario) unmountA() {
+	s.doAndLetReact(func() { s.setMounted("pod", "a", false) })
 }
 
 func (s scenario) anotherClientRemoves(keys ...string) {

@@ -9,9 +9,9 @@ import (
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
 )
 
-func accepting(who serviceaccount.Account, permission string) func(*installed.Release) {
+func acceptingSecrets(who serviceaccount.Account) func(*installed.Release) {
 	return func(r *installed.Release) {
-		r.Accepted = []accepted.Entry{{Account: who, Rights: []string{permission}, Reason: "The agent needs it"}}
+		r.Accepted = []accepted.Entry{{Account: who, Rights: []string{"get secrets"}, Reason: "The agent needs it"}}
 	}
 }
 
@@ -20,15 +20,15 @@ func TestCheckAccepted(t *testing.T) {
 	readsSecrets := daemonSet(logger) + grant(logger, "get", "secrets")
 	runScenarios(t, checkAccepted, map[string]scenario{
 		"no entry":                   {objects: readsSecrets},
-		"the entry has a permission": {objects: readsSecrets, release: accepting(logger, "get secrets")},
+		"the entry has a permission": {objects: readsSecrets, release: acceptingSecrets(logger)},
 		"the entry lacks a permission": {
 			objects: readsSecrets + grant(logger, "list", "secrets"),
-			release: accepting(logger, "get secrets"),
+			release: acceptingSecrets(logger),
 			want:    expect(fails("These are not accepted: list secrets.")),
 		},
 		"the service account is on no node": {
 			objects: workload("Deployment", logger) + grant(logger, "list", "secrets"),
-			release: accepting(logger, "get secrets"),
+			release: acceptingSecrets(logger),
 		},
 	})
 }
@@ -50,7 +50,7 @@ func TestCheckReach(t *testing.T) {
 		},
 		"an accepted risk is not a pass": {
 			objects: readsSecrets,
-			release: accepting(logger, "get secrets"),
+			release: acceptingSecrets(logger),
 			want:    expect(informs("agents/logger (reach: cluster).")),
 		},
 	})

@@ -1,7 +1,9 @@
 package installed
 
 import (
+	"bytes"
 	"encoding/json"
+	"io/fs"
 	"slices"
 	"testing"
 
@@ -38,10 +40,9 @@ func builtInChart(t *testing.T) chart.Chart {
 // defaultInstall returns the policies and bindings of install.yaml, which is the chart with its default values.
 func defaultInstall(t *testing.T) (o Objects) {
 	t.Helper()
-	file, err := manifests.FS().Open("install.yaml")
+	text, err := fs.ReadFile(manifests.FS(), "install.yaml")
 	require.NoError(t, err)
-	defer file.Close()
-	require.NoError(t, manifest.Objects("install.yaml", file, func(object manifest.Object) error {
+	require.NoError(t, manifest.Objects("install.yaml", bytes.NewReader(text), func(object manifest.Object) error {
 		switch object.Kind {
 		case "ValidatingAdmissionPolicy":
 			o.Policies = append(o.Policies, decode[livePolicy](t, object))

@@ -111,7 +111,7 @@ func (c *Collector) Add(name string, log io.Reader) error {
 
 func (c *Collector) warnOfSkipped(logName, what string, skipped logs.Count) {
 	if skipped.Times > 0 {
-		c.warn(fmt.Sprintf("%s: skipped %s: %d, the first on line %d.",
+		c.warn(fmt.Sprintf("%s: skipped %s: %d in all, the first on line %d.",
 			logName, what, skipped.Times, skipped.FirstLine))
 	}
 }

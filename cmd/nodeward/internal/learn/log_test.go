@@ -99,10 +99,10 @@ func TestWhatIsSkippedIsCounted(t *testing.T) {
 	other := labelEvent("b")
 
 	draft := requireDraftAllows(t, lines(whole, "", other[:40], other[:41], ""), "{labels: [a]}")
-	require.Contains(t, draft, "records that are truncated or damaged: 2, the first on line 3")
+	require.Contains(t, draft, "records that are truncated or damaged: 2 in all, the first on line 3")
 
 	draft = requireDraftAllows(t, lines(whole, "some {text", `{"other":"log"}`, `a "quote`), "{labels: [a]}")
-	require.Contains(t, draft, "about something else, which is normal: 3, the first on line 2")
+	require.Contains(t, draft, "about something else, which is normal: 3 in all, the first on line 2")
 
 	draft = requireDraftAllows(t, lines("[", whole+",", whole, "]", ""), "{labels: [a]}")
 	require.NotContains(t, draft, "skipped")
@@ -212,7 +212,7 @@ func TestATableIsReadByItsHeader(t *testing.T) {
 	})
 	t.Run("a truncated cell is reported", func(t *testing.T) {
 		draft := requireDraftAllows(t, aksTable(',', "tuner", setsA, setsB[:len(setsB)-5]), "{labels: [a]}")
-		require.Contains(t, draft, "truncated or damaged: 1, the first on line 3")
+		require.Contains(t, draft, "truncated or damaged: 1 in all, the first on line 3")
 		require.Contains(t, draft, "a truncated record about this service account")
 	})
 	t.Run("an incomplete table is an error", func(t *testing.T) {

@@ -1,8 +1,8 @@
 package rbac
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -84,13 +84,11 @@ func Spell(permissions []Permission) []string {
 		}
 	}
 	lines := []string{}
-	for object, verbs := range verbsByObject {
+	for _, object := range slices.Sorted(maps.Keys(verbsByObject)) {
+		verbs := verbsByObject[object]
 		slices.Sort(verbs)
 		lines = append(lines, strings.Join(slices.Compact(verbs), ",")+" "+object)
 	}
-	slices.SortFunc(lines, func(a, b string) int {
-		return cmp.Compare(a[strings.Index(a, " "):], b[strings.Index(b, " "):])
-	})
 	return lines
 }
 

@@ -109,8 +109,8 @@ func (p planner) defaultAccounts() map[string]chart.DefaultAccount {
 			account.ServiceAccount.Namespace = who.Namespace
 		}
 		if spelled.Name == "" {
-			names := append(recordedNames[entry.Profile], who.Name)
-			recordedNames[entry.Profile] = names
+			recordedNames[entry.Profile] = append(recordedNames[entry.Profile], who.Name)
+			names := recordedNames[entry.Profile]
 			account.ServiceAccount.Name = names[0]
 			account.OtherServiceAccountNames = names[1:]
 		}
