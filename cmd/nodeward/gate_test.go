@@ -1,11 +1,13 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -104,18 +106,44 @@ func (r request) isAllowedBy(rules []request) bool {
 	})
 }
 
-func manifestsOf(rules ...request) string {
-	input := fixture.DaemonSet("a")
-	for i, rule := range rules {
-		role := fmt.Sprint("role", i)
-		input += fixture.Role(role, strings.Join([]string{rule.verb, rule.resource, rule.group, rule.name}, " "))
-		if rule.namespace == "" {
-			input += fixture.Bound("a", role)
-		} else {
-			input += fixture.InNamespace(rule.namespace, fixture.Bound("a", role))
+// manifestsOf returns a DaemonSet for each set of rules. Their service accounts are named after the set's index.
+func manifestsOf(ruleSets [][]request) string {
+	var input strings.Builder
+	for i, rules := range ruleSets {
+		account := fmt.Sprint("agent-", i)
+		input.WriteString(fixture.DaemonSet(account))
+		for j, r := range rules {
+			role := fmt.Sprint(account, "-role-", j)
+			input.WriteString(fixture.Role(role, strings.Join([]string{r.verb, r.resource, r.group, r.name}, " ")))
+			if r.namespace == "" {
+				input.WriteString(fixture.Bound(account, role))
+			} else {
+				input.WriteString(fixture.InNamespace(r.namespace, fixture.Bound(account, role)))
+			}
 		}
 	}
-	return input
+	return input.String()
+}
+
+// passingSets scans all the sets of rules at once, and reports for each whether its service account passes.
+func passingSets(t *testing.T, ruleSets [][]request, args ...string) []bool {
+	out, scanErr := nodeward(manifestsOf(ruleSets), append([]string{"scan", "-o", "json", "-f", "-"}, args...)...)
+	var report scanned
+	require.NoError(t, json.Unmarshal([]byte(out), &report), scanErr)
+	require.Len(t, report.Accounts, len(ruleSets))
+
+	passes := make([]bool, len(ruleSets))
+	failing := 0
+	for _, a := range report.Accounts {
+		i, err := strconv.Atoi(strings.TrimPrefix(a.Name, "agent-"))
+		require.NoError(t, err)
+		passes[i] = a.Reach == "node" || a.Accepted != ""
+		if !passes[i] {
+			failing++
+		}
+	}
+	require.ErrorContains(t, scanErr, fmt.Sprintf("failed for %d service accounts", failing))
+	return passes
 }
 
 // sampleRequests returns every combination of some verbs, resources, names and namespaces.
@@ -136,39 +164,59 @@ func sampleRequests() (all []request) {
 	return all
 }
 
-// The test accepts one random set of rules, and scans another. It works out the right answer without the gate's
-// comparison: the second set must fail if it allows a request that the first does not, and that fails by itself.
+// dangerousAmong returns the requests that fail the scan by themselves.
+func dangerousAmong(t *testing.T, requests []request) (dangerous []request) {
+	for i, passes := range passingSets(t, slices.Collect(slices.Chunk(requests, 1))) {
+		if !passes {
+			dangerous = append(dangerous, requests[i])
+		}
+	}
+	return dangerous
+}
+
+// randomRule returns one of the requests, with wildcards in some of its fields.
+func randomRule(random *rand.Rand, requests []request) request {
+	rule := requests[random.IntN(len(requests))]
+	for _, field := range []*string{&rule.verb, &rule.resource, &rule.group} {
+		if random.IntN(6) == 0 {
+			*field = "*"
+		}
+	}
+	return rule
+}
+
+// For each service account, the test accepts one random set of rules, and scans another. It works out the right answer
+// without the gate's comparison: the second set must fail if it allows a dangerous request that the first does not.
 func TestNoPermissionOutsideTheAcceptedOnesPasses(t *testing.T) {
 	all := sampleRequests()
-	dangerous := slices.DeleteFunc(slices.Clone(all), func(r request) bool { return scanOf(t, manifestsOf(r)).OK })
+	dangerous := dangerousAmong(t, all)
 
 	random := rand.New(rand.NewPCG(22, 1))
-	randomRule := func() request {
-		rule := all[random.IntN(len(all))]
-		for _, field := range []*string{&rule.verb, &rule.resource, &rule.group} {
-			if random.IntN(6) == 0 {
-				*field = "*"
-			}
-		}
-		return rule
-	}
-	outcomes := map[bool]int{}
-	for range 150 {
-		before := []request{randomRule(), randomRule(), randomRule()}
+	var accepted, scanned [][]request
+	for range 300 {
+		before := []request{randomRule(random, all), randomRule(random, all), randomRule(random, all)}
 		after := slices.Clone(before[random.IntN(2):])
 		if random.IntN(4) > 0 {
-			after = append(after, randomRule())
+			after = append(after, randomRule(random, all))
 		}
-		values := tempFile(t, acceptAll(t, manifestsOf(before...)))
-		passes := scanOf(t, manifestsOf(after...), "--values", values).OK
-		outcomes[passes]++
-
-		isGained := func(r request) bool { return r.isAllowedBy(after) && !r.isAllowedBy(before) }
-		require.False(t, passes && slices.ContainsFunc(dangerous, isGained), "accepted %v, and passed %v", before, after)
-		isSubset := !slices.ContainsFunc(after, func(r request) bool { return !r.isAllowedBy(before) })
-		require.False(t, !passes && isSubset, "accepted %v, and failed %v", before, after)
+		accepted = append(accepted, before)
+		scanned = append(scanned, after)
 	}
-	require.Greater(t, min(outcomes[true], outcomes[false]), 30, "both outcomes must be common")
+	values := tempFile(t, acceptAll(t, manifestsOf(accepted)))
+
+	outcomes := map[bool]int{}
+	for i, passes := range passingSets(t, scanned, "--values", values) {
+		outcomes[passes]++
+		before := accepted[i]
+		after := scanned[i]
+		isGained := func(r request) bool { return r.isAllowedBy(after) && !r.isAllowedBy(before) }
+		if passes {
+			require.False(t, slices.ContainsFunc(dangerous, isGained), "accepted %v, and passed %v", before, after)
+		} else {
+			require.True(t, slices.ContainsFunc(after, isGained), "accepted %v, and failed %v", before, after)
+		}
+	}
+	require.Greater(t, min(outcomes[true], outcomes[false]), 60, "both outcomes must be common")
 }
 
 func TestAnEntryExpiresAfterItsLastDay(t *testing.T) {
