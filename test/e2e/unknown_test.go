@@ -63,7 +63,7 @@ func (s unknownAgentTest) testScanToEnforce(t *testing.T) {
 
 	s.followManual(t, "logs", "learn", "apply")
 	s.editAndApplyValues(t, "unlisted:\n  action: audit", "unlisted:\n  action: enforce")
-	s.awaitCheck(t)
+	s.awaitCheckThatWarnsOnlyOf(t, "renamed")
 	require.Regexp(t, "node +tools/tuner", s.run(t, rig.ManualStep(t, "scan")))
 	s.requireRestrictedToOwnNode(t, "tuner")
 	s.requireAgentWorks(t, tunerLabel)
@@ -123,7 +123,7 @@ func (s unknownAgentTest) testNewLabel(t *testing.T) {
 	s.followManual(t, "logs", "learn")
 	s.editAndApplyValues(t, "auditOnly: true\n", "")
 	require.Subset(t, strings.Fields(s.readValues(t)), []string{tunerLabel, newTunerLabel, "Tuned"})
-	s.awaitCheck(t)
+	s.awaitCheckThatWarnsOnlyOf(t, "renamed")
 	s.requireRestrictedToOwnNode(t, "tuner")
 	s.requireAgentWorks(t, newTunerLabel)
 }
@@ -138,7 +138,7 @@ func (s unknownAgentTest) testRenamedAccount(t *testing.T) {
 	require.Contains(t, out, "An earlier revision of a DaemonSet ran as")
 
 	s.editAndApplyValues(t, "name: tuner", "name: renamed")
-	s.awaitCheck(t)
+	s.awaitCheckThatWarnsOnlyOf(t, "tuner")
 	s.requireRestrictedToOwnNode(t, "tuner")
 	s.requireAgentWorks(t, newTunerLabel)
 }
@@ -152,7 +152,7 @@ func (s unknownAgentTest) testReinstall(t *testing.T) {
 
 	s.followManual(t, "chart", "audit", "apply")
 	require.YAMLEq(t, originalValues, s.readValues(t))
-	s.awaitCheck(t)
+	s.awaitCheckThatWarnsOnlyOf(t, "tuner")
 	s.requireRestrictedToOwnNode(t, "renamed")
 	s.requireAgentWorks(t, newTunerLabel)
 }
@@ -163,6 +163,13 @@ func toolsAccount(name string) rig.Account {
 
 func (s unknownAgentTest) awaitAgentRollout(t *testing.T) {
 	s.run(t, "kubectl rollout status daemonset/tuner --namespace tools --timeout=3m")
+}
+
+// awaitCheckThatWarnsOnlyOf waits until `nodeward check` passes. Its one warning must be that `unlisted` restricts the
+// service account which the agent does not use, because check takes that for a controller's.
+func (s unknownAgentTest) awaitCheckThatWarnsOnlyOf(t *testing.T, unusedAccount string) {
+	warning := `WARN +unlisted +RBAC lets the service account tools/` + unusedAccount
+	s.awaitOutput(t, "nodeward check", `(?s)`+warning+`.*Passed\. The checks found 0 failures and 1 warning\.`)
 }
 
 // awaitWarning waits until the agent has logged a warning from the API server that contains the text.
