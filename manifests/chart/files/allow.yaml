@@ -8,15 +8,24 @@
 #
 #   1. Add an entry to keyLists below.
 #   2. In policy/account-variables.yaml, add the variable that finds the changed keys, and add a line for it to
-#      `changes`. In `refusingRules`, choose the rule that denies these changes. If the keys are inside a field of the
-#      Node, treat that field like status.conditions: leave it out of `changedFields`, and add it to $hasOwnList in
-#      ../templates/validate.yaml.
+#      `changes`. In `refusingRules`, choose the rule that denies these changes.
 #   3. Describe the list under `allow` in ../values.schema.json.
 #   4. Add a field for the list to the struct Allow in cmd/nodeward/internal/chart/allow.go.
-#   5. Run `go test ./cmd/nodeward/internal/chart`, which says what is missing from steps 2 to 4. Then add a case to
-#      test/policy/cases/agents.yaml, and run `make generate`.
+#   5. Run `go test ./cmd/nodeward/internal/chart`. It fails if the variable, its line in `changes`, the schema's entry
+#      or the struct's field is missing. It cannot check anything else.
+#   6. Add cases to test/policy/cases/agents.yaml, and run them with
+#      `go test ./test/policy -run TestCases/agents.yaml`. Add the list to keymatch_test.go and limits_test.go there.
+#   7. Run `make generate`, and look in docs/ for sentences that name the other lists.
 #
-# The audit annotation, the validation of the entries, the limit and `nodeward learn` need no change.
+# If the keys are inside a field that `fields` can allow today, there is more to do:
+#
+#   - Leave the field out of `changedFields`, and add it to $hasOwnList in ../templates/validate.yaml. The policy then
+#     admits every change to the field that your variable does not find, such as a new order of its items.
+#   - Search the profiles and the test cases for the field, and change them to use the new list.
+#   - The chart will refuse users' values that list the field, so put the step to take into CHANGELOG.md.
+#
+# The audit annotation and the limit follow this file. So does `nodeward learn`, which will add keys to the new list
+# unless they are reserved. The variable `refused` and internal/keymatch say which keys those are.
 
 # The entries of these lists are exact keys, or prefixes that end in *.
 #

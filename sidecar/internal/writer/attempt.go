@@ -41,7 +41,7 @@ func (p *plan) requiredVersion() string {
 //
 //  1. plan checks the calls, and marks in the records that a patch is about to be sent.
 //  2. send sends the patch. The records are not locked meanwhile.
-//  3. settle replaces the marks with what the response shows.
+//  3. settle records what the response shows, and puts back the marks of any earlier unanswered patch.
 //
 // The Node and the verdicts are valid only if the error is nil.
 func (w *Writer) attempt(ctx context.Context, batch []*call) (*corev1.Node, []verdict, error) {

@@ -16,9 +16,8 @@ import (
 )
 
 var (
-	// errPVUnread postpones a removal until the PVs of all mounted volumes have been read.
-	errPVUnread = status.Error(codes.Unavailable,
-		"nodeward has not yet read the PersistentVolume of a mounted volume. Repeat the call")
+	// errPVUnread postpones a removal until the PVs of all mounted volumes have been read. No caller receives it.
+	errPVUnread = errors.New("the PersistentVolume of a mounted volume has not been read yet")
 	// errRepairNotDue is the result of a repair that is no longer needed, or that comes too soon after the last one.
 	errRepairNotDue = errors.New("the repair is no longer needed, or must wait")
 )
@@ -120,6 +119,7 @@ func (j *judge) decide(c *call) verdict {
 	case c.isRepair() && !j.isStillDue(c.repair):
 		v.err = errRepairNotDue
 	case !c.isRepair() && len(unansweredRemovals) > 0:
+		// The call sets a label whose removal may still arrive. This patch removes the label, and the next sets it.
 		v.admitted, v.err = j.completeRemovals(c, unansweredRemovals)
 		v.needsSecondPatch = v.err == nil
 	default:
@@ -195,7 +195,8 @@ func (j *judge) blocksRemoval(users []string, unstageID string) bool {
 // isNeededByAnotherVolume reports whether the label is known to be needed by a volume that is not being unstaged.
 func (j *judge) isNeededByAnotherVolume(key string, users []string, unstageID string) bool {
 	if overlap(users, j.usage.UnreadPVs) {
-		// An unread PV may turn out to belong to the volume that is being unstaged, so the removal must wait.
+		// An unread PV may turn out to belong to the volume that is being unstaged. The removal therefore stays in the
+		// changes, and checkRemovals postpones the call.
 		return false
 	}
 	if len(users) > 0 {

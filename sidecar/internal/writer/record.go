@@ -277,6 +277,7 @@ func (r record) isStillNeededBy(volumes []string, key string, f facts) bool {
 	return overlap(needing, volumes) && !r.areAllDeleted(needing, f)
 }
 
+// expectsAddition is true until expireUnanswered has cleared the deadline, which may be some time after it has passed.
 func (r record) expectsAddition() bool { return !r.AdditionUntil.IsZero() }
 
 // mayBeLateAddition reports whether the label on the Node can come from a patch of nodeward's that got no answer.
@@ -307,7 +308,7 @@ func (r record) mountedUsers(key string, usage mountusage.Usage) []string {
 }
 
 // dependentPVs returns the PVs that must all be deleted before a restored label is withdrawn. The ID of a staged volume
-// is usually the name of its PV.
+// is usually the name of its PV. If it is not, no such PV exists, so that ID does not delay the withdrawal.
 func (r record) dependentPVs() []string {
 	return union(r.Volumes, r.stagedIDs())
 }

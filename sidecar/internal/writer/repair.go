@@ -76,7 +76,8 @@ func (r *repairer) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		settingsChanged := r.config.Settings.Changed()
 		_, nodeChanged := r.config.View.Current()
-		// Scanning here also keeps the slow read of the mount table outside the lock on the records.
+		// Scan caches its result, so this call also keeps the slow read of the mount table outside the lock on the
+		// records.
 		_, mountsChanged := r.config.Mounts.Scan()
 		r.updateAllRecords()
 		select {

@@ -67,7 +67,7 @@ type Counts struct {
 	Lost int
 	// Restored is how often a label has been restored since the process started.
 	Restored int
-	// Missing is the number of labels that are lost now.
+	// Missing is the number of labels that have been reported as lost, and are not back yet.
 	Missing int
 }
 

@@ -5,7 +5,7 @@ type step int
 
 const (
 	stepNone step = iota
-	// stepRestore puts the label back, once its PVs have been read and at least one of them still exists.
+	// stepRestore puts the label back, unless a fresh read shows that all of its PVs are deleted.
 	stepRestore
 	// stepReport sends an Event that the label is missing, and that nodeward cannot tell whether a mount needs it.
 	stepReport

@@ -51,7 +51,7 @@ func howToList(release installed.Release, who serviceaccount.Account) string {
 // actionValue is what the fix calls the value that sets the service account's action.
 func inAudit(f facts, who serviceaccount.Account, actionValue string) Finding {
 	for _, other := range f.cluster.Releases {
-		if other.ActionOnPods(who) == installed.Enforce && other.Enforcing.Bound {
+		if other.ActionWithUnlisted(who) == installed.Enforce && other.Enforcing.Bound {
 			return fail(
 				fmt.Sprintf("The service account %s is in audit mode in this release, but the policy %s of the "+
 					"release %s in namespace %s still denies its requests.",
@@ -65,12 +65,14 @@ func inAudit(f facts, who serviceaccount.Account, actionValue string) Finding {
 		"Use `nodeward learn` to find out what it needs, and allow that. Then set "+actionValue+" to enforce.")
 }
 
-// verifyRestriction returns nothing if an enforced service account can write its own Node, and no other.
+// verifyRestriction returns what is wrong with the restriction of an enforced service account. It fails if the service
+// account can change another Node, or if a mutation keeps an agent from patching its own. Any release's policy will do.
 func verifyRestriction(ctx context.Context, dryRuns dryRunner, f facts, who serviceaccount.Account) []Finding {
 	if len(f.release.Enforcing.Faults()) > 0 {
 		return []Finding{unrestricted(f, who, "the policy or its binding has been changed", f.release.Restore())}
 	}
-	// The dry runs use one of the service account's own permissions. If it has none, RBAC already stops it.
+	// The dry runs use one of the service account's own permissions. If it has none, there is nothing to try. The
+	// checks rbac and agents report it if the permissions could not be read.
 	how, found := f.wayToEditNodes(who)
 	if !found {
 		return nil
@@ -103,11 +105,22 @@ func checkInForce(ctx context.Context, client cluster.Client, f facts) ([]Findin
 	if err != nil {
 		return []Finding{couldNot("send the dry-run request that --wait needs", err)}, nil
 	}
+	return []Finding{judgeInForce(f, who, denial)}, nil
+}
+
+// judgeInForce takes the answer to the service account's request to change another node's Node object.
+func judgeInForce(f facts, who serviceaccount.Account, denial policy.Refusal) Finding {
 	if wasAllowed(denial) {
-		return []Finding{mayChangeOtherNode(f, who)}, nil
+		return mayChangeOtherNode(f, who)
 	}
-	return []Finding{pass("The policy is in force. It denied a dry-run request by " + who.String() +
-		" to change another node's Node object.")}, nil
+	// The API server reports only the first denial, so one by another release says nothing about this release's policy.
+	if denial.Policy != f.release.Enforcing.Name {
+		return skipped("confirm that the policy is in force", refusedByOther(denial),
+			"That policy belongs to another release. Remove the service account from that release's values, "+
+				"or add it to that release's unlisted.except.")
+	}
+	return pass("The policy is in force. It denied a dry-run request by " + who.String() +
+		" to change another node's Node object.")
 }
 
 // accountToTestWith returns an enforced service account. It prefers one that is authorized to edit Nodes, because any

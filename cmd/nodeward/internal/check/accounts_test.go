@@ -7,6 +7,7 @@ import (
 
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/installed"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
+	"github.com/nodeward/nodeward/internal/policy"
 )
 
 func TestAccountToTestWith(t *testing.T) {
@@ -27,6 +28,17 @@ func TestAccountToTestWith(t *testing.T) {
 			require.True(t, found)
 			require.Equal(t, test.want, who)
 		})
+	}
+}
+
+func TestOnlyADenialByTheReleasesOwnPolicyShowsThatItIsInForce(t *testing.T) {
+	f := scenario{}.build(t)
+	for denial, want := range map[policy.Refusal]expectation{
+		{}: fails("is not restricted"),
+		{Rule: policy.OwnNode, Policy: f.release.Enforcing.Name}: passes("The policy is in force"),
+		{Rule: policy.OwnNode, Policy: "other-nodeward"}:         warns("could not confirm"),
+	} {
+		requireFindings(t, expect(want), []Finding{judgeInForce(f, ownAccount(), denial)})
 	}
 }
 

@@ -5,7 +5,7 @@
 // their findings in a Report. Most checks are pure functions of the facts. The others also ask the API server, mostly
 // through the dryRunner in dryrun.go, because only a denied request shows that a policy is really in force.
 //
-// To add a check, write its function, and add a row to the table. Then add its name to the list in docs/formats.md.
+// ARCHITECTURE.md has the steps for adding a check.
 package check
 
 import (
@@ -26,7 +26,8 @@ type Stage int
 const (
 	// Installed checks a whole installation.
 	Installed Stage = iota
-	// PolicyOnly checks that the policies are in force, and ignores the CSI driver's pods.
+	// PolicyOnly checks that the policies are in force, and ignores the CSI driver's pods. It is the flag --policy, and
+	// has nothing to do with the chart's mode policyOnly.
 	PolicyOnly
 	// PreInstall checks that the cluster is ready for an install.
 	PreInstall
@@ -148,6 +149,9 @@ func (r *runner) runCheck(ctx context.Context, c check, f facts) {
 
 // mustBeVerified reports whether a skipped part of the check is a failure, and not just a warning.
 func (r *runner) mustBeVerified(c check) bool {
+	if c.phase == confirmation {
+		return true // It runs only under --wait.
+	}
 	isWaitingForPolicy := r.options.Stage == PolicyOnly && r.options.Wait > 0
-	return c.phase == confirmation || (isWaitingForPolicy && !c.mayBeSkipped)
+	return isWaitingForPolicy && !c.mayBeSkipped
 }

@@ -133,7 +133,9 @@ func (d dryRunner) sendEmptyEdit(
 	if err != nil {
 		return result, err
 	}
-	if result.fromOtherNode, err = d.send(ctx, cluster.PodUser(who, d.otherNode()), edit); err != nil {
+	result.fromOtherNode, err = d.send(ctx, cluster.PodUser(who, d.otherNode()), edit)
+	// If that was allowed, the service account is not restricted, and an error in the second request must not hide it.
+	if err != nil || wasAllowed(result.fromOtherNode) {
 		return result, err
 	}
 	result.fromOwnNode, err = d.send(ctx, cluster.PodUser(who, d.node), edit)
@@ -163,8 +165,11 @@ func (d dryRunner) editFromOtherNode(ctx context.Context, f facts, who serviceac
 		return policy.Refusal{}, errNoNode
 	}
 	if how, found := f.wayToEditNodes(who); found {
-		result, err := d.sendEmptyEdit(ctx, who, how)
-		return result.fromOtherNode, err
+		edit, err := d.emptyEdit(ctx, how)
+		if err != nil {
+			return policy.Refusal{}, err
+		}
+		return d.send(ctx, cluster.PodUser(who, d.otherNode()), edit)
 	}
 	groups, err := d.groupsThatMayPatchNodes(ctx, who)
 	if err != nil {

@@ -152,7 +152,7 @@ func (f facts) driverAccounts() []serviceaccount.Account {
 	if f.release.NoDriver || f.options.Stage == PreInstall {
 		return nil
 	}
-	accounts := append(f.fleet.Accounts(), f.release.DriverAccount, f.servingAccount())
+	accounts := append(f.fleet.Accounts(), f.release.DriverAccount, f.runningAccount())
 	for _, binding := range f.release.NodeBindings() {
 		accounts = append(accounts, f.cluster.Roles.BoundBy(binding)...)
 	}
@@ -160,9 +160,9 @@ func (f facts) driverAccounts() []serviceaccount.Account {
 	return slices.Compact(accounts)
 }
 
-// servingAccount returns the service account that writes the driver's labels, even if its DaemonSet has been moved to
-// another namespace.
-func (f facts) servingAccount() serviceaccount.Account {
+// runningAccount returns the service account that really writes the driver's labels. It differs from the release's
+// ServingAccount if Kustomize has moved the DaemonSet to another namespace.
+func (f facts) runningAccount() serviceaccount.Account {
 	if len(f.fleet.Own) > 0 {
 		return serviceaccount.OfPod(f.fleet.Own[0].Namespace, f.fleet.Own[0].Spec.Template.Spec)
 	}

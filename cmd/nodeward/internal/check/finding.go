@@ -23,7 +23,7 @@ const (
 	Fail Status = "fail"
 )
 
-// Finding is one thing that a check found.
+// Finding is one thing that a check found. Users' scripts depend on the JSON keys, so some differ from the field names.
 type Finding struct {
 	// Check is the name of the check. A check's function leaves it empty, and the report fills it in.
 	Check   string `json:"check"`

@@ -25,7 +25,7 @@ func checkRBAC(f facts) (findings []Finding) {
 
 // isOfOwnDaemonSet reports whether nodeward's own DaemonSet runs as the service account.
 func isOfOwnDaemonSet(f facts, who serviceaccount.Account) bool {
-	return f.release.Mode == installed.DaemonSetMode && who == f.servingAccount()
+	return f.release.Mode == installed.DaemonSetMode && who == f.runningAccount()
 }
 
 func unneededPermissions(f facts, who serviceaccount.Account) []Finding {
@@ -74,7 +74,7 @@ func policyBypasses(f facts, who serviceaccount.Account) []Finding {
 // wrongNodeAccess checks that the service account may patch Nodes if it writes the driver's labels, and otherwise not.
 func wrongNodeAccess(f facts, who serviceaccount.Account) []Finding {
 	subject := "The service account " + who.String()
-	writesLabels := who == f.servingAccount()
+	writesLabels := who == f.runningAccount()
 	isInUse := isOfOwnDaemonSet(f, who) || len(f.fleet.Plugins) > 0
 	switch {
 	case writesLabels && isInUse && !f.mayPatchNodes(who):

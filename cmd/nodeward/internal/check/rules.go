@@ -56,7 +56,7 @@ func checkPolicyRules(ctx context.Context, client cluster.Client, f facts) ([]Fi
 func compareRules(release installed.Release) []Finding {
 	p := release.Enforcing
 	findings := differences(Fail, p.Name, p.RuleFaults, release.Restore())
-	if p.OtherRelease {
+	if p.IsOtherVersion {
 		findings = append(findings, warn(
 			"The installed chart is another version than this command, so the policy's rules could not be compared.",
 			"Use the nodeward command of the chart's version, or upgrade the chart."))
@@ -170,6 +170,7 @@ func judgeTrials(release installed.Release, results []trialResult) (findings []F
 		case !isByOwnPolicy:
 			findings = append(findings, couldNot(task, refusedByOther(denial)))
 		case denial.Rule != result.rule:
+			// An earlier rule has denied a change that the trial does not make, so something else has added it.
 			findings = append(findings, mutated(release.ServingAccount(), denial))
 		default:
 			working = append(working, rule)

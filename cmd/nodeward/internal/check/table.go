@@ -66,8 +66,8 @@ type check struct {
 	needsDriver bool
 	// isClusterWide is true if the result is the same for every release. The check then runs only for the last one.
 	isClusterWide bool
-	// mayBeSkipped matters only under --policy with --wait. Every check must then really have been verified, so a
-	// skipped part is a failure. If mayBeSkipped is true, a skipped part of this check remains a warning.
+	// mayBeSkipped matters only under --policy with --wait. A finding that says that a dry run or a read was
+	// skipped is then a failure. If mayBeSkipped is true, a skipped part of this check remains a warning.
 	mayBeSkipped bool
 }
 

@@ -39,7 +39,7 @@ func checkUnlisted(ctx context.Context, client cluster.Client, f facts) ([]Findi
 
 // isRestrictedAsUnlisted reports whether the release restricts the service account's pods without listing it.
 func isRestrictedAsUnlisted(release installed.Release, who serviceaccount.Account) bool {
-	return release.Action(who) == "" && release.ActionOnPods(who) != ""
+	return release.Action(who) == "" && release.ActionWithUnlisted(who) != ""
 }
 
 // overlapWithOtherReleases warns if `unlisted` applies to service accounts that another release lists.

@@ -19,8 +19,8 @@ type Policy struct {
 	// RuleFaults are changes to the policy's rules, and ScopeFaults are changes to which requests it applies to. Each
 	// is a clause that can follow "the policy differs from the chart:".
 	RuleFaults, ScopeFaults []string
-	// OtherRelease is true if the rules come from another version of the chart, and show no sign of an edit.
-	OtherRelease bool
+	// IsOtherVersion is true if the rules come from another version of the chart, and show no sign of an edit.
+	IsOtherVersion bool
 	// Bound is true if a binding applies the policy as widely as the chart's binding does.
 	Bound bool
 }
@@ -71,7 +71,7 @@ func (c comparison) compare(want expected) *Policy {
 	isOtherVersion := live.Labels[versionLabel] != c.chart.AppVersion
 	switch {
 	case len(changed) > 0 && matchesChecksum && isOtherVersion:
-		result.OtherRelease = true
+		result.IsOtherVersion = true
 	case len(changed) > 0:
 		result.RuleFaults = []string{"these parts have been changed: " + strings.Join(changed, ", ")}
 	case !matchesChecksum:

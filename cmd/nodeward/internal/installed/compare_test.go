@@ -98,7 +98,7 @@ func (e edit) applyAndCompare(t *testing.T, o Objects, name string) {
 	if e.binding != nil {
 		e.binding(&o.Bindings[slices.IndexFunc(o.Bindings, func(b liveBinding) bool { return b.Name == name })])
 	}
-	want := &Policy{Name: name, OtherRelease: e.wantOtherRelease, Bound: e.wantScopeFault != notBound}
+	want := &Policy{Name: name, IsOtherVersion: e.wantOtherRelease, Bound: e.wantScopeFault != notBound}
 	if e.wantScopeFault != "" {
 		want.ScopeFaults = []string{e.wantScopeFault}
 	}

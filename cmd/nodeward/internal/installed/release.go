@@ -147,8 +147,8 @@ func (r Release) Owns(set appsv1.DaemonSet) bool {
 // Action returns Enforce, Audit, or "" for a service account that the release does not list.
 func (r Release) Action(who serviceaccount.Account) string { return r.Actions[who.Username()] }
 
-// ActionOnPods is Action for the token of a pod on a node, which `unlisted` may restrict too.
-func (r Release) ActionOnPods(who serviceaccount.Account) string {
+// ActionWithUnlisted is Action for the token of a pod on a node, which `unlisted` may restrict too.
+func (r Release) ActionWithUnlisted(who serviceaccount.Account) string {
 	if slices.Contains(r.Unlisted.Except, who.Username()) {
 		return r.Action(who)
 	}

@@ -11,8 +11,8 @@ import (
 // actionDecision says whether an agent moves from audit to enforce.
 type actionDecision struct {
 	movesToEnforce bool
-	// isWorthPrinting is true if the decision is a result even though the logs show no request by the agent.
-	isWorthPrinting bool
+	// isResult is true if the decision is a result even though the logs show no request by the agent.
+	isResult bool
 	// explanation continues a sentence that starts with the agent's entry. It is empty if there is nothing to say.
 	explanation string
 }
@@ -29,15 +29,15 @@ func (d decider) decideAction(s subject, problems problems) actionDecision {
 	if d.Agent != "" && !s.isInLogs {
 		return d.decideWithoutRequests(s)
 	}
-	hasWritten := len(s.evidence.ownNodeChanges()) > 0 || len(s.evidence.writesWithEntry) > 0
+	hasWritten := len(s.evidence.ownNodeChanges()) > 0 || len(s.evidence.restrictedWrites) > 0
 	switch {
 	case !d.Enforce:
 		return actionDecision{}
 	case len(problems) > 0:
 		return staysInAudit("of %s.", console.Few(problems.kinds(), "; "))
 	case !hasWritten:
-		return staysInAudit("the log shows no write by it. If its profile fits, it causes no warnings. " +
-			"Then pass its own log, with --agent.")
+		return staysInAudit("the log shows no write by it that the policies restrict. " +
+			"If its profile fits, it causes no warnings. Then pass its own log, with --agent.")
 	}
 	return actionDecision{movesToEnforce: true, explanation: "moves to enforce."}
 }
@@ -45,7 +45,7 @@ func (d decider) decideAction(s subject, problems problems) actionDecision {
 // explainEnforced is for an agent whose entry has the action enforce already.
 func (d decider) explainEnforced(s subject) actionDecision {
 	// With --agent, running the same command again is not an error.
-	decision := actionDecision{isWorthPrinting: d.Agent != "" && d.logs.hasOtherText}
+	decision := actionDecision{isResult: d.Agent != "" && d.logs.hasOtherText}
 	if d.Enforce && s.entry.Objects.Action == installed.Audit {
 		decision.explanation = "is enforced already. Its objects stay in audit until you remove objects.action."
 	} else if d.Agent != "" && !s.isInLogs {
@@ -83,5 +83,5 @@ func (d decider) decideWithoutRequests(s subject) actionDecision {
 	}
 	caveat := fmt.Sprintf("The only evidence is that its log has no warning, and that the profile %s lists what the "+
 		"agent writes. Some agents do not log warnings, so watch it for errors once it is enforced.", profile)
-	return actionDecision{movesToEnforce: d.Enforce, isWorthPrinting: true, explanation: verdict + " " + caveat}
+	return actionDecision{movesToEnforce: d.Enforce, isResult: true, explanation: verdict + " " + caveat}
 }

@@ -96,10 +96,12 @@ func (c *Collector) Add(name string, log io.Reader) error {
 	c.warnOfSkipped(name, "records that are truncated or damaged", summary.Damaged)
 	c.warnOfSkipped(name, "pieces of text from nodeward's policies that cannot be read", summary.Fragments)
 	c.warnOfSkipped(name, "lines that are about something else, which is normal", summary.Unrelated)
-	if summary.Unrelated.Times > 0 || summary.Damaged.Times > 0 {
+	if summary.Unrelated.Times > 0 {
 		c.logs.hasOtherText = true
 	}
-	if summary.Fragments.Times > 0 {
+	// Some of an agent's own lines may look like damaged records. But a log with nothing else is not a quiet log.
+	isWhollyDamaged := summary.Damaged.Times > 0 && summary.Unrelated.Times == 0
+	if summary.Fragments.Times > 0 || isWhollyDamaged {
 		c.logs.mayHideWarnings = true
 	}
 	if err == nil && len(c.logs.accounts) > maxAccounts {
@@ -125,7 +127,7 @@ func (c *Collector) Skip(name, kind string) {
 // Logs returns what the logs show. Call it once, after the last log has been added.
 func (c *Collector) Logs() Logs {
 	for who, e := range c.logs.accounts {
-		maps.Copy(e.writesWithoutEntry, c.unauditedWrites[who])
+		maps.Copy(e.unrestrictedWrites, c.unauditedWrites[who])
 		if c.inTruncatedRecords.Has(who.Username()) {
 			e.problems.add("the content of a truncated record about this service account", "")
 		}

@@ -19,6 +19,7 @@ type treatment int
 const (
 	leaveAlone treatment = iota
 	addEntry
+	// extendEntry is for each service account that has an entry. The outcome may have nothing to add to it.
 	extendEntry
 )
 
@@ -41,8 +42,9 @@ type outcome struct {
 	objectWrites []string
 	// lost is what the installed entry allows and a new entry would not.
 	lost []string
-	// isWorthPrinting is false if the logs say nothing about the service account that the user could act on.
-	isWorthPrinting bool
+	// isResult is false if the logs say nothing about the service account that the user could act on. The command fails
+	// unless some outcome is a result.
+	isResult bool
 }
 
 func (o outcome) details() []string { return slices.Concat(o.problems.lines(), o.objectWrites) }
@@ -111,15 +113,19 @@ func (d decider) subjects() (subjects []subject) {
 // a profile, and spells out no namespace or name that differs from the service account's.
 func (d decider) couldBeEntryOf(key string, who serviceaccount.Account) bool {
 	entry := d.given.Agents[key]
-	return entry != nil && entry.Profile != "" && entry.Account(who) == who
+	if entry == nil || entry.Profile == "" {
+		return false
+	}
+	profileDefault := who
+	return entry.Account(profileDefault) == who
 }
 
 func (d decider) decideAbout(s subject) outcome {
 	e := s.evidence
 	o := outcome{account: s.account, key: cmp.Or(s.key, e.entry.Key)}
 	o.objectWrites = slices.Concat(
-		e.writesWithEntry.lines("Writes that its `objects` allows"),
-		e.writesWithoutEntry.lines("Writes that no entry of its `objects` restricts"))
+		e.restrictedWrites.lines("Writes that its `objects` allows"),
+		e.unrestrictedWrites.lines("Writes that no entry of its `objects` restricts"))
 	profile, isNewProfile := d.profileFor(s)
 	added, problems := d.learnKeys(s, profile)
 	o.problems = problems
@@ -145,9 +151,9 @@ func (d decider) decideAbout(s subject) outcome {
 	}
 
 	isBlockedByEnforcement := d.isEnforced(s) && len(e.ownNodeChanges()) > 0
-	needsExemption := e.entry.IsUnlisted && e.wroteOtherNode
+	needsExemption := e.entry.IsUnlisted && e.actedBeyondOwnNode
 	needsAttention := isBlockedByEnforcement || needsExemption || e.hasFindings
-	o.isWorthPrinting = isLearned || needsAttention || o.action.isWorthPrinting
+	o.isResult = isLearned || needsAttention || o.action.isResult
 	return o
 }
 
@@ -207,7 +213,8 @@ func (d decider) isEnforced(s subject) bool {
 	return d.given.Unlisted.Action == installed.Enforce && !d.given.Exempts(s.account)
 }
 
-// whyNothingIsAdded returns "" if the changes in the logs may go into the values, or if the logs have none.
+// whyNothingIsAdded returns "" if the changes in the logs may go into the values, or if the logs do not show the
+// service account at all. Any other result keeps the entry's `allow` and profile as they are.
 func (d decider) whyNothingIsAdded(s subject, added chart.Allow, problems problems) string {
 	e := s.evidence
 	hasChanges := len(e.ownNodeChanges()) > 0
@@ -222,7 +229,7 @@ func (d decider) whyNothingIsAdded(s subject, added chart.Allow, problems proble
 			"that profile. Set the entry's serviceAccount, and run this again.", e.entry.Key)
 	case s.entry == nil && d.given.Exempts(s.account):
 		return "is in unlisted.except, so it needs no entry."
-	case s.entry == nil && e.entry.IsUnlisted && e.wroteOtherNode:
+	case s.entry == nil && e.entry.IsUnlisted && e.actedBeyondOwnNode:
 		return "is unlisted, and has written other Nodes. If that is its job, add it to unlisted.except."
 	case !hasChanges && e.hasUnattributedWarnings:
 		return "has written to a Node that is not its own, " +

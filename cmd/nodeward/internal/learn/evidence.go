@@ -21,15 +21,16 @@ type evidence struct {
 	// hasAuditedWrite is true if the audit log shows a change to its own Node. Unlike a warning, an audit event lists
 	// every key that changed, and not only the refused ones.
 	hasAuditedWrite bool
-	// wroteOtherNode is true if the service account made a request that its own Node's kubelet could not have made.
-	wroteOtherNode bool
+	// actedBeyondOwnNode is true if the service account sent a request for another Node, or one to create or delete a
+	// Node. Such a request counts even if it failed.
+	actedBeyondOwnNode bool
 	// hasUnattributedWarnings is true if a warning shows a write that was not to its own Node. Each rule warns
 	// separately, so the keys in the other warnings may then belong to that write.
 	hasUnattributedWarnings bool
 
-	// writesWithEntry and writesWithoutEntry count its successful writes to objects other than Nodes, by whether
+	// restrictedWrites and unrestrictedWrites count its successful writes to objects other than Nodes, by whether
 	// its `objects` has an entry for the resource.
-	writesWithEntry, writesWithoutEntry objectWrites
+	restrictedWrites, unrestrictedWrites objectWrites
 
 	problems problems
 	// hasFindings is true if the service account did something that the user should see, even if there is nothing to
@@ -43,7 +44,8 @@ type change struct {
 	description string
 	// isRefused is true if the installed values and profile did not allow the change.
 	isRefused bool
-	// isReserved is true for one of the CSI driver's labels, and for a label that selects a pool.
+	// isReserved is true for one of the CSI driver's labels, and for a label that selects a pool. Only
+	// the policy can tell that. A key can also be reserved by its domain, which chart.List.IsReserved tells.
 	isReserved bool
 	// isFromWarning is false if the change comes from the audit log.
 	isFromWarning bool
@@ -73,8 +75,8 @@ func changesOf(all, refused, reserved []string, isFromWarning bool) (changes []c
 func newEvidence() *evidence {
 	return &evidence{
 		changes:            map[change]int{},
-		writesWithEntry:    objectWrites{},
-		writesWithoutEntry: objectWrites{},
+		restrictedWrites:   objectWrites{},
+		unrestrictedWrites: objectWrites{},
 		problems:           problems{},
 	}
 }
@@ -95,12 +97,12 @@ func (e *evidence) addEvent(event logs.Event) []change {
 	switch {
 	case !isUpdate:
 		e.problems.add("a request that is not an update of a Node or its status", audit.Operation)
-		e.wroteOtherNode = true
+		e.actedBeyondOwnNode = true
 	case audit.TokenNode == "":
 		e.problems.add("a write with a token that is not bound to a node", "to "+audit.Target)
 	case audit.TokenNode != audit.Target:
 		e.problems.add("a write to another Node", fmt.Sprintf("from %s to %s", audit.TokenNode, audit.Target))
-		e.wroteOtherNode = true
+		e.actedBeyondOwnNode = true
 	case event.Failed:
 		return nil // A request that failed has changed nothing.
 	case audit.IsTruncated:
@@ -146,9 +148,9 @@ func (e *evidence) addObjectWrite(event logs.Event) {
 	case event.Failed:
 		return // A request that failed has changed nothing.
 	case audit.HasEntry:
-		e.writesWithEntry.add(audit.Resource)
+		e.restrictedWrites.add(audit.Resource)
 	default:
-		e.writesWithoutEntry.add(audit.Resource)
+		e.unrestrictedWrites.add(audit.Resource)
 	}
 }
 
@@ -166,7 +168,7 @@ func (e *evidence) addMessage(m logs.Message) []change {
 		e.report("a write that the rule "+m.Rule+" would deny", "")
 		switch policy.Rule(m.Rule) {
 		case policy.OwnNode:
-			e.wroteOtherNode = true
+			e.actedBeyondOwnNode = true
 			e.hasUnattributedWarnings = true
 		case policy.NodeClaim:
 			e.hasUnattributedWarnings = true
@@ -200,6 +202,8 @@ func (e *evidence) addSource(source string) {
 		key, hasAllow := strings.CutSuffix(key, ".allow")
 		e.entry.Key = key
 		if hasAllow {
+			// A warning shows only that the entry has some keys. This stands in for them, so that a draft which would
+			// lose them is refused, with these words in the error.
 			e.entry.Allow = []string{"keys that a warning does not show"}
 		}
 	}

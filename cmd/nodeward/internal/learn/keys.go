@@ -45,6 +45,7 @@ func (k *keyLearner) learn(c change, times int) {
 	case !isValidKey(key):
 		k.problems.addTimes("a name that the chart does not accept", fmt.Sprintf("%s %q", list.Word, key), times)
 	case isReserved && !isInProfile:
+		// A log is not trusted with a reserved key, unless the embedded profile confirms that the agent needs it.
 		what := c.description + ", which is reserved; if the agent needs it, add it to allow yourself"
 		k.problems.addTimes(what, "", times)
 	case slices.Contains(*list.Keys, key):

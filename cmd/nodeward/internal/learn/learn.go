@@ -1,10 +1,12 @@
-// Package learn adds to the chart's `agents` what the logs show that each agent has changed on its own Node.
+// Package learn adds to the chart's `agents` what the logs show that each agent has changed on its own Node. If
+// an audit log shows the exact keys, it also drops the wider profile own-node from the agent's entry.
 //
 // It works in three steps. A Collector gathers the evidence about each service account from the logs. The function
 // decide turns that evidence and the user's values into an outcome for each service account, and changes nothing.
 // Finally, Learn applies the outcomes to the values and explains them.
 //
-// Anyone who can get text into a log can forge evidence. So learn never widens an entry that is being enforced.
+// Anyone who can get text into a log can forge evidence. So learn never widens an entry while the policy enforces it.
+// With auditOnly nothing is enforced, so it then also widens the entries whose action is enforce.
 package learn
 
 import (
@@ -48,10 +50,11 @@ func (o Options) Validate() error {
 		console.Printable(o.Agent), console.Printable(console.All(slices.Collect(maps.Keys(agents)))))
 }
 
-// Learn edits options.Values, and returns notes for the user. It returns an error if the logs show nothing.
+// Learn edits options.Values, and returns notes for the user. It returns an error if the logs give the user
+// nothing to act on, or if a draft without the user's values would lose keys of an installed entry.
 func Learn(logs Logs, options Options) (notes []string, err error) {
 	outcomes := decide(logs, options)
-	if !slices.ContainsFunc(outcomes, func(o outcome) bool { return o.isWorthPrinting }) {
+	if !slices.ContainsFunc(outcomes, func(o outcome) bool { return o.isResult }) {
 		return nil, nothingToLearn(logs, options, outcomes)
 	}
 	if !options.IsUsersFile {

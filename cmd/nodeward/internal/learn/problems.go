@@ -12,8 +12,8 @@ import (
 // maxKinds bounds how many different things are reported about one service account.
 const maxKinds = 40
 
-// problems are the requests of one service account that enforcing would deny, and that cannot be learned.
-// The key says what kind of request it was.
+// problems are what keeps one service account in audit: requests that enforcing would deny and that cannot be learned,
+// and gaps in the evidence, such as a truncated record. The key describes the kind of problem.
 type problems map[string]occurrences
 
 type occurrences struct {

@@ -104,6 +104,7 @@ func TestALogWithoutWarningsCountsOnlyForAnAgentWithAProfile(t *testing.T) {
 		{profile: "kured", log: " \n\r\n", wantError: "the log is empty"},
 		{profile: "kured", log: quietLog + forgedWarning, wantError: "do not name its service account"},
 		{profile: "kured", log: quietLog + partOfAWarning, wantError: "may be a warning"},
+		{profile: "kured", log: `{"kind":"Event","auditID":"1","annot` + "\n", wantError: "may be a warning"},
 		{profile: "kured", log: eventWith("{}"), wantError: "the audit log shows no write"},
 	} {
 		requireLearnFails(t, c.log, fileWith(c.profile), enforceAgent, c.wantError)

@@ -1,4 +1,4 @@
-// Package scan decides whether a verdict passes, and presents it: as text, JSON or SARIF, or as a draft of values.
+// Package scan decides whether a verdict passes, and presents it in one of the Formats, or as a draft of values.
 package scan
 
 import (
@@ -114,7 +114,7 @@ func (r Report) changedPolicies() (problems []problem) {
 		if faults := p.Faults(); len(faults) > 0 {
 			problems = append(problems, problem{rule, fmt.Sprintf("The policy %s differs from what the chart renders: "+
 				"%s. Run `nodeward check` to see how to restore it.", p.Name, strings.Join(faults, "; "))})
-		} else if p.OtherRelease {
+		} else if p.IsOtherVersion {
 			problems = append(problems, problem{rule, "The rules of the policy " + p.Name + " could not be verified, " +
 				"because they come from another version of the chart than this command. Use the same version of both."})
 		}

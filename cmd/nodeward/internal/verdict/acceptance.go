@@ -33,12 +33,13 @@ func (a *Acceptance) Explain(who serviceaccount.Account) string {
 
 // acceptedFor returns what the service account's entries accept now. It has several only if several releases list it.
 func (j judge) acceptedFor(who serviceaccount.Account) (permissions []rbac.Permission, acceptance Acceptance) {
-	for _, entry := range j.entries[who] {
-		acceptance.Reason = entry.Reason
-		acceptance.Expires = entry.Expires
+	for _, entry := range j.acceptedEntries[who] {
 		listed, err := entry.Permissions(j.now)
-		if err != nil {
-			acceptance.Problem = err.Error()
+		// An entry that accepts nothing is shown only if no other entry accepts anything.
+		if err == nil {
+			acceptance = Acceptance{Reason: entry.Reason, Expires: entry.Expires}
+		} else if len(permissions) == 0 {
+			acceptance = Acceptance{Reason: entry.Reason, Expires: entry.Expires, Problem: err.Error()}
 		}
 		permissions = append(permissions, listed...)
 	}
@@ -59,7 +60,8 @@ func (j judge) markAccepted(who serviceaccount.Account, findings []Finding) {
 	}
 }
 
-// applyEntries takes a service account that has findings, and an entry in `accepted`.
+// applyEntries takes a service account that has findings, and an entry in `accepted`. It works out Unaccepted again
+// from all the findings, because each namespace in which a risk repeats must be accepted too.
 func (j judge) applyEntries(a *Account) {
 	findings := j.allFindings(a.Account)
 	a.Unaccepted = unacceptedExtent(findings)
@@ -78,6 +80,7 @@ func (j judge) applyEntries(a *Account) {
 	}
 }
 
+// unacceptedExtent returns the extent of the permissions that markAccepted has not marked.
 func unacceptedExtent(findings []Finding) Extent {
 	extent := Extent{Reach: rbac.Node}
 	for _, f := range findings {
@@ -93,7 +96,7 @@ func unacceptedExtent(findings []Finding) Extent {
 // unusedEntryNotes describes the entries of `accepted` that have no effect.
 func (v Verdict) unusedEntryNotes() (notes []string) {
 	var notNeeded, notFound []string
-	for who := range v.judge.entries {
+	for who := range v.judge.acceptedEntries {
 		switch a := v.all[who]; {
 		case a.HasDaemonSet() && a.Reach == rbac.Node:
 			notNeeded = append(notNeeded, who.String())

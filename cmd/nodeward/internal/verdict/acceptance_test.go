@@ -3,11 +3,15 @@ package verdict_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/accepted"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/fixture"
 	"github.com/nodeward/nodeward/cmd/nodeward/internal/rbac"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/serviceaccount"
+	"github.com/nodeward/nodeward/cmd/nodeward/internal/verdict"
 )
 
 func TestWhatPassesUnderARelease(t *testing.T) {
@@ -73,5 +77,18 @@ func TestWhatPassesUnderARelease(t *testing.T) {
 			require.Contains(t, strings.Join(v.Notes, ""), c.note)
 			require.Equal(t, c.note == "", len(v.Notes) == 0, v.Notes)
 		})
+	}
+}
+
+func TestAnExpiredEntryDoesNotHideAnotherReleasesValidOne(t *testing.T) {
+	who := serviceaccount.Account{Namespace: "tools", Name: "a"}
+	rights := []string{"get secrets"}
+	valid := accepted.Entry{Account: who, Rights: rights, Reason: "valid", Expires: "2999-01-01"}
+	expired := accepted.Entry{Account: who, Rights: rights, Reason: "expired", Expires: "2001-01-01"}
+	for _, entries := range [][]accepted.Entry{{valid, expired}, {expired, valid}} {
+		v, err := verdict.Judge(read(t, fixture.Agent("get secrets")), verdict.Gate{Accepted: entries, Now: time.Now()})
+		require.NoError(t, err)
+		require.Equal(t, "valid", v.Of(who).AcceptedBecause())
+		require.Equal(t, "2999-01-01", v.Of(who).AcceptedUntil())
 	}
 }

@@ -31,7 +31,8 @@ type Account struct {
 
 	// Workloads are all that run as the service account, or use a Secret with its token.
 	Workloads []snapshot.Workload
-	// DaemonSets are those of the Workloads that put the token on every node.
+	// DaemonSets are those of the Workloads that put the token on every node. Pods that run on most nodes count too,
+	// whatever creates them.
 	DaemonSets []snapshot.Workload
 	// Profile is the name of the profile that fits its DaemonSets, or "".
 	Profile string

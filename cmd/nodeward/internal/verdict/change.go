@@ -18,7 +18,7 @@ type Change struct {
 	Objects chart.Resources
 }
 
-// ReachAfter returns the reach that the service account would have after the change.
+// ReachAfter returns the reach that the service account would have after the change. Accepted risks count too.
 func (v Verdict) ReachAfter(who serviceaccount.Account, change Change) rbac.Reach {
 	j := v.judge
 	j.assumed = map[serviceaccount.Account]Change{who: change}

@@ -27,7 +27,8 @@ type Finding struct {
 	Extent
 	// Through describes the worst that can be done with the other credential, if the finding only gives one.
 	Through string
-	// Permissions are all that the user must accept for this finding. They include those of any other credential.
+	// Permissions are all that the user must accept for this finding. Those that the binding grants come first,
+	// followed by those of any other credential.
 	Permissions []Permission
 }
 
@@ -157,6 +158,7 @@ func joinResources(findings []Finding, profile chart.Profile) []Finding {
 		func(f Finding) []string {
 			resource := chart.ResourceOf(f.APIGroup, f.Resources[0])
 			entry, _ := limits.On(resource)
+			// A fix has no name, so its address identifies it.
 			fix := fmt.Sprintf("%p", profile.FixFor(resource))
 			return append([]string{entry, fix, profile.NeedFor(resource)}, f.Verbs...)
 		},

@@ -21,11 +21,11 @@ type judge struct {
 	finder rbac.Finder
 	// tokenMountedBy has the DaemonSets that use a Secret with a service account's token, by that service account.
 	tokenMountedBy map[serviceaccount.Account]sets.Set[snapshot.Workload]
-	// namespacesOf has the namespaces in which the input shows a service account of each name. The key "" has the
-	// namespaces whose whole group of service accounts is bound.
-	namespacesOf map[string]sets.Set[string]
-	entries      map[serviceaccount.Account][]accepted.Entry
-	now          time.Time
+	// namespacesOf has the namespaces in which the input shows a service account of each name. The name "" has the
+	// namespaces whose whole group of service accounts is bound. The namespace "" stands for a manifest without one.
+	namespacesOf    map[string]sets.Set[string]
+	acceptedEntries map[serviceaccount.Account][]accepted.Entry
+	now             time.Time
 	// assumed has the changes that ReachAfter pretends to have been made.
 	assumed map[serviceaccount.Account]Change
 }
@@ -33,12 +33,12 @@ type judge struct {
 func newJudge(s snapshot.Snapshot, gate Gate) (judge, error) {
 	finder, err := rbac.NewFinder(s.Roles, s.AgentConfigs())
 	j := judge{
-		Snapshot:       s,
-		finder:         finder,
-		tokenMountedBy: map[serviceaccount.Account]sets.Set[snapshot.Workload]{},
-		namespacesOf:   map[string]sets.Set[string]{},
-		entries:        map[serviceaccount.Account][]accepted.Entry{},
-		now:            gate.Now,
+		Snapshot:        s,
+		finder:          finder,
+		tokenMountedBy:  map[serviceaccount.Account]sets.Set[snapshot.Workload]{},
+		namespacesOf:    map[string]sets.Set[string]{},
+		acceptedEntries: map[serviceaccount.Account][]accepted.Entry{},
+		now:             gate.Now,
 	}
 	shown := sets.New(s.Roles.Accounts()...).Union(s.DefinedAccounts)
 	for who, use := range s.Uses {
@@ -54,7 +54,7 @@ func newJudge(s snapshot.Snapshot, gate Gate) (judge, error) {
 		j.namespacesOf[who.Name].Insert(who.Namespace)
 	}
 	for _, entry := range gate.Accepted {
-		j.entries[entry.Account] = append(j.entries[entry.Account], entry)
+		j.acceptedEntries[entry.Account] = append(j.acceptedEntries[entry.Account], entry)
 	}
 	return j, err
 }
@@ -93,7 +93,7 @@ func (j judge) setReach(a *Account, distinctRisks []rbac.Risk) {
 		a.MainReason = findings[0].Danger.Summary
 	}
 	a.Unaccepted = unacceptedExtent(findings)
-	if len(j.entries[a.Account]) > 0 && len(findings) > 0 {
+	if len(j.acceptedEntries[a.Account]) > 0 && len(findings) > 0 {
 		j.applyEntries(a)
 	}
 	if len(j.Unread) > 0 {
@@ -132,8 +132,9 @@ func (j judge) profileOf(a Account) string {
 	if name := j.knownProfile(a.Account).Name; name != "" {
 		return name
 	}
-	needsEntry := a.Nodes == Unrestricted || a.Nodes != NoNodeWrites && !a.IsListed
-	if needsEntry && a.HasDaemonSet() && !a.IsShared() && !a.IsFluid {
+	isOnlyUnderUnlisted := (a.Nodes == InAudit || a.Nodes == Enforced) && !a.IsListed
+	needsAgentEntry := a.Nodes == Unrestricted || isOnlyUnderUnlisted
+	if needsAgentEntry && a.HasDaemonSet() && !a.IsShared() && !a.IsFluid {
 		return chart.OwnNode
 	}
 	return ""
@@ -152,7 +153,7 @@ func (j judge) entriesOf(who serviceaccount.Account) (paths []string) {
 			path = "agents." + entry.Name
 		case r.Action(who) != "":
 			path = "driver"
-		case r.ActionOnPods(who) != "":
+		case r.ActionWithUnlisted(who) != "":
 			path = "unlisted"
 		default:
 			continue

@@ -22,7 +22,7 @@ type policyEffect struct {
 func (e *policyEffect) add(action string, policies ...*installed.Policy) (isRestricted bool) {
 	areIntact := true
 	for _, p := range policies {
-		if p.OtherRelease {
+		if p.IsOtherVersion {
 			e.notes = append(e.notes, "The policy "+p.Name+" comes from another version of the chart than this "+
 				"command, so this command may not notice an edit of its rules. Use the same version of both.")
 		}
@@ -51,7 +51,7 @@ func (j judge) onNodes(t token) policyEffect {
 	for _, r := range j.Releases {
 		action := r.Action(t.Account)
 		if t.node == ownNode {
-			action = r.ActionOnPods(t.Account)
+			action = r.ActionWithUnlisted(t.Account)
 		}
 		if action != "" {
 			effect.add(action, r.ForNodes(action))
@@ -141,6 +141,7 @@ func (j judge) unrestricted(t token, risks []rbac.Risk) []remainingRisk {
 		}
 	}
 	// Whoever may write RoleBindings can give their permissions in a namespace to a user that no policy restricts.
+	// No entry of `objects` helps then, although the policy is enforced.
 	writesBindings := func(r remainingRisk) bool { return r.Danger.Name == rbac.LocalGrants }
 	if slices.ContainsFunc(afterObjectsPolicy, writesBindings) {
 		return afterNodePolicy
@@ -165,7 +166,8 @@ func (j judge) applyObjects(r remainingRisk, resources chart.Resources, t token)
 	case limits.OnlyAnnotations != "":
 		r.Danger = j.finder.Danger(rbac.Annotations)
 		// Such an entry denies creating and deleting the object.
-		return r, r.Verb != "update" && r.Verb != "patch"
+		isDenied := r.Verb != "update" && r.Verb != "patch"
+		return r, isDenied
 	}
 	return r, false
 }

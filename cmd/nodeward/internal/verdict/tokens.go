@@ -34,7 +34,9 @@ const (
 	anyNode
 )
 
-// tokenOf returns the least restricted of the service account's tokens that are in use.
+// tokenOf returns the token to judge the service account by. That is a pod's token, unless no pod uses the service
+// account or a DaemonSet mounts a Secret with its token. A token without a node then counts, because it escapes
+// `unlisted`.
 func (j judge) tokenOf(who serviceaccount.Account) token {
 	if j.Uses[who] == nil || len(j.tokenMountedBy[who]) > 0 {
 		return token{who, noNode}

@@ -27,11 +27,12 @@ import (
 
 // Verdict is the result for all service accounts.
 type Verdict struct {
-	// Accounts are the service accounts that have a workload, or may write Nodes. Those of DaemonSets come first, and
-	// among those, the worst.
+	// Accounts are the service accounts that have a workload, or may write Nodes. Those of DaemonSets come first. Among
+	// them, those with a risk that is not accepted come first, and then the order is by reach.
 	Accounts []Account
-	Unread   []snapshot.Unread
-	Notes    []string
+	// Unread is the input that could not be read. If there is any, the scan fails, even if every account passes.
+	Unread []snapshot.Unread
+	Notes  []string
 	// Finder answers further questions about RBAC.
 	Finder rbac.Finder
 

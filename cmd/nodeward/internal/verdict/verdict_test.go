@@ -15,7 +15,7 @@ import (
 
 // These tests judge manifests. test/integration compares the same logic with a real API server's authorizer.
 
-func judge(t *testing.T, input string) verdict.Verdict {
+func read(t *testing.T, input string) snapshot.Snapshot {
 	t.Helper()
 	manifests, err := snapshot.NewManifests("")
 	require.NoError(t, err)
@@ -23,6 +23,12 @@ func judge(t *testing.T, input string) verdict.Verdict {
 	s, err := manifests.Snapshot()
 	require.NoError(t, err)
 	require.Empty(t, s.Unread)
+	return s
+}
+
+func judge(t *testing.T, input string) verdict.Verdict {
+	t.Helper()
+	s := read(t, input)
 	v, err := verdict.Judge(s, verdict.GateOfReleases(s, time.Now()))
 	require.NoError(t, err)
 	return v
