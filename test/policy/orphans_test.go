@@ -43,8 +43,10 @@ func TestAPodInAForceFinalizedNamespaceCanBeDeleted(t *testing.T) {
 		if err := deleteFromOtherNode.send(t, release); err != nil {
 			return err
 		}
-		if annotation := release.Name + "-objects-audit/account"; len(cluster.AuditOf(t, annotation)) == 0 {
-			return fmt.Errorf("the request was admitted, but no audit event has the annotation %s", annotation)
+		// Only an auditing policy adds this annotation. Its prefix differs when the plugin evaluates the policies.
+		const annotation = `/account":"system:serviceaccount:kube-system:multus"`
+		if len(cluster.AuditOf(t, annotation)) == 0 {
+			return fmt.Errorf("the request was admitted, but no audit event contains %s", annotation)
 		}
 		return nil
 	})

@@ -64,11 +64,15 @@ shared:
   - persistentvolumeclaims
   - poddisruptionbudgets
   - pods/resize
+  - podschedulingcontexts
   - podtemplates # No controller creates pods from these.
   - priorityclasses
   - prioritylevelconfigurations
+  - resourceclaimparameters
   - resourceclaims
   - resourceclaimtemplates
+  - resourceclasses
+  - resourceclassparameters
   - resourcequotas
   - resourceslices
   - runtimeclasses
