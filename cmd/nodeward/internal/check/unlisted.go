@@ -20,8 +20,8 @@ func checkUnlisted(ctx context.Context, client cluster.Client, f facts) ([]Findi
 		notEnforced := warn(
 			"Service accounts that the values do not list are in audit mode, "+
 				"so the policy denies none of their requests.",
-			"If enforcing would break a controller, a warning below names it. Deal with those warnings, and then set "+
-				"unlisted.action to enforce.")
+			"First deal with any other warning of the check `unlisted`, which names a controller that enforcing "+
+				"would break. Then set unlisted.action to enforce.")
 		return append([]Finding{notEnforced}, blockedControllers(f)...), nil
 	}
 	findings := slices.Concat(overlapWithOtherReleases(f), blockedControllers(f))

@@ -68,7 +68,8 @@ func (d decider) decideWithoutRequests(s subject) actionDecision {
 	case d.logs.mayHideWarnings:
 		return staysInAudit("a part of the log that could not be read may be a warning.")
 	case !d.logs.hasOtherText:
-		return staysInAudit("the log is empty. Check the namespace and the selector that you gave kubectl.")
+		return staysInAudit("the log is empty. Check that the agent's pods are running, and check the namespace and " +
+			"the selector that you gave kubectl.")
 	case !chart.IsAgentProfile(profile):
 		return staysInAudit("it has no profile of its own, so a log without warnings proves nothing. " +
 			"Some agents do not log warnings. Learn from the API server's audit log instead.")
