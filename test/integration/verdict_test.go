@@ -421,7 +421,7 @@ func (s siteWithReader) testAnAcceptedRisk(t *testing.T) {
 	s.Upgrade(t, enforced+rig.Must(s.nodeward("", "scan", "-o", "accepted", s.asReader))(t))
 	require.Contains(t, s.awaitCheck(t, ""), "info reach These service accounts can act beyond their own node, "+
 		"and the values accept that risk: nodeward/a (reach: cluster)")
-	require.Contains(t, rig.Must(s.nodeward("", "check"))(t), "Even so, 1 DaemonSet service account")
+	require.Contains(t, rig.Must(s.nodeward("", "check"))(t), "Although they passed, 1 DaemonSet service account")
 	require.Contains(t, rig.Must(s.nodeward("", "scan", "nodeward/a", s.asReader))(t), "Accepted because: It must")
 }
 

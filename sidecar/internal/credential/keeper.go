@@ -78,7 +78,8 @@ func Open(store *statefile.Store, address string, recorder *events.Recorder) (*K
 	k.replaced.Store(markerErr == nil)
 	if previous.isFirstStartSinceBoot() {
 		recorder.Inform("CredentialIssued", "nodeward generated a kubeconfig for the CSI plugin, "+
-			"as it does after every boot. Usually nothing is needed. If the plugin was already running, "+restartPlugin)
+			"as it does after every boot. Usually nothing is needed. "+
+			"If the plugin was already running with an earlier kubeconfig from nodeward, "+restartPlugin)
 		return k, nil
 	}
 	if warning := previous.replacementWarning(address, kubeconfig); warning != "" {

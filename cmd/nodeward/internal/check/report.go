@@ -78,7 +78,7 @@ func describeCoverage(stage Stage, judged verdict.Verdict) string {
 		}
 	}
 	if beyondNode > 0 {
-		text += " Even so, " + console.Count(beyondNode, "DaemonSet service account") +
+		text += " Although they passed, " + console.Count(beyondNode, "DaemonSet service account") +
 			" may be able to act beyond one node. For details, run: `nodeward scan`"
 	}
 	return text

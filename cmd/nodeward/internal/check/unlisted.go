@@ -20,8 +20,8 @@ func checkUnlisted(ctx context.Context, client cluster.Client, f facts) ([]Findi
 		notEnforced := warn(
 			"Service accounts that the values do not list are in audit mode, "+
 				"so the policy denies none of their requests.",
-			"First deal with any other warning of the check `unlisted`, which names a controller that enforcing "+
-				"would break. Then set unlisted.action to enforce.")
+			"If `unlisted` has further warnings, they name controllers that enforcing would break, so deal with "+
+				"those first. Then set unlisted.action to enforce.")
 		return append([]Finding{notEnforced}, blockedControllers(f)...), nil
 	}
 	findings := slices.Concat(overlapWithOtherReleases(f), blockedControllers(f))
