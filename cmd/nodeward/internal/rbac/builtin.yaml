@@ -4,14 +4,29 @@
 cluster-admin:
   - {apiGroups: ["*"], resources: ["*"], verbs: ["*"]}
 admin:
-  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: &all [create, update, patch, delete, deletecollection]}
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: &all [create, update, patch, delete, deletecollection]
 edit:
-  - {apiGroups: [""], resources: &entries [secrets, pods/attach, pods/exec, pods/portforward, pods/proxy, services/proxy], verbs: [get, list, watch]}
+  - apiGroups: [""]
+    resources: &entries [secrets, pods/attach, pods/exec, pods/portforward, pods/proxy, services/proxy]
+    verbs: [get, list, watch]
   - {apiGroups: [""], resources: *entries, verbs: *all}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [impersonate]}
   - &tokens {apiGroups: [""], resources: [serviceaccounts/token, pods/eviction], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps, persistentvolumeclaims, pods, replicationcontrollers, replicationcontrollers/scale, serviceaccounts, services], verbs: *all}
-  - {apiGroups: [apps], resources: [daemonsets, deployments, deployments/rollback, deployments/scale, replicasets, replicasets/scale], verbs: *all}
+  - apiGroups: [""]
+    resources:
+      - configmaps
+      - persistentvolumeclaims
+      - pods
+      - replicationcontrollers
+      - replicationcontrollers/scale
+      - serviceaccounts
+      - services
+    verbs: *all
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments, deployments/rollback, deployments/scale, replicasets, replicasets/scale]
+    verbs: *all
   - {apiGroups: [apps], resources: [statefulsets, statefulsets/scale], verbs: *all}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: *all}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: *all}

@@ -263,7 +263,10 @@ dangers:
     rules:
       - {apiGroups: [authentication.k8s.io], resources: [users], verbs: ["impersonate:user-info"], clusterScoped: true}
       - {apiGroups: [authentication.k8s.io], resources: [serviceaccounts], verbs: ["impersonate:serviceaccount"]}
-      - {apiGroups: [authentication.k8s.io], resources: [nodes], verbs: ["impersonate:arbitrary-node"], clusterScoped: true}
+      - apiGroups: [authentication.k8s.io]
+        resources: [nodes]
+        verbs: ["impersonate:arbitrary-node"]
+        clusterScoped: true
 
   - name: node-certs
     reach: cluster
@@ -273,7 +276,10 @@ dangers:
     fix: *remove
     with: {apiGroup: certificates.k8s.io, resource: certificatesigningrequests, verb: create}
     rules:
-      - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/nodeclient], verbs: [create], clusterScoped: true}
+      - apiGroups: [certificates.k8s.io]
+        resources: [certificatesigningrequests/nodeclient]
+        verbs: [create]
+        clusterScoped: true
 
   # The attacker can create the request itself with the kubelet's credential.
   - name: approval
@@ -283,7 +289,10 @@ dangers:
     fix: *move
     with: {apiGroup: certificates.k8s.io, resource: signers, verb: approve}
     rules:
-      - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update, patch], clusterScoped: true}
+      - apiGroups: [certificates.k8s.io]
+        resources: [certificatesigningrequests/approval]
+        verbs: [update, patch]
+        clusterScoped: true
 
   - name: aws-auth
     reach: cluster
@@ -322,7 +331,10 @@ dangers:
     leadsTo: An attacker can pass this service account's permissions on to a user that no policy restricts.
     fix: *move
     rules:
-      - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: *writes, clusterScoped: true}
+      - apiGroups: [rbac.authorization.k8s.io]
+        resources: [clusterroles, clusterrolebindings]
+        verbs: *writes
+        clusterScoped: true
 
   - name: policies
     reach: cluster
@@ -344,7 +356,10 @@ dangers:
       off other admission checks.
     fix: *move
     rules:
-      - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], verbs: *all, clusterScoped: true}
+      - apiGroups: [admissionregistration.k8s.io]
+        resources: [validatingwebhookconfigurations]
+        verbs: *all
+        clusterScoped: true
       - apiGroups: [admissionregistration.k8s.io]
         resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies, mutatingadmissionpolicybindings]
         verbs: *writes
@@ -365,7 +380,10 @@ dangers:
       An attacker can add defaults or a conversion webhook, and so change the custom resources that operators act on.
     fix: Install the CustomResourceDefinitions with the agent's chart, and remove the permission from the role.
     rules:
-      - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [update, patch], clusterScoped: true}
+      - apiGroups: [apiextensions.k8s.io]
+        resources: [customresourcedefinitions]
+        verbs: [update, patch]
+        clusterScoped: true
 
   # No rule grants this. It applies if a binding in the manifests refers to a role that they do not contain.
   - name: missing-role
@@ -437,8 +455,8 @@ dangers:
     pastAdmission: true
     summary: reads other nodes' logs
     leadsTo: >-
-      An attacker can read the logs of pods and nodes elsewhere, with any data or credentials in them. Admission policies
-      never see reads, so enforcing does not fix this.
+      An attacker can read the logs of pods and nodes elsewhere, with any data or credentials in them. Admission
+      policies never see reads, so enforcing does not fix this.
     fix: Remove the permission from the role, and have the agent read the log files of its own node instead.
     rules:
       - {apiGroups: [""], resources: [pods/log], verbs: [get]}
