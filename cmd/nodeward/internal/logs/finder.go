@@ -57,6 +57,10 @@ func (f *finder) read(log *bufio.Reader) error {
 		length := f.token(data, isComplete, 0)
 		if length == needsMoreData {
 			wanted = min(2*len(data), maxRecord)
+			if wanted > log.Size() {
+				// The new reader keeps the old one alive. Doubling keeps all their buffers below twice the largest.
+				log = bufio.NewReaderSize(log, 2*log.Size())
+			}
 			continue
 		}
 		if isLineBreak(data[0]) {

@@ -58,15 +58,10 @@ func Read(name string, in io.Reader, visitor Visitor) (Summary, error) {
 	}
 	// Windows shells add a byte order mark, or write UTF-16.
 	decoded := transform.NewReader(in, unicode.BOMOverride(transform.Nop))
-	// Allocating room for the largest record takes far longer than reading a short log. The finder asks for at most
-	// twice as much data as it has seen, so this buffer is enough for a log that is shorter than maxHeader.
-	log := bufio.NewReaderSize(decoded, 2*maxHeader)
+	log := bufio.NewReaderSize(decoded, maxHeader)
 	start, err := log.Peek(maxHeader)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return Summary{}, err
-	}
-	if isLong := len(start) == maxHeader; isLong {
-		log = bufio.NewReaderSize(log, maxRecord)
 	}
 	if strings.HasPrefix(string(start), gzipMagic) {
 		return Summary{}, errors.New("the log is compressed. " +
