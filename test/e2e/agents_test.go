@@ -314,8 +314,8 @@ func kured() realAgent {
 }
 
 // calicoNode runs only Calico's start-up, which changes no link or route. A release before v3.31 drops the field
-// status.nodeInfo.swap when it updates its Node, and the policy must admit that. Later releases keep the field, and
-// set their condition in a separate step, so this test cannot use them.
+// status.nodeInfo.swap when it updates its Node, and the policy must admit that. This test cannot use v3.31 or
+// later. Those releases keep the field, and set the Node condition NetworkUnavailable only after the start-up.
 func calicoNode() realAgent {
 	return realAgent{
 		binaryVariable: "NODEWARD_AGENT_CALICO",
